@@ -1,0 +1,40 @@
+#pragma once
+
+// The only door to atomics and to waiting on them. Defining SECKILL_ATOMICS_HEADER swaps in another
+// definition of Atomic, cpu_relax and yield_thread, which puts a scheduler under the
+// shipped code.
+
+#include <atomic>
+#include <cstddef>
+
+#ifdef SECKILL_ATOMICS_HEADER
+#include SECKILL_ATOMICS_HEADER
+#else
+#include <thread>
+
+namespace seckill::detail {
+
+template <class T>
+using Atomic = std::atomic<T>;
+
+// Tells the core that this thread is spinning.
+inline void cpu_relax() noexcept {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ __volatile__("isb" ::: "memory");
+#endif
+}
+
+// Lets another thread run. Every loop that waits for another thread ends up here.
+inline void yield_thread() noexcept { std::this_thread::yield(); }
+
+}  // namespace seckill::detail
+#endif
+
+namespace seckill::detail {
+
+// Not std::hardware_destructive_interference_size, which changes with -mtune and so breaks the ABI.
+inline constexpr std::size_t cache_line_bytes = 64;
+
+}  // namespace seckill::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <atomic>
+
+#include "seckill/core/clock.hpp"
+
+namespace seckill {
+
+// Time that moves only when told to. It starts at 0, which as wall time is the Unix epoch.
+//
+// Pass it wherever a Clock is taken; it must outlive whatever it was passed to.
+// Threads: any thread may call any method.
+class ManualClock {
+ public:
+  void advance(Duration by) noexcept { now_.fetch_add(by.count()); }
+
+  // May step back, as real wall clocks do.
+  void set(Duration to) noexcept { now_.store(to.count()); }
+
+  [[nodiscard]] Duration now() const noexcept { return Duration(now_.load()); }
+  [[nodiscard]] WallTime wall() const noexcept { return WallTime(now()); }
+
+  operator Clock() & noexcept { return Clock(now_); }
+
+ private:
+  std::atomic<Duration::rep> now_{0};
+};
+
+}  // namespace seckill

@@ -1,0 +1,39 @@
+#include "seckill/core/clock.hpp"
+
+#include "seckill/testing/manual_clock.hpp"
+#include "support/catch.hpp"
+
+namespace seckill {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST_CASE("a Clock made from a ManualClock follows it, backwards too") {
+  ManualClock manual;
+  const Clock clock = manual;
+  CHECK(clock.now() == 0s);
+  manual.advance(5s);
+  CHECK(clock.now() == 5s);
+  manual.set(2s);
+  CHECK(clock.wall().time_since_epoch() == 2s);
+}
+
+TEST_CASE("sleeping on a ManualClock advances it") {
+  ManualClock manual;
+  Clock(manual).sleep_for(24h);
+  CHECK(manual.now() == 24h);
+}
+
+TEST_CASE("the coarse clock never runs ahead of the steady one") {
+  const Duration coarse = Clock::coarse().now();
+  CHECK(coarse > 0s);
+  CHECK(coarse <= Clock().now());
+}
+
+TEST_CASE("the longest timeout does not wrap into the past") {
+  CHECK(detail::deadline_after(Duration::max()).time_since_epoch() == Duration::max());
+  CHECK(detail::saturating_add(-5s, Duration::max()) == Duration::max() - 5s);
+}
+
+}  // namespace
+}  // namespace seckill
