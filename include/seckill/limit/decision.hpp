@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "seckill/core/clock.hpp"
+
+namespace seckill {
+
+enum class Verdict : std::uint8_t {
+  granted,
+  later,        // Over the limit for now.
+  never,        // The count is below 1, or above what the limiter can ever grant at once.
+  table_full,   // The key is new, and every place in the key table is in use.
+  unavailable,  // The limiter's server gave no answer.
+};
+
+constexpr std::string_view to_string(Verdict verdict) noexcept {
+  switch (verdict) {
+    case Verdict::granted:
+      return "granted";
+    case Verdict::later:
+      return "later";
+    case Verdict::never:
+      return "never";
+    case Verdict::table_full:
+      return "table_full";
+    case Verdict::unavailable:
+      return "unavailable";
+  }
+  return "unknown";
+}
+
+namespace detail {
+class BucketRule;
+}  // namespace detail
+
+// A limiter's answer, with the figures that RateLimit and Retry-After headers need.
+//
+// A plain value that refers to nothing. It keeps its figures as fractions, so a caller who only
+// tests it pays for no division.
+class [[nodiscard]] Decision {
+ public:
+  // No figure may be negative.
+  static constexpr Decision granted(std::int64_t remaining, Duration reset_after) noexcept {
+    return {Verdict::granted, remaining, Duration::zero(), reset_after};
+  }
+  static constexpr Decision later(std::int64_t remaining, Duration retry_after,
+                                  Duration reset_after) noexcept {
+    return {Verdict::later, remaining, retry_after, reset_after};
+  }
+  static constexpr Decision impossible(std::int64_t remaining, Duration reset_after) noexcept {
+    return {Verdict::never, remaining, Duration::max(), reset_after};
+  }
+  static constexpr Decision table_full(Duration retry_after) noexcept {
+    return {Verdict::table_full, 0, retry_after, retry_after};
+  }
+  static constexpr Decision unavailable(Duration retry_after = Duration::zero()) noexcept {
+    return {Verdict::unavailable, 0, retry_after, retry_after};
+  }
+
+  constexpr explicit operator bool() const noexcept { return verdict_ == Verdict::granted; }
+  [[nodiscard]] constexpr Verdict verdict() const noexcept { return verdict_; }
+
+  // True if waiting cannot help.
+  [[nodiscard]] constexpr bool never() const noexcept { return verdict_ == Verdict::never; }
+
+  // Whole tokens left once the call has had its effect. A refusal or a peek has none.
+  [[nodiscard]] constexpr std::int64_t remaining() const noexcept { return left_ / per_token_; }
+
+  // The shortest wait after which the same request succeeds, if nobody else takes meanwhile.
+  // Zero when granted, and Duration::max() when never().
+  [[nodiscard]] constexpr Duration retry_after() const noexcept {
+    return never() ? Duration::max() : time_for(lacking_);
+  }
+
+  // The wait until the limiter has its whole allowance again.
+  [[nodiscard]] constexpr Duration reset_after() const noexcept { return time_for(spent_); }
+
+ private:
+  friend class detail::BucketRule;
+
+  constexpr Decision(Verdict verdict, std::int64_t left, Duration retry, Duration reset) noexcept
+      : Decision(verdict, left, retry.count(), reset.count(), 1, 1) {}
+
+  constexpr Decision(Verdict verdict, std::int64_t left, std::int64_t lacking, std::int64_t spent,
+                     std::int64_t per_token, std::int64_t per_nanosecond) noexcept
+      : left_(left),
+        lacking_(lacking),
+        spent_(spent),
+        per_token_(per_token),
+        per_nanosecond_(per_nanosecond),
+        verdict_(verdict) {}
+
+  constexpr Duration time_for(std::int64_t units) const noexcept {
+    return Duration(units / per_nanosecond_ + (units % per_nanosecond_ > 0 ? 1 : 0));
+  }
+
+  // Three amounts in the limiter's own units, and what a token and a nanosecond are worth in them.
+  std::int64_t left_;
+  std::int64_t lacking_;
+  std::int64_t spent_;
+  std::int64_t per_token_;
+  std::int64_t per_nanosecond_;
+  Verdict verdict_;
+};
+
+constexpr std::string_view to_string(const Decision& decision) noexcept {
+  return to_string(decision.verdict());
+}
+
+}  // namespace seckill

@@ -1,0 +1,213 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+#include <absl/status/status.h>
+
+#include "seckill/core/atomic.hpp"
+#include "seckill/core/backoff.hpp"
+#include "seckill/core/clock.hpp"
+#include "seckill/core/options.hpp"
+#include "seckill/core/spin_lock.hpp"
+#include "seckill/limit/bucket_rule.hpp"
+#include "seckill/limit/decision.hpp"
+
+namespace seckill {
+
+// Grants tokens at a steady rate, and lets up to `burst` of them build up.
+//
+// Invariant: any span of time t sees at most burst + t × rate tokens granted. Nothing is rounded,
+//            so nothing drifts, and a clock that steps back mints nothing.
+// Threads:   any thread may call any method.
+// Progress:  never allocates. A grant is one compare-and-swap, and a refusal only reads. A spin
+//            lock is taken only by set_rate(), when the state has outgrown its word (at most every
+//            few seconds at a billion tokens a second), and by every call if it never fits one.
+// Ordering:  publishes no other memory.
+class TokenBucket {
+ public:
+  using Options = TokenBucketOptions;
+  using Rule = detail::BucketRule;
+
+  explicit TokenBucket(const Options& options, Clock clock = {})
+      : clock_(clock), rule_(detail::validated(options)) {
+    const Duration now = clock_.now();
+    thaw(rule_.holding(options.initial.value_or(options.burst), now), now);
+  }
+
+  // Takes all n tokens, or none.
+  Decision try_acquire(std::int64_t n = 1) noexcept {
+    // The word is read before the clock, so the time is no older than the state it judges.
+    View view = look();
+    Duration now = clock_.now();
+    bool timely = true;
+    for (detail::Backoff backoff; view.covers(now);) {
+      const Decision decision = Rule::decide_narrow(view.scale, view.debt(now), n, true);
+      if (decision) {
+        // Relaxed: the word alone is the state. As a read-modify-write, this keeps thaw()'s release
+        // in force for later readers.
+        if (word_.compare_exchange_strong(view.word, view.after(now, n), std::memory_order_relaxed))
+            [[likely]] {
+          return decision;
+        }
+        backoff.pause();
+        view = look();
+        timely = false;
+      } else if (timely) {
+        return decision;
+      } else {
+        // An old reading can grant, but must not refuse.
+        now = clock_.now();
+        timely = true;
+      }
+    }
+    return take_locked(n);
+  }
+
+  // What try_acquire(n) would answer. Takes nothing.
+  Decision peek(std::int64_t n = 1) const noexcept {
+    const View view = look();
+    const Duration now = clock_.now();
+    if (view.covers(now)) return Rule::decide_narrow(view.scale, view.debt(now), n, false);
+    const std::lock_guard hold(lock_);
+    // Relaxed: the lock orders all but the word itself.
+    const Rule::State state = state_of(word_.load(std::memory_order_relaxed));
+    return rule_.peek(state, clock_.now(), n);
+  }
+
+  // Blocks until n tokens are taken. Refuses as soon as it is plain that they will not come within
+  // `timeout`. Waiters form no queue, and notice set_rate() only when they wake.
+  Decision acquire(std::int64_t n, Duration timeout) {
+    const Duration deadline =
+        detail::saturating_add(clock_.now(), std::max(timeout, Duration::zero()));
+    for (;;) {
+      const Decision decision = try_acquire(n);
+      if (decision.verdict() != Verdict::later) return decision;
+      const Duration wait = decision.retry_after();
+      const Duration ready = detail::saturating_add(clock_.now(), wait);
+      if (ready > deadline || ready == Duration::max()) return decision;
+      clock_.sleep_for(wait);
+    }
+  }
+
+  // Changes the rate and the burst. The bucket keeps its tokens, up to the new burst, and gains
+  // none: `initial` plays no part. Invalid options change nothing.
+  [[nodiscard]] absl::Status set_rate(const Options& options) {
+    if (absl::Status status = options.validate(); !status.ok()) return status;
+    const Rule next(options);
+    const std::lock_guard hold(lock_);
+    const Rule::State old = freeze();
+    const Duration now = clock_.now();
+    const Rule::State state = next.inherit(rule_, old, now);
+    rule_ = next;
+    thaw(state, now);
+    return absl::OkStatus();
+  }
+
+ private:
+  // The word is `base` plus the units from `anchor` until the bucket is full, modulo 2^63. Its top
+  // bit means "ask under the lock". Each thaw() starts above the last word, so a value does not
+  // recur, and an unchanged word proves that the fields beside it are unchanged too.
+  static constexpr std::uint64_t frozen = std::uint64_t{1} << 63;
+
+  // One consistent reading of the word and the fields that give it meaning.
+  struct View {
+    std::uint64_t word;
+    std::uint64_t base;
+    std::uint64_t anchor;
+    std::uint64_t horizon;  // For how many nanoseconds past the anchor the word cannot overflow.
+    Rule::Scale scale;
+
+    std::uint64_t elapsed(Duration now) const noexcept {
+      return static_cast<std::uint64_t>(now.count()) - anchor;
+    }
+    bool covers(Duration now) const noexcept { return word < frozen && elapsed(now) <= horizon; }
+    std::int64_t full_at() const noexcept {
+      return static_cast<std::int64_t>((word - base) % frozen);
+    }
+    std::int64_t earned(Duration now) const noexcept {
+      return static_cast<std::int64_t>(elapsed(now)) * scale.gain;
+    }
+    std::int64_t debt(Duration now) const noexcept {
+      return std::max(full_at(), earned(now)) - earned(now);
+    }
+    std::uint64_t after(Duration now, std::int64_t n) const noexcept {
+      const std::int64_t next = std::max(full_at(), earned(now)) + n * scale.cost;
+      return (base + static_cast<std::uint64_t>(next)) % frozen;
+    }
+  };
+
+  View look() const noexcept {
+    // Acquire, on the word: its fields are visible. On the fields: if one is newer than the word,
+    // then so is base_, which thaw() writes first and which is read again last.
+    constexpr auto acquire = std::memory_order_acquire;
+    const std::uint64_t base = base_.load(acquire);
+    View view{word_.load(acquire),
+              base,
+              anchor_.load(acquire),
+              horizon_.load(acquire),
+              {gain_.load(acquire), cost_.load(acquire), burst_.load(acquire)}};
+    if (base_.load(std::memory_order_relaxed) != base) view.word = frozen;
+    return view;
+  }
+
+  [[gnu::noinline]] Decision take_locked(std::int64_t n) noexcept {
+    const std::lock_guard hold(lock_);
+    Rule::State state = freeze();
+    const Duration now = clock_.now();
+    const Decision decision = rule_.take(state, now, n);
+    thaw(state, now);
+    return decision;
+  }
+
+  // These three need the lock.
+
+  Rule::State state_of(std::uint64_t word) const noexcept {
+    if (word >= frozen) return wide_;
+    View view = look();
+    view.word = word;
+    const Duration anchor(static_cast<Duration::rep>(view.anchor));
+    return {rule_.units_at(anchor) + view.full_at()};
+  }
+
+  // Relaxed: thaw()'s releases order this before the fields that it writes.
+  Rule::State freeze() noexcept {
+    return state_of(word_.fetch_or(frozen, std::memory_order_relaxed));
+  }
+
+  // Hands the state back to the word, if it fits.
+  void thaw(const Rule::State& state, Duration now) noexcept {
+    wide_ = state;
+    const Rule::Units debt = rule_.debt(state, now);
+    if (!rule_.narrow(debt)) return;
+    const Rule::Scale& scale = rule_.scale();
+    const std::uint64_t base = (word_.load(std::memory_order_relaxed) + 1) % frozen;
+    // Release: pairs with look(). Whoever sees the new base sees the word frozen, or newer.
+    constexpr auto release = std::memory_order_release;
+    base_.store(base, release);
+    anchor_.store(static_cast<std::uint64_t>(now.count()), release);
+    horizon_.store(static_cast<std::uint64_t>(2 * Rule::narrow_max / scale.gain), release);
+    gain_.store(scale.gain, release);
+    cost_.store(scale.cost, release);
+    burst_.store(scale.burst, release);
+    word_.store((base + static_cast<std::uint64_t>(debt)) % frozen, release);
+  }
+
+  // All that a grant or a refusal touches, but for the clock, is on this one line.
+  alignas(detail::cache_line_bytes) detail::Atomic<std::uint64_t> word_{frozen};
+  detail::Atomic<std::uint64_t> base_{0};
+  detail::Atomic<std::uint64_t> anchor_{0};
+  detail::Atomic<std::uint64_t> horizon_{0};
+  detail::Atomic<std::int64_t> gain_{0};
+  detail::Atomic<std::int64_t> cost_{0};
+  detail::Atomic<std::int64_t> burst_{0};
+
+  alignas(detail::cache_line_bytes) Clock clock_;
+  mutable detail::SpinLock lock_;
+  Rule rule_;         // Guarded by lock_.
+  Rule::State wide_;  // Guarded by lock_. The state while the word is frozen.
+};
+
+}  // namespace seckill
