@@ -1,0 +1,39 @@
+#pragma once
+
+// The results of a run, and three ways to show them.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness.hpp"
+
+namespace seckill::bench {
+
+// One contender's medians.
+struct Score {
+  const Contender* contender;
+  std::optional<double> ns_per_op{};
+  std::optional<double> p999_ns{};
+  std::optional<double> bytes_per_key{};
+  std::string failure{};
+};
+
+// One row at one thread count.
+struct Result {
+  // Null if nobody in that role finished.
+  const Score* fastest(Role role) const;
+  // The best peer's time over ours.
+  std::optional<double> ratio() const;
+  bool misses_target() const;
+
+  const Row* row;
+  Threads threads;
+  std::vector<Score> scores{};
+};
+
+std::string as_text(const std::vector<Result>& results);
+std::string as_json(const std::vector<Result>& results);
+std::string as_svg(const std::vector<Result>& results);
+
+}  // namespace seckill::bench
