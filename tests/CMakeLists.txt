@@ -1,17 +1,48 @@
 find_package(Catch2 REQUIRED)
 
-# One program per folder, which mirrors include/seckill/.
-function(seckill_suite folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
-  if(NOT sources)
-    return()
-  endif()
-  add_executable(${folder}_test ${sources})
-  target_include_directories(${folder}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${folder}_test PRIVATE seckill::sqlite Catch2::Catch2WithMain)
-  add_test(NAME ${folder} COMMAND ${folder}_test)
+# Adds the test `name`, which runs the program <name>_test. It is a suite of its own, and part of
+# `all` and of any suites that follow. A suite is a CTest label plus the target <suite>_suite.
+function(seckill_test name)
+  set(suites ${name} all ${ARGN})
+  add_test(NAME ${name} COMMAND ${name}_test)
+  set_tests_properties(${name} PROPERTIES LABELS "${suites}" TIMEOUT 300)
+  foreach(suite IN LISTS suites)
+    if(NOT TARGET ${suite}_suite)
+      add_custom_target(${suite}_suite)
+      set_property(GLOBAL APPEND PROPERTY seckill_suites ${suite})
+    endif()
+    add_dependencies(${suite}_suite ${name}_test)
+  endforeach()
 endfunction()
 
-foreach(folder core stock limit idempotency queue order store reserve reconcile sale)
-  seckill_suite(${folder})
+# One program for each folder that holds a *_test.cpp. The folders mirror include/seckill/.
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+list(TRANSFORM folders REPLACE "/.*" "")
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  file(GLOB sources ${folder}/*_test.cpp)
+  add_executable(${folder}_test ${sources})
+  set_target_properties(${folder}_test PROPERTIES
+    UNITY_BUILD ${SECKILL_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  target_include_directories(${folder}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${folder}_test PRIVATE seckill::sqlite Catch2::Catch2WithMain)
+  # Any other adapter needs its client library and perhaps a server, so its tests are not quick.
+  if(folder IN_LIST seckill_adapters AND NOT folder STREQUAL "sqlite")
+    set_target_properties(${folder}_test PROPERTIES EXCLUDE_FROM_ALL ON)
+    if(seckill_${folder}_found)
+      target_link_libraries(${folder}_test PRIVATE seckill::${folder})
+    endif()
+    seckill_test(${folder})
+  else()
+    seckill_test(${folder} quick)
+  endif()
 endforeach()
+
+add_subdirectory(headers EXCLUDE_FROM_ALL)
+seckill_test(headers)
+
+# For tests/run.
+get_property(suites GLOBAL PROPERTY seckill_suites)
+list(SORT suites)
+list(JOIN suites "\n" suites)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/suites.txt "${suites}\n")

@@ -1,0 +1,19 @@
+# The target <name>_example makes the program <name>.
+function(seckill_example name)
+  add_executable(${name}_example ${ARGN})
+  set_target_properties(${name}_example PROPERTIES OUTPUT_NAME ${name})
+  target_link_libraries(${name}_example PRIVATE seckill::sqlite)
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  seckill_example(${name} ${source})
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS race/*.cpp)
+if(sources)
+  seckill_example(race ${sources})
+  target_link_libraries(race_example PRIVATE
+    absl::flags absl::flags_parse absl::str_format absl::time)
+endif()

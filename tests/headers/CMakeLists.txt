@@ -1,0 +1,37 @@
+# Headers must work without exceptions and RTTI. The code made here is never timed.
+add_compile_options(-fno-exceptions -fno-rtti -O0 -g0)
+
+set(include ${PROJECT_SOURCE_DIR}/include)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${include} ${include}/*.hpp)
+
+set(libraries seckill::seckill)
+foreach(adapter IN LISTS seckill_adapters)
+  if(seckill_${adapter}_found)
+    list(APPEND libraries seckill::${adapter})
+  else()
+    message(WARNING "Not checking the ${adapter} headers, since its client library is missing")
+    list(FILTER headers EXCLUDE REGEX "^seckill/${adapter}[./]")
+  endif()
+endforeach()
+
+set(sources "")
+set(everything "")
+foreach(header IN LISTS headers)
+  # Twice, which catches a missing `#pragma once`.
+  file(CONFIGURE OUTPUT ${header}.cpp CONTENT "#include <${header}>\n#include <${header}>\n")
+  list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/${header}.cpp)
+  string(APPEND everything "#include \"${header}\"\n")
+endforeach()
+file(CONFIGURE OUTPUT every_header.hpp CONTENT "${everything}")
+
+# Unused inline functions make no code, so this costs no more than parsing does. clang-tidy meets
+# these headers in first.cpp instead.
+add_library(headers_alone OBJECT ${sources})
+set_target_properties(headers_alone PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+target_link_libraries(headers_alone PRIVATE ${libraries})
+
+add_executable(headers_test first.cpp second.cpp)
+set_target_properties(headers_test PROPERTIES UNITY_BUILD OFF)
+target_include_directories(headers_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(headers_test PRIVATE ${libraries})
+add_dependencies(headers_test headers_alone)
