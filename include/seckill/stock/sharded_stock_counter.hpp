@@ -1,0 +1,169 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+
+#include "seckill/core/atomic.hpp"
+#include "seckill/core/backoff.hpp"
+#include "seckill/core/spin_lock.hpp"
+#include "seckill/core/thread_index.hpp"
+#include "seckill/stock/stock_counter.hpp"
+
+namespace seckill {
+namespace detail {
+
+// Units lent to the threads of one shard. They may put back only what they took from this loan, so
+// the lender knows an upper bound without looking.
+class alignas(cache_line_bytes) StockShard {
+ public:
+  struct Loan {
+    std::int64_t lent;
+    std::int64_t left;
+  };
+
+  // Adds `change`, unless that leaves less than nothing or more than was lent.
+  [[nodiscard]] bool try_add(std::int64_t change) noexcept {
+    for (Backoff backoff;; backoff.pause()) {
+      // Relaxed: a caller who is turned away here asks the lender.
+      std::uint64_t word = word_.load(std::memory_order_relaxed);
+      const Loan loan = unpack(word);
+      if (change < 0 ? loan.left + change < 0 : change > loan.lent - loan.left) return false;
+      // Acquire and release: hands the units over like a lock. Relaxed on failure: value unused.
+      if (word_.compare_exchange_strong(word, word + static_cast<std::uint64_t>(change),
+                                        std::memory_order_acq_rel, std::memory_order_relaxed))
+          [[likely]] {
+        return true;
+      }
+    }
+  }
+
+  // For the lender: ends the loan. Nobody can change the shard again before lend().
+  [[nodiscard]] Loan recall() noexcept {
+    // Relaxed: only the lender moves the word to or from zero.
+    if (word_.load(std::memory_order_relaxed) == 0) return {};
+    // Acquire: pairs with try_add().
+    return unpack(word_.exchange(0, std::memory_order_acquire));
+  }
+
+  // For the lender, after recall(). `units` must fit 32 bits.
+  void lend(std::int64_t units) noexcept {
+    const auto half = static_cast<std::uint64_t>(units);
+    // Release: pairs with try_add().
+    word_.store(half << 32 | half, std::memory_order_release);
+  }
+
+ private:
+  static Loan unpack(std::uint64_t word) noexcept {
+    return {static_cast<std::uint32_t>(word >> 32), static_cast<std::uint32_t>(word)};
+  }
+
+  Atomic<std::uint64_t> word_{0};
+};
+
+}  // namespace detail
+
+// A StockCounter for large stocks that many cores take from at once. Each thread takes from a
+// shard, which borrows from a central reserve.
+//
+// Invariant: answers exactly as one counter would. It recalls every loan before it refuses, so it
+//            is never sold out while the shards together have enough.
+// Threads:   any thread may call any method.
+// Progress:  lock-free within a loan and once sold out; otherwise takes a short spin lock. Never
+//            allocates.
+// Ordering:  whoever takes a unit sees what was written before that unit was put back.
+class ShardedStockCounter {
+ public:
+  // Throws std::invalid_argument if `units` is negative.
+  explicit ShardedStockCounter(std::int64_t units) : ceiling_(detail::validated_stock(units)) {
+    books_.reserve = units;
+  }
+
+  // Takes all `n` units or none. False if fewer are left, or if n <= 0.
+  [[nodiscard]] bool try_take(std::int64_t n = 1) noexcept {
+    if (n <= 0) return false;
+    detail::StockShard& shard = own_shard();
+    if (shard.try_add(-n)) return true;
+    // Acquire: pairs with publish_ceiling().
+    return n <= ceiling_.load(std::memory_order_acquire) && take_from_reserve(shard, n);
+  }
+
+  // Returns units, or restocks. False if n <= 0, or if the count would overflow.
+  [[nodiscard]] bool put_back(std::int64_t n = 1) noexcept {
+    return n > 0 && (own_shard().try_add(n) || add_to_reserve(n));
+  }
+
+  // Exact. It recalls every loan, so calling it for each take undoes the sharding.
+  [[nodiscard]] std::int64_t available() const noexcept {
+    const std::lock_guard lock(books_.lock);
+    recall_all();
+    return books_.reserve;
+  }
+
+ private:
+  static constexpr std::size_t shard_count = 32;
+  static constexpr std::int64_t max_loan = std::int64_t{1} << 30;
+
+  detail::StockShard& own_shard() noexcept { return shards_[detail::thread_index() % shard_count]; }
+
+  bool take_from_reserve(detail::StockShard& shard, std::int64_t n) noexcept {
+    const std::lock_guard lock(books_.lock);
+    recall(shard);
+    if (books_.reserve < n) recall_all();
+    if (books_.reserve < n) return false;
+    books_.reserve -= n;
+    // Loans shrink with the reserve, so that little lies idle when the stock runs low.
+    const std::int64_t loan = std::min(books_.reserve / std::int64_t{shard_count}, max_loan);
+    books_.reserve -= loan;
+    books_.lent += loan;
+    shard.lend(loan);
+    publish_ceiling();
+    return true;
+  }
+
+  bool add_to_reserve(std::int64_t n) noexcept {
+    const std::lock_guard lock(books_.lock);
+    if (books_.reserve + books_.lent > detail::max_stock - n) recall_all();
+    if (books_.reserve > detail::max_stock - n) return false;
+    books_.reserve += n;
+    publish_ceiling();
+    return true;
+  }
+
+  // The rest is called with the lock held.
+
+  void recall(detail::StockShard& shard) const noexcept {
+    const auto [lent, left] = shard.recall();
+    books_.lent -= lent;
+    books_.reserve += left;
+  }
+
+  void recall_all() const noexcept {
+    if (books_.lent != 0) {
+      for (detail::StockShard& shard : shards_) recall(shard);
+    }
+    publish_ceiling();
+  }
+
+  void publish_ceiling() const noexcept {
+    // Release: a thread that the ceiling refuses sees the takes that lowered it.
+    ceiling_.store(books_.reserve + books_.lent, std::memory_order_release);
+  }
+
+  struct alignas(detail::cache_line_bytes) Books {
+    detail::SpinLock lock;
+    std::int64_t reserve = 0;  // In no shard.
+    std::int64_t lent = 0;     // The sum of all loans, taken or not.
+  };
+
+  // Mutable because recalling a loan moves units but does not change their number.
+  mutable std::array<detail::StockShard, shard_count> shards_;
+  mutable Books books_;
+  // Never below the true count, so whoever wants more is refused without the lock.
+  alignas(detail::cache_line_bytes) mutable detail::Atomic<std::int64_t> ceiling_;
+};
+
+}  // namespace seckill
