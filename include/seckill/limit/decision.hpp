@@ -32,7 +32,15 @@ constexpr std::string_view to_string(Verdict verdict) noexcept {
 }
 
 namespace detail {
+
 class BucketRule;
+
+// The wait from `now` to `then`: zero if that has passed, and at most Duration::max().
+constexpr Duration time_until(Duration then, Duration now) noexcept {
+  if (then <= now) return Duration::zero();
+  return now < Duration::zero() ? saturating_add(then, -now) : then - now;
+}
+
 }  // namespace detail
 
 // A limiter's answer, with the figures that RateLimit and Retry-After headers need.

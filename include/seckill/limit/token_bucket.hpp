@@ -72,9 +72,7 @@ class TokenBucket {
     const Duration now = clock_.now();
     if (view.covers(now)) return Rule::decide_narrow(view.scale, view.debt(now), n, false);
     const std::lock_guard hold(lock_);
-    // Relaxed: the lock orders all but the word itself.
-    const Rule::State state = state_of(word_.load(std::memory_order_relaxed));
-    return rule_.peek(state, clock_.now(), n);
+    return peek_locked(n);
   }
 
   // Blocks until n tokens are taken. Refuses as soon as it is plain that they will not come within
@@ -108,8 +106,8 @@ class TokenBucket {
 
  private:
   // The word is `base` plus the units from `anchor` until the bucket is full, modulo 2^63. Its top
-  // bit means "ask under the lock". Each thaw() starts above the last word, so a value does not
-  // recur, and an unchanged word proves that the fields beside it are unchanged too.
+  // bit means "ask under the lock". Each thaw() starts above the last word, so a value recurs
+  // only after 2^63 units, and a compare-and-swap that succeeds was reckoned from current fields.
   static constexpr std::uint64_t frozen = std::uint64_t{1} << 63;
 
   // One consistent reading of the word and the fields that give it meaning.
@@ -155,6 +153,7 @@ class TokenBucket {
 
   [[gnu::noinline]] Decision take_locked(std::int64_t n) noexcept {
     const std::lock_guard hold(lock_);
+    if (n < 1 || n > rule_.scale().burst) return peek_locked(n);
     Rule::State state = freeze();
     const Duration now = clock_.now();
     const Decision decision = rule_.take(state, now, n);
@@ -162,7 +161,13 @@ class TokenBucket {
     return decision;
   }
 
-  // These three need the lock.
+  // The rest need the lock.
+
+  [[gnu::noinline]] Decision peek_locked(std::int64_t n) const noexcept {
+    // Relaxed: the lock orders all but the word itself.
+    const Rule::State state = state_of(word_.load(std::memory_order_relaxed));
+    return rule_.peek(state, clock_.now(), n);
+  }
 
   Rule::State state_of(std::uint64_t word) const noexcept {
     if (word >= frozen) return wide_;

@@ -1,0 +1,250 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <absl/hash/hash.h>
+#include <absl/status/status.h>
+
+#include "seckill/core/atomic.hpp"
+#include "seckill/core/backoff.hpp"
+#include "seckill/core/clock.hpp"
+#include "seckill/core/options.hpp"
+#include "seckill/core/spin_lock.hpp"
+#include "seckill/idempotency/key.hpp"
+#include "seckill/limit/decision.hpp"
+#include "seckill/limit/earliest.hpp"
+#include "seckill/limit/state_table.hpp"
+
+namespace seckill {
+
+struct KeyedOptions {
+  std::int64_t max_keys = 0;  // The most keys that may be short of their full allowance at once.
+
+  [[nodiscard]] absl::Status validate() const {
+    if (max_keys < 1 || max_keys > 1'000'000'000) {
+      return detail::invalid_option("max_keys", "must be from 1 to 10^9");
+    }
+    return absl::OkStatus();
+  }
+};
+
+// A TokenBucket or a SlidingWindow for each key, in bounded memory.
+//
+// A key is stored by its first grant, and may be forgotten once it is idle: back at its full
+// allowance. So forgetting changes no answer, and a flood of new keys resets nobody's limit. When
+// `max_keys` keys are stored and none is idle, a new key is refused with Verdict::table_full.
+//
+// A key is a string, an integer, or any value with ==, absl::Hash and a default constructor.
+// Strings and integers are hashed under a random secret, so clients cannot choose keys that
+// collide.
+//
+// Invariant: size() never exceeds max_keys.
+// Threads:   any thread may call any method.
+// Progress:  a call holds one shard's spin lock at a time. A shard has about a thousand keys at
+//            most, and grows alone, so no call pays for the size of the table. Only a grant
+//            allocates.
+// Ordering:  publishes no other memory.
+template <class Key, class Limiter>
+class Keyed {
+ public:
+  // What a key is passed as. Looking up a string copies nothing.
+  using KeyView =
+      std::conditional_t<std::is_same_v<Key, std::string>, std::string_view, const Key&>;
+
+  Keyed(const typename Limiter::Options& limit, const KeyedOptions& table, Clock clock = {})
+      : clock_(clock),
+        rule_(checked(limit)),
+        max_keys_(static_cast<std::size_t>(detail::validated(table).max_keys)),
+        shards_(std::bit_ceil(std::max(max_keys_ / keys_per_shard, min_shards))),
+        shard_mask_(shards_.size() - 1),
+        idle_(shards_.size()) {}
+
+  // Takes all n of this key's tokens, or none.
+  Decision try_acquire(KeyView key, std::int64_t n = 1) {
+    const std::uint64_t hash = hash_(key);
+    Shard& shard = shard_of(hash);
+    std::unique_lock hold(shard.lock);
+    const Duration now = time_in(shard, hash);
+    if (State* state = shard.table.find(key, hash)) [[likely]] {
+      return rule_.take(*state, now, n);
+    }
+    return admit(hold, key, hash, now, n);
+  }
+
+  // What try_acquire(key, n) would answer. Takes nothing and stores no key. For a new key at a full
+  // table it can be too hopeful, as it does not search for the idle key that it counts on.
+  Decision peek(KeyView key, std::int64_t n = 1) const {
+    const std::uint64_t hash = hash_(key);
+    Shard& shard = shard_of(hash);
+    const std::lock_guard hold(shard.lock);
+    const Duration now = time_in(shard, hash);
+    if (const State* state = shard.table.find(key, hash)) return rule_.peek(*state, now, n);
+    const Decision fresh = rule_.peek(State{}, now, n);
+    return fresh && size() == max_keys_ && idle_.time() > now ? table_full(now) : fresh;
+  }
+
+  // Keys stored, including idle ones not yet forgotten.
+  [[nodiscard]] std::size_t size() const noexcept {
+    // Relaxed, here and at every change: the bound involves this word alone.
+    return size_.load(std::memory_order_relaxed);
+  }
+
+  // Forgets every idle key and frees its memory, shard by shard, in O(size()). New keys make room
+  // for themselves, so this is needed only to give memory back after a peak.
+  void trim() {
+    for (Shard& shard : shards_) {
+      const std::lock_guard hold(shard.lock);
+      const Duration now = shard.advance(clock_.now());
+      tidy(shard, [&] { shard.table.rebuild(now, rule_, hash_, 0); });
+    }
+  }
+
+ private:
+  using Rule = typename Limiter::Rule;
+  using State = typename Rule::State;
+
+  struct Hash {
+    std::uint64_t operator()(KeyView key) const noexcept {
+      if constexpr (std::is_invocable_v<detail::SecretHash, KeyView>) {
+        return secret(key);
+      } else {
+        return secret(absl::HashOf(key));
+      }
+    }
+
+    detail::SecretHash secret;
+  };
+
+  using Table = detail::StateTable<Key, Rule, Hash>;
+
+  static constexpr std::size_t keys_per_shard = 1024;
+  static constexpr std::size_t min_shards = 16;
+  // How many shards one call searches for an idle key. What it learns is kept, so the next call
+  // goes on from there.
+  static constexpr int max_searches = 64;
+
+  struct alignas(detail::cache_line_bytes) Shard {
+    // A shard's time never steps back, or a forgotten key could spend the same interval twice.
+    Duration advance(Duration now) noexcept { return latest = std::max(latest, now); }
+
+    detail::SpinLock lock;
+    Duration latest = Duration::min();
+    Table table;
+  };
+
+  static Rule checked(const typename Limiter::Options& limit) {
+    detail::require(limit.validate());
+    if constexpr (requires { limit.initial; }) {
+      if (limit.initial.value_or(limit.burst) != limit.burst) {
+        detail::require(detail::invalid_option(
+            "initial", "cannot be set per key: a new key starts full, like a forgotten one"));
+      }
+    }
+    return Rule(limit);
+  }
+
+  Shard& shard_of(std::uint64_t hash) const noexcept { return shards_[(hash >> 40) & shard_mask_]; }
+
+  // Reads the clock while the key's slot is on its way from memory.
+  Duration time_in(Shard& shard, std::uint64_t hash) const noexcept {
+    shard.table.prefetch(hash);
+    return shard.advance(clock_.now());
+  }
+
+  Decision table_full(Duration now) const noexcept {
+    return Decision::table_full(detail::time_until(idle_.time(), now));
+  }
+
+  // Serves a key that was not found. `hold` has its shard's lock.
+  [[gnu::noinline]] Decision admit(std::unique_lock<detail::SpinLock>& hold, KeyView key,
+                                   std::uint64_t hash, Duration now, std::int64_t n) {
+    if (const Decision fresh = rule_.peek(State{}, now, n); !fresh) return fresh;
+    Shard& shard = shard_of(hash);
+    for (int searches = 0;; ++searches) {
+      if (size() < max_keys_) {
+        // All that can throw comes before the key is counted.
+        typename Table::Slot slot{Key(key), {}};
+        const Decision decision = rule_.take(slot.state, now, n);
+        if (shard.table.crowded()) tidy(shard, [&] { shard.table.rebuild(now, rule_, hash_, 1); });
+        if (claim_place()) {
+          const Duration bound = shard.table.earliest_idle();
+          shard.table.insert(std::move(slot), hash, rule_);
+          publish_bound(shard, bound);
+          return decision;
+        }
+      }
+      if (searches == max_searches || idle_.time() > now) {
+        // Another caller may just have swept the idle keys away, which leaves room.
+        if (searches < max_searches && size() < max_keys_) continue;
+        return table_full(now);
+      }
+      if (shard.table.earliest_idle() <= now) {
+        reclaim(shard, now);
+        continue;
+      }
+      hold.unlock();
+      {
+        Shard& other = shards_[idle_.index()];
+        const std::lock_guard hold_other(other.lock);
+        reclaim(other, other.advance(now));
+      }
+      hold.lock();
+      now = shard.advance(now);
+      if (State* state = shard.table.find(key, hash)) return rule_.take(*state, now, n);
+    }
+  }
+
+  bool claim_place() noexcept {
+    detail::Backoff backoff(1, 16);
+    for (std::size_t seen = size(); seen < max_keys_; seen = size()) {
+      if (size_.compare_exchange_strong(seen, seen + 1, std::memory_order_relaxed)) return true;
+      backoff.pause();
+    }
+    return false;
+  }
+
+  // These three need the shard's lock.
+
+  void reclaim(Shard& shard, Duration now) noexcept {
+    tidy(shard, [&] { shard.table.reclaim(now, rule_, hash_); });
+  }
+
+  // Runs a change that may forget keys, and gives their places back.
+  template <class Change>
+  void tidy(Shard& shard, Change change) {
+    const std::size_t keys = shard.table.size();
+    const Duration bound = shard.table.earliest_idle();
+    change();
+    const std::size_t forgotten = keys - shard.table.size();
+    if (forgotten > 0) size_.fetch_sub(forgotten, std::memory_order_relaxed);
+    publish_bound(shard, bound);
+  }
+
+  void publish_bound(const Shard& shard, Duration old_bound) noexcept {
+    const Duration bound = shard.table.earliest_idle();
+    if (bound != old_bound) idle_.set(static_cast<std::size_t>(&shard - shards_.data()), bound);
+  }
+
+  Clock clock_;
+  Rule rule_;
+  Hash hash_;
+  std::size_t max_keys_;
+  mutable std::vector<Shard> shards_;
+  std::size_t shard_mask_;
+
+  // Written only for new keys.
+  alignas(detail::cache_line_bytes) detail::Atomic<std::size_t> size_{0};
+  detail::Earliest idle_;  // For each shard, a time before which none of its keys is idle.
+};
+
+}  // namespace seckill

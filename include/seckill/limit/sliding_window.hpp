@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+#include "seckill/core/atomic.hpp"
+#include "seckill/core/clock.hpp"
+#include "seckill/core/options.hpp"
+#include "seckill/core/spin_lock.hpp"
+#include "seckill/limit/decision.hpp"
+#include "seckill/limit/window_rule.hpp"
+
+namespace seckill {
+
+// Grants at most `limit` tokens in any span of length `per`. It remembers each grant, so it is
+// exact: there is no edge at which twice the limit gets through.
+//
+// Invariant: a grant counts until `per` after the latest time at which any grant was made so far.
+// Threads:   any thread may call any method.
+// Progress:  refusing one token only reads. Other calls hold a spin lock for O(log limit) steps,
+//            and a grant allocates when the window holds more grants than ever before.
+// Ordering:  publishes no other memory.
+class SlidingWindow {
+ public:
+  using Options = SlidingWindowOptions;
+  using Rule = detail::WindowRule;
+
+  explicit SlidingWindow(const Options& options, Clock clock = {})
+      : clock_(clock), rule_(detail::validated(options)) {}
+
+  // Takes all n tokens, or none.
+  Decision try_acquire(std::int64_t n = 1) {
+    const Duration now = clock_.now();
+    if (const Decision early = screen(now, n); !early) return early;
+    const std::lock_guard hold(lock_);
+    const Decision decision = rule_.take(log_, now, n);
+    if (decision) publish();
+    return decision;
+  }
+
+  // What try_acquire(n) would answer. Takes nothing.
+  Decision peek(std::int64_t n = 1) const noexcept {
+    const Duration now = clock_.now();
+    if (const Decision early = screen(now, n); !early) return early;
+    const std::lock_guard hold(lock_);
+    return rule_.peek(log_, now, n);
+  }
+
+ private:
+  // Refuses without the lock if the window is known to be full. A grant means only "go on".
+  Decision screen(Duration now, std::int64_t n) const noexcept {
+    // Relaxed: every value ever stored stays true, so an old one only sends the caller to the lock.
+    const Duration until(exhausted_until_.load(std::memory_order_relaxed));
+    if (n != 1 || now >= until) return Decision::granted(0, {});
+    const Duration idle_at(idle_at_.load(std::memory_order_relaxed));
+    return Decision::later(0, detail::time_until(until, now),
+                           detail::time_until(std::max(until, idle_at), now));
+  }
+
+  // Needs the lock. Writes nothing while the window has room, so that the line stays shared.
+  void publish() noexcept {
+    const Duration::rep until = rule_.exhausted_until(log_).count();
+    // Relaxed: see screen().
+    if (until == Duration::min().count() &&
+        until == exhausted_until_.load(std::memory_order_relaxed)) {
+      return;
+    }
+    idle_at_.store(Rule::idle_at(log_).count(), std::memory_order_relaxed);
+    exhausted_until_.store(until, std::memory_order_relaxed);
+  }
+
+  // Read by every call, and seldom written.
+  alignas(detail::cache_line_bytes) Clock clock_;
+  Rule rule_;
+  detail::Atomic<Duration::rep> exhausted_until_{Duration::min().count()};
+  detail::Atomic<Duration::rep> idle_at_{Duration::min().count()};
+
+  // Written by every grant.
+  alignas(detail::cache_line_bytes) mutable detail::SpinLock lock_;
+  Rule::State log_;
+};
+
+}  // namespace seckill

@@ -1,0 +1,176 @@
+#include "seckill/limit/keyed.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "limit/helpers.hpp"
+#include "seckill/limit/sliding_window.hpp"
+#include "seckill/limit/token_bucket.hpp"
+#include "seckill/testing/manual_clock.hpp"
+#include "support/catch.hpp"
+
+namespace seckill {
+using namespace std::chrono_literals;
+
+namespace {
+
+// One token, back after a second: the same limit from either limiter.
+template <class Limiter>
+typename Limiter::Options once_a_second() {
+  if constexpr (std::is_same_v<Limiter, TokenBucket>) {
+    return {.tokens = 1, .per = 1s, .burst = 1};
+  } else {
+    return {.limit = 1, .per = 1s};
+  }
+}
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("keyed: threads racing on a new key share one limit", "", TokenBucket,
+                   SlidingWindow) {
+  ManualClock clock;
+  Keyed<std::string, TestType> limiter(once_a_second<TestType>(), {.max_keys = 10}, clock);
+  CHECK(test::racing_grants(10, [&] { return limiter.try_acquire("alice"); }) == 1);
+  CHECK(limiter.size() == 1);
+}
+
+TEST_CASE("keyed: a greedy key, asked first, spends none of the global tokens") {
+  ManualClock clock;
+  TokenBucket global({.tokens = 1, .per = 1s, .burst = 10}, clock);
+  Keyed<char, TokenBucket> each({.tokens = 1, .per = 1s, .burst = 2}, {.max_keys = 10}, clock);
+  const auto sends = [&](char key, int requests) {
+    return test::grants(requests, [&] { return each.try_acquire(key) && global.try_acquire(); });
+  };
+  CHECK(sends('A', 100) == 2);
+  for (const char key : {'B', 'C', 'D', 'E'}) CHECK(sends(key, 2) == 2);
+}
+
+TEMPLATE_TEST_CASE("keyed: a flood of keys is refused, and resets nobody", "", TokenBucket,
+                   SlidingWindow) {
+  ManualClock clock;
+  Keyed<int, TestType> limiter(once_a_second<TestType>(), {.max_keys = 1000}, clock);
+  REQUIRE(limiter.try_acquire(-1));
+  clock.advance(400ms);
+  int key = 0;
+  CHECK(test::grants(1'000'000, [&] { return limiter.try_acquire(key++); }) == 999);
+  CHECK(limiter.size() == 1000);
+  CHECK(limiter.try_acquire(key).verdict() == Verdict::table_full);
+  CHECK(limiter.try_acquire(key).retry_after() == 600ms);
+  CHECK(limiter.peek(key).verdict() == Verdict::table_full);
+  CHECK(limiter.try_acquire(-1).verdict() == Verdict::later);
+
+  clock.advance(600ms);
+  CHECK(limiter.peek(key));
+  CHECK(test::grants(100, [&] { return limiter.try_acquire(key++); }) == 1);
+  int old_key = 0;
+  CHECK(test::grants(999, [&] { return limiter.try_acquire(old_key++); }) == 0);
+}
+
+TEMPLATE_TEST_CASE("keyed: a full table admits a new key for each that falls idle", "", TokenBucket,
+                   SlidingWindow) {
+  ManualClock clock;
+  Keyed<std::string, TestType> limiter(once_a_second<TestType>(), {.max_keys = 10'000}, clock);
+  int key = 0;
+  const int granted = test::grants(50'000, [&] {
+    clock.advance(100us);
+    return limiter.try_acquire("a key too long to be stored inline " + std::to_string(key++));
+  });
+  CHECK(granted == 50'000);
+  CHECK(limiter.try_acquire("one too many").verdict() == Verdict::table_full);
+}
+
+TEST_CASE("keyed: no one call searches a whole large table, and later calls go on") {
+  constexpr int keys = 140'000;
+  ManualClock clock;
+  Keyed<int, TokenBucket> limiter(once_a_second<TokenBucket>(), {.max_keys = keys}, clock);
+  // The second pass renews every key, so every shard looks as if it might hold an idle one.
+  for (const Duration time : {0s, 1s}) {
+    clock.set(time);
+    int key = 0;
+    REQUIRE(test::grants(keys, [&] { return limiter.try_acquire(key++); }) == keys);
+  }
+  CHECK(limiter.try_acquire(-1).retry_after() == 0s);
+  CHECK(test::grants(10, [&] { return limiter.try_acquire(-1); }) == 0);
+  CHECK(limiter.try_acquire(-1).retry_after() == 1s);
+}
+
+TEST_CASE("keyed: threads churning a full table grant each place once") {
+  ManualClock clock;
+  Keyed<int, TokenBucket> limiter(once_a_second<TokenBucket>(), {.max_keys = 500}, clock);
+  std::atomic<int> calls = 0;
+  for (int period = 0; period < 10; ++period) {
+    // Each key is asked for twice, mostly by different threads.
+    CHECK(test::racing_grants(200, [&] { return limiter.try_acquire(calls++ / 2); }) == 500);
+    CHECK(limiter.size() == 500);
+    clock.advance(1s);
+  }
+}
+
+TEST_CASE("keyed: storage follows the keys in use, not max_keys") {
+  ManualClock clock;
+  Keyed<int, TokenBucket> limiter(once_a_second<TokenBucket>(), {.max_keys = 100'000}, clock);
+  std::size_t most = 0;
+  for (int key = 0; key < 100'000; ++key) {
+    clock.advance(1ms);
+    if (limiter.try_acquire(key)) most = std::max(most, limiter.size());
+  }
+  CHECK(most < 2000);
+  limiter.trim();
+  CHECK(limiter.size() == 1000);
+}
+
+TEMPLATE_TEST_CASE("keyed: forgetting a key and stepping back mints nothing", "", TokenBucket,
+                   SlidingWindow) {
+  ManualClock clock;
+  Keyed<int, TestType> limiter(once_a_second<TestType>(), {.max_keys = 10}, clock);
+  const int granted = test::grants(100, [&] {
+    clock.set(1s);
+    limiter.trim();
+    clock.set(0s);
+    return limiter.try_acquire(7);
+  });
+  CHECK(granted == 1);
+}
+
+TEST_CASE("keyed: a peek or an impossible request stores no key") {
+  ManualClock clock;
+  Keyed<std::string, TokenBucket> limiter(once_a_second<TokenBucket>(), {.max_keys = 1}, clock);
+  CHECK(limiter.peek("a").remaining() == 1);
+  CHECK(limiter.try_acquire("b", 2).never());
+  CHECK(limiter.size() == 0);
+}
+
+TEST_CASE("keyed: keys are compared exactly") {
+  using namespace std::string_view_literals;
+  ManualClock clock;
+  Keyed<std::string, TokenBucket> text(once_a_second<TokenBucket>(), {.max_keys = 10}, clock);
+  for (const auto key : {"Bob"sv, "bob"sv, "bob "sv, "bob\0"sv, "张三"sv, ""sv}) {
+    CHECK(test::grants(2, [&] { return text.try_acquire(key); }) == 1);
+  }
+  Keyed<std::pair<int, int>, TokenBucket> pairs(once_a_second<TokenBucket>(), {.max_keys = 10},
+                                                clock);
+  CHECK(pairs.try_acquire({1, 23}));
+  CHECK(pairs.try_acquire({12, 3}));
+  CHECK_FALSE(pairs.try_acquire({1, 23}));
+}
+
+TEST_CASE("keyed: bad options are refused by name") {
+  const auto complaint = [](const TokenBucketOptions& limit, std::int64_t max_keys) {
+    return test::rejection([&] { const Keyed<int, TokenBucket> keyed(limit, {max_keys}); });
+  };
+  for (const std::int64_t bad : {0, -1, 1'000'000'001}) {
+    CHECK(test::contains(complaint(once_a_second<TokenBucket>(), bad), "'max_keys'"));
+  }
+  CHECK(test::contains(complaint({.tokens = 1, .per = 1s}, 1), "'burst'"));
+  CHECK(test::contains(complaint({.tokens = 1, .per = 1s, .burst = 2, .initial = 0}, 1),
+                       "'initial'"));
+}
+
+}  // namespace seckill
