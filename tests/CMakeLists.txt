@@ -26,6 +26,10 @@ foreach(folder IN LISTS folders)
     UNITY_BUILD ${SECKILL_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(${folder}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${folder}_test PRIVATE seckill::sqlite Catch2::Catch2WithMain)
+  if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
+    # A Catch2 built by g++ 13 or later leaves std::cout unconstructed on g++ 12's libstdc++.
+    target_compile_options(${folder}_test PRIVATE "SHELL:-include iostream")
+  endif()
   # Any other adapter needs its client library and perhaps a server, so its tests are not quick.
   if(folder IN_LIST seckill_adapters AND NOT folder STREQUAL "sqlite")
     set_target_properties(${folder}_test PROPERTIES EXCLUDE_FROM_ALL ON)

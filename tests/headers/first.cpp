@@ -6,6 +6,7 @@
 
 #include "every_header.hpp"
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): second.cpp defines it.
 std::uint32_t thread_index_in_second_unit();
 
 int main() {
