@@ -2,6 +2,9 @@ find_package(benchmark REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(TBB CONFIG QUIET)
 
+# What most services ship with; CMake's Release means -O3.
+add_compile_options(-O2)
+
 add_library(bench_harness OBJECT harness.cpp main.cpp report.cpp round.cpp)
 target_compile_features(bench_harness PUBLIC cxx_std_20)
 target_link_libraries(bench_harness PRIVATE Threads::Threads absl::flags absl::flags_parse
