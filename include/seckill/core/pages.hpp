@@ -125,7 +125,10 @@ class Pages {
 
 // Starts loading the cache line at `address`, for a write that follows soon.
 inline void prefetch([[maybe_unused]] const void* address) noexcept {
-#ifdef __GNUC__
+#if defined(__GNUC__) && defined(__x86_64__)
+  // Without -mprfchw the builtin asks for a shared copy, and the write would wait all over again.
+  __asm__("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#elif defined(__GNUC__)
   __builtin_prefetch(address, 1);
 #endif
 }

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "seckill/core/clock.hpp"
+#include "seckill/core/pages.hpp"
+
+namespace seckill::detail {
+
+inline constexpr Duration no_deadline = Duration::max();
+
+// A deadline for each of `leaves` places, and which of them is earliest. All start as no_deadline.
+//
+// A view of words that its owner keeps. A node holds the earliest of its eight children, which
+// share a cache line, so every call reads O(log8 leaves) lines.
+// Threads: one at a time.
+class DeadlineTree {
+ public:
+  DeadlineTree() noexcept = default;
+
+  // `words` is words_for(leaves) zeroes.
+  DeadlineTree(std::uint64_t* words, std::size_t leaves) noexcept
+      : nodes_(words + fanout - 1), inner_(inner_nodes(leaves)) {}
+
+  static constexpr std::size_t words_for(std::size_t leaves) noexcept {
+    return (inner_nodes(leaves) + 1) * fanout;
+  }
+
+  [[nodiscard]] Duration earliest() const noexcept {
+    return Duration(static_cast<Duration::rep>(horizon - nodes_[0]));
+  }
+
+  // Meaningful only if some leaf has a deadline.
+  [[nodiscard]] std::size_t earliest_leaf() const noexcept {
+    std::size_t node = 0;
+    while (node < inner_) {
+      const std::size_t first = node * fanout + 1;
+      std::size_t match = 0;
+      // No early exit: which child it is cannot be predicted.
+#pragma GCC unroll 8
+      for (std::size_t i = fanout; i-- > 0;) match = nodes_[first + i] == nodes_[0] ? i : match;
+      node = first + match;
+    }
+    return node - inner_;
+  }
+
+  void set(std::size_t leaf, Duration deadline) noexcept {
+    std::uint64_t urgency = horizon - static_cast<std::uint64_t>(deadline.count());
+    for (std::size_t node = inner_ + leaf; nodes_[node] != urgency;) {
+      nodes_[node] = urgency;
+      if (node == 0) return;
+      node = (node - 1) / fanout;
+#pragma GCC unroll 8
+      for (std::size_t i = 1; i <= fanout; ++i) {
+        urgency = std::max(urgency, nodes_[node * fanout + i]);
+      }
+    }
+  }
+
+  void prefetch_leaf(std::size_t leaf) const noexcept { prefetch(&nodes_[inner_ + leaf]); }
+
+ private:
+  static constexpr std::size_t fanout = 8;
+  // A node stores how long before the end of time it is due, so that zero means no deadline.
+  static constexpr auto horizon = static_cast<std::uint64_t>(no_deadline.count());
+
+  static constexpr std::size_t inner_nodes(std::size_t leaves) noexcept {
+    return (leaves + fanout - 3) / (fanout - 1);
+  }
+
+  std::uint64_t* nodes_ = nullptr;
+  std::size_t inner_ = 0;
+};
+
+}  // namespace seckill::detail
