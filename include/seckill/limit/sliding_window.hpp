@@ -19,8 +19,8 @@ namespace seckill {
 //
 // Invariant: a grant counts until `per` after the latest time at which any grant was made so far.
 // Threads:   any thread may call any method.
-// Progress:  refusing one token only reads. Other calls hold a spin lock for O(log limit) steps,
-//            and a grant allocates when the window holds more grants than ever before.
+// Progress:  try_acquire(1) refuses by reading alone. Other calls hold a spin lock for O(log limit)
+//            steps, and a grant allocates when the window holds more grants than ever before.
 // Ordering:  publishes no other memory.
 class SlidingWindow {
  public:
@@ -33,36 +33,33 @@ class SlidingWindow {
   // Takes all n tokens, or none.
   Decision try_acquire(std::int64_t n = 1) {
     const Duration now = clock_.now();
-    if (const Decision early = screen(now, n); !early) return early;
+    // Relaxed: a window that was full until some time still is, so an old value is no lie.
+    const Duration until(exhausted_until_.load(std::memory_order_relaxed));
+    if (n != 1 || now >= until) return take(now, n);
+    const Duration idle_at(idle_at_.load(std::memory_order_relaxed));
+    return Decision::later(0, detail::time_until(until, now),
+                           detail::time_until(std::max(until, idle_at), now));
+  }
+
+  // What try_acquire(n) would answer. Takes nothing.
+  Decision peek(std::int64_t n = 1) const noexcept {
+    const Duration now = clock_.now();
+    const std::lock_guard hold(lock_);
+    return rule_.peek(log_, now, n);
+  }
+
+ private:
+  [[gnu::noinline, gnu::flatten]] Decision take(Duration now, std::int64_t n) {
     const std::lock_guard hold(lock_);
     const Decision decision = rule_.take(log_, now, n);
     if (decision) publish();
     return decision;
   }
 
-  // What try_acquire(n) would answer. Takes nothing.
-  Decision peek(std::int64_t n = 1) const noexcept {
-    const Duration now = clock_.now();
-    if (const Decision early = screen(now, n); !early) return early;
-    const std::lock_guard hold(lock_);
-    return rule_.peek(log_, now, n);
-  }
-
- private:
-  // Refuses without the lock if the window is known to be full. A grant means only "go on".
-  Decision screen(Duration now, std::int64_t n) const noexcept {
-    // Relaxed: every value ever stored stays true, so an old one only sends the caller to the lock.
-    const Duration until(exhausted_until_.load(std::memory_order_relaxed));
-    if (n != 1 || now >= until) return Decision::granted(0, {});
-    const Duration idle_at(idle_at_.load(std::memory_order_relaxed));
-    return Decision::later(0, detail::time_until(until, now),
-                           detail::time_until(std::max(until, idle_at), now));
-  }
-
   // Needs the lock. Writes nothing while the window has room, so that the line stays shared.
   void publish() noexcept {
     const Duration::rep until = rule_.exhausted_until(log_).count();
-    // Relaxed: see screen().
+    // Relaxed: see try_acquire().
     if (until == Duration::min().count() &&
         until == exhausted_until_.load(std::memory_order_relaxed)) {
       return;

@@ -38,39 +38,21 @@ class TokenBucket {
   }
 
   // Takes all n tokens, or none.
-  Decision try_acquire(std::int64_t n = 1) noexcept {
-    // The word is read before the clock, so the time is no older than the state it judges.
-    View view = look();
-    Duration now = clock_.now();
-    bool timely = true;
-    for (detail::Backoff backoff; view.covers(now);) {
-      const Decision decision = Rule::decide_narrow(view.scale, view.debt(now), n, true);
-      if (decision) {
-        // Relaxed: the word alone is the state. As a read-modify-write, this keeps thaw()'s release
-        // in force for later readers.
-        if (word_.compare_exchange_strong(view.word, view.after(now, n), std::memory_order_relaxed))
-            [[likely]] {
-          return decision;
-        }
-        backoff.pause();
-        view = look();
-        timely = false;
-      } else if (timely) {
+  [[gnu::always_inline]] Decision try_acquire(std::int64_t n = 1) noexcept {
+    const View view = look([&] { return clock_.now(); });
+    if (view.usable()) [[likely]] {
+      const Decision decision = view.decide(n, true);
+      if (!decision || commit(view, n)) [[likely]] {
         return decision;
-      } else {
-        // An old reading can grant, but must not refuse.
-        now = clock_.now();
-        timely = true;
       }
     }
-    return take_locked(n);
+    return retry(n, view.now);
   }
 
   // What try_acquire(n) would answer. Takes nothing.
   Decision peek(std::int64_t n = 1) const noexcept {
-    const View view = look();
-    const Duration now = clock_.now();
-    if (view.covers(now)) return Rule::decide_narrow(view.scale, view.debt(now), n, false);
+    const View view = look([&] { return clock_.now(); });
+    if (view.usable()) return view.decide(n, false);
     const std::lock_guard hold(lock_);
     return peek_locked(n);
   }
@@ -110,45 +92,69 @@ class TokenBucket {
   // only after 2^63 units, and a compare-and-swap that succeeds was reckoned from current fields.
   static constexpr std::uint64_t frozen = std::uint64_t{1} << 63;
 
-  // One consistent reading of the word and the fields that give it meaning.
+  // One consistent reading of the word, the fields that give it meaning, and the time.
   struct View {
     std::uint64_t word;
     std::uint64_t base;
-    std::uint64_t anchor;
-    std::uint64_t horizon;  // For how many nanoseconds past the anchor the word cannot overflow.
+    Duration now;
+    std::uint64_t elapsed;  // Nanoseconds since the anchor; huge if the clock is before it.
+    std::uint64_t horizon;  // Up to how many of them the word cannot overflow.
     Rule::Scale scale;
 
-    std::uint64_t elapsed(Duration now) const noexcept {
-      return static_cast<std::uint64_t>(now.count()) - anchor;
-    }
-    bool covers(Duration now) const noexcept { return word < frozen && elapsed(now) <= horizon; }
-    std::int64_t full_at() const noexcept {
-      return static_cast<std::int64_t>((word - base) % frozen);
-    }
-    std::int64_t earned(Duration now) const noexcept {
-      return static_cast<std::int64_t>(elapsed(now)) * scale.gain;
-    }
-    std::int64_t debt(Duration now) const noexcept {
-      return std::max(full_at(), earned(now)) - earned(now);
-    }
-    std::uint64_t after(Duration now, std::int64_t n) const noexcept {
-      const std::int64_t next = std::max(full_at(), earned(now)) + n * scale.cost;
-      return (base + static_cast<std::uint64_t>(next)) % frozen;
+    bool usable() const noexcept { return word < frozen && elapsed <= horizon; }
+    std::int64_t earned() const noexcept { return static_cast<std::int64_t>(elapsed) * scale.gain; }
+    std::int64_t full_at() const noexcept { return std::max(offset(word, base), earned()); }
+    Decision decide(std::int64_t n, bool taking) const noexcept {
+      return Rule::decide_narrow(scale, full_at() - earned(), n, taking);
     }
   };
 
-  View look() const noexcept {
+  static std::int64_t offset(std::uint64_t word, std::uint64_t base) noexcept {
+    return static_cast<std::int64_t>((word - base) % frozen);
+  }
+
+  // The word is read before the time, so a fresh time is no older than the state that it judges.
+  template <class Time>
+  [[gnu::always_inline]] View look(Time time) const noexcept {
     // Acquire, on the word: its fields are visible. On the fields: if one is newer than the word,
     // then so is base_, which thaw() writes first and which is read again last.
     constexpr auto acquire = std::memory_order_acquire;
     const std::uint64_t base = base_.load(acquire);
-    View view{word_.load(acquire),
-              base,
-              anchor_.load(acquire),
-              horizon_.load(acquire),
-              {gain_.load(acquire), cost_.load(acquire), burst_.load(acquire)}};
-    if (base_.load(std::memory_order_relaxed) != base) view.word = frozen;
-    return view;
+    const std::uint64_t word = word_.load(acquire);
+    const Duration now = time();
+    const std::uint64_t elapsed = static_cast<std::uint64_t>(now.count()) - anchor_.load(acquire);
+    const std::uint64_t horizon = horizon_.load(acquire);
+    const Rule::Scale scale{gain_.load(acquire), cost_.load(acquire), burst_.load(acquire)};
+    const bool torn = base_.load(std::memory_order_relaxed) != base;
+    return {torn ? frozen : word, base, now, elapsed, horizon, scale};
+  }
+
+  [[gnu::always_inline]] bool commit(const View& view, std::int64_t n) noexcept {
+    std::uint64_t seen = view.word;
+    const auto next = static_cast<std::uint64_t>(view.full_at() + n * view.scale.cost);
+    // Relaxed: the word alone is the state. As a read-modify-write, this keeps thaw()'s release in
+    // force for later readers.
+    return word_.compare_exchange_strong(seen, (view.base + next) % frozen,
+                                         std::memory_order_relaxed);
+  }
+
+  // After a lost race, or an unusable view. It tries the old time first: with no clock read between
+  // its load and its compare-and-swap, the loser is likely to win. But an old time may only grant,
+  // never refuse.
+  [[gnu::noinline]] Decision retry(std::int64_t n, Duration now) noexcept {
+    // Long pauses, since the winner reads its clock between one swap and the next.
+    detail::Backoff backoff(64, 256);
+    // Relaxed: only a hint. A frozen word means a lock to wait for, not a race to sit out.
+    if (word_.load(std::memory_order_relaxed) < frozen) backoff.pause();
+    for (bool fresh = false;;) {
+      const View view = look([&] { return fresh ? clock_.now() : now; });
+      if (!view.usable()) return take_locked(n);
+      now = view.now;
+      const Decision decision = view.decide(n, true);
+      if (decision ? commit(view, n) : fresh) return decision;
+      if (decision) backoff.pause();
+      fresh = !decision;
+    }
   }
 
   [[gnu::noinline]] Decision take_locked(std::int64_t n) noexcept {
@@ -171,10 +177,9 @@ class TokenBucket {
 
   Rule::State state_of(std::uint64_t word) const noexcept {
     if (word >= frozen) return wide_;
-    View view = look();
-    view.word = word;
-    const Duration anchor(static_cast<Duration::rep>(view.anchor));
-    return {rule_.units_at(anchor) + view.full_at()};
+    // Relaxed: these change only under the lock.
+    const Duration anchor(static_cast<Duration::rep>(anchor_.load(std::memory_order_relaxed)));
+    return {rule_.units_at(anchor) + offset(word, base_.load(std::memory_order_relaxed))};
   }
 
   // Relaxed: thaw()'s releases order this before the fields that it writes.

@@ -119,11 +119,11 @@ class WindowRule {
 
   Decision take(State& log, Duration now, std::int64_t n) const {
     const std::uint32_t live = first_live(log, now);
-    const Decision before = judge(log, live, now, n);
-    if (!before) return before;
+    const std::int64_t left = limit_ - log.tokens_from(live);
+    if (n < 1 || n > left) return judge(log, live, now, n);
     log.drop_oldest(live);
     log.append(saturating_add(now, per_), n);
-    return Decision::granted(before.remaining() - n, time_until(log.last_expiry(), now));
+    return Decision::granted(left - n, time_until(log.last_expiry(), now));
   }
 
   // From idle_at() on, the state behaves like a new one, and so may be forgotten.

@@ -1,0 +1,253 @@
+// The limiters beside folly's token bucket and the usual locked containers.
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <string>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/hash/hash.h>
+
+#ifdef SECKILL_BENCH_FOLLY
+#include <folly/TokenBucket.h>
+#endif
+
+#include "harness.hpp"
+#include "seckill/limit/keyed.hpp"
+#include "seckill/limit/sliding_window.hpp"
+#include "seckill/limit/token_bucket.hpp"
+
+namespace seckill::bench {
+namespace {
+
+using namespace std::chrono_literals;
+
+// What a row asks of a limiter.
+enum class Answer : bool { refuse, grant };
+
+double seconds_on(Clock clock) { return std::chrono::duration<double>(clock.now()).count(); }
+
+// Runs a limiter that either has room for every request, or for just the one made here.
+template <class Ask>
+void ask_all(Round& round, Answer answer, Ask ask) {
+  round.check(ask(), "the first request was granted");
+  const std::size_t granted = round.run([&](std::size_t /*index*/) { return ask(); });
+  round.check(granted == (answer == Answer::grant ? round.operations() : 0), "answers were right");
+}
+
+TokenBucketOptions bucket_that_will(Answer answer) {
+  if (answer == Answer::refuse) return {.tokens = 1, .per = 10s, .burst = 1};
+  return {.tokens = 1'000'000, .per = 1s, .burst = 10'000'000};
+}
+
+double per_second(const TokenBucketOptions& options) {
+  return static_cast<double>(options.tokens) / std::chrono::duration<double>(options.per).count();
+}
+
+// The textbook bucket, in floating point. Its owner holds a lock.
+struct FloatBucket {
+  bool take(double now, double rate, double burst) {
+    const double next = std::max(empty_at, now - burst / rate) + 1 / rate;
+    if (next > now + 1e-9) return false;
+    empty_at = next;
+    return true;
+  }
+
+  double empty_at = -1e9;
+};
+
+Contender::Play our_bucket(Answer answer, Clock clock) {
+  return [=](Round& round) {
+    TokenBucket bucket(bucket_that_will(answer), clock);
+    ask_all(round, answer, [&] { return static_cast<bool>(bucket.try_acquire()); });
+  };
+}
+
+Contender::Play locked_bucket(Answer answer) {
+  return [=](Round& round) {
+    const double rate = per_second(bucket_that_will(answer));
+    const auto burst = static_cast<double>(bucket_that_will(answer).burst);
+    std::mutex mutex;
+    FloatBucket bucket;
+    ask_all(round, answer, [&] {
+      const double now = seconds_on(Clock());
+      const std::lock_guard hold(mutex);
+      return bucket.take(now, rate, burst);
+    });
+  };
+}
+
+#ifdef SECKILL_BENCH_FOLLY
+template <class Now>
+Contender::Play folly_bucket(Answer answer, Now now) {
+  return [=](Round& round) {
+    const TokenBucketOptions options = bucket_that_will(answer);
+    folly::TokenBucket bucket(per_second(options), static_cast<double>(options.burst), -1e3);
+    ask_all(round, answer, [&] { return bucket.consume(1, now()); });
+  };
+}
+#endif
+
+void add_bucket_row(Table& table, const std::string& name, Answer answer, bool coarse) {
+  const Work work{.operations = 1'000'000,
+                  .threads = {{1, coarse ? 3 : 1.3}, {2, coarse ? 3 : 1.1}, {8}}};
+  Row& row = table.row(name, work)
+                 .ours("TokenBucket", our_bucket(answer, coarse ? Clock::coarse() : Clock()))
+                 .peer("mutex + floating point", locked_bucket(answer));
+#ifdef SECKILL_BENCH_FOLLY
+  row.peer("folly::TokenBucket",
+           folly_bucket(answer, [] { return folly::TokenBucket::defaultClockNow(); }));
+  if (coarse) {
+    row.reference("folly fed the coarse clock",
+                  folly_bucket(answer, [] { return seconds_on(Clock::coarse()); }));
+  }
+#else
+  row.missing("folly::TokenBucket");
+#endif
+}
+
+// The usual exact window. It reads the clock outside its lock, as ours does.
+class DequeWindow {
+ public:
+  explicit DequeWindow(const SlidingWindowOptions& options) : options_(options) {}
+
+  bool try_acquire() {
+    const Duration now = Clock().now();
+    const std::lock_guard hold(mutex_);
+    while (!expiries_.empty() && expiries_.front() <= now) expiries_.pop_front();
+    if (std::ssize(expiries_) == options_.limit) return false;
+    expiries_.push_back(now + options_.per);
+    return true;
+  }
+
+ private:
+  SlidingWindowOptions options_;
+  std::mutex mutex_;
+  std::deque<Duration> expiries_;
+};
+
+template <class Window, Answer answer>
+void window(Round& round) {
+  // When granting, the window is short enough that grants also expire.
+  Window limiter(answer == Answer::grant ? SlidingWindowOptions{.limit = 1'000'000, .per = 1ms}
+                                         : SlidingWindowOptions{.limit = 1, .per = 1h});
+  ask_all(round, answer, [&] { return static_cast<bool>(limiter.try_acquire()); });
+}
+
+// The usual keyed limiter. It has no bound, and never forgets a key.
+class ShardedBuckets {
+ public:
+  ShardedBuckets(const TokenBucketOptions& limit, const KeyedOptions& /*table*/)
+      : rate_(per_second(limit)), burst_(static_cast<double>(limit.burst)) {}
+
+  bool try_acquire(std::uint64_t key) {
+    const double now = seconds_on(Clock());
+    Shard& shard = shards_[absl::HashOf(key) >> 58];
+    const std::lock_guard hold(shard.mutex);
+    return shard.buckets[key].take(now, rate_, burst_);
+  }
+
+ private:
+  struct alignas(64) Shard {
+    std::mutex mutex;
+    absl::flat_hash_map<std::uint64_t, FloatBucket> buckets;
+  };
+
+  std::array<Shard, 64> shards_;
+  double rate_;
+  double burst_;
+};
+
+using KeyedBuckets = Keyed<std::uint64_t, TokenBucket>;
+
+constexpr TokenBucketOptions hourly{.tokens = 1, .per = 1h, .burst = 1000};
+
+std::uint64_t key_at(std::size_t index) { return index * 0x9e3779b97f4a7c15; }
+
+template <class Limiter>
+void store_keys(Round& round, Limiter& limiter, std::size_t keys) {
+  std::size_t stored = 0;
+  for (std::size_t index = 0; index < keys; ++index) {
+    stored += limiter.try_acquire(key_at(index)) ? 1U : 0U;
+  }
+  round.check(stored == keys, "every key was stored");
+}
+
+// The table holds one key per `share` operations, and they are visited in a scattered order.
+template <class Limiter, std::size_t share>
+void known_keys(Round& round) {
+  const std::size_t keys = round.operations() / share;
+  const double before = resident_bytes();
+  Limiter limiter(hourly, {.max_keys = static_cast<std::int64_t>(keys)});
+  store_keys(round, limiter, keys);
+  round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(keys));
+  const std::size_t granted = round.run([&](std::size_t index) {
+    return static_cast<bool>(limiter.try_acquire(key_at((key_at(index) >> 32) * keys >> 32)));
+  });
+  round.check(granted == round.operations(), "every request was granted");
+}
+
+template <class Limiter>
+void new_keys(Round& round) {
+  Limiter limiter(hourly, {.max_keys = static_cast<std::int64_t>(round.operations())});
+  const std::size_t granted = round.run(
+      [&](std::size_t index) { return static_cast<bool>(limiter.try_acquire(key_at(index))); });
+  round.check(granted == round.operations(), "every key was stored");
+}
+
+void full_table(Round& round) {
+  const std::size_t keys = round.operations();
+  KeyedBuckets limiter(hourly, {.max_keys = static_cast<std::int64_t>(keys)});
+  store_keys(round, limiter, keys);
+  const std::size_t refused = round.run([&](std::size_t index) {
+    return limiter.try_acquire(key_at(keys + index)).verdict() == Verdict::table_full;
+  });
+  round.check(refused == keys, "every new key was refused");
+}
+
+// Keys fall idle after 5 ms, so the table is forever forgetting old keys to admit new ones.
+void churning_table(Round& round) {
+  constexpr std::size_t keys = 10'000;
+  KeyedBuckets limiter({.tokens = 1, .per = 5ms, .burst = 1}, {.max_keys = keys});
+  const std::size_t granted = round.run(
+      [&](std::size_t index) { return static_cast<bool>(limiter.try_acquire(key_at(index))); });
+  round.check(granted >= keys && limiter.size() <= keys, "the table filled, and kept its bound");
+}
+
+const Family limit([](Table& table) {
+  add_bucket_row(table, "bucket/grant", Answer::grant, false);
+  add_bucket_row(table, "bucket/refuse", Answer::refuse, false);
+  add_bucket_row(table, "bucket/grant, coarse clock", Answer::grant, true);
+  add_bucket_row(table, "bucket/refuse, coarse clock", Answer::refuse, true);
+
+  table.row("window/grant", {.operations = 500'000, .threads = {{1}, {2, 2}, {8}}})
+      .ours("SlidingWindow", window<SlidingWindow, Answer::grant>)
+      .peer("mutex + deque", window<DequeWindow, Answer::grant>);
+  table.row("window/refuse", {.operations = 500'000, .threads = {{1}, {2, 5}, {8}}})
+      .ours("SlidingWindow", window<SlidingWindow, Answer::refuse>)
+      .peer("mutex + deque", window<DequeWindow, Answer::refuse>);
+
+  const std::string sharded = "64 Abseil maps + mutex";
+  const Work small{.operations = 1'000'000, .threads = {{2}}};
+  table.row("keyed/10k keys", small)
+      .ours("Keyed", known_keys<KeyedBuckets, 100>)
+      .peer(sharded, known_keys<ShardedBuckets, 100>);
+  table.row("keyed/100k keys", small)
+      .ours("Keyed", known_keys<KeyedBuckets, 10>)
+      .peer(sharded, known_keys<ShardedBuckets, 10>);
+  table.row("keyed/1M keys", {.operations = 1'000'000, .threads = {{1}, {2, 1.5}, {8}}})
+      .ours("Keyed", known_keys<KeyedBuckets, 1>)
+      .peer(sharded, known_keys<ShardedBuckets, 1>);
+  table.row("keyed/new keys", small)
+      .ours("Keyed", new_keys<KeyedBuckets>)
+      .peer(sharded, new_keys<ShardedBuckets>)
+      .reference("Keyed, full and refusing", full_table)
+      .reference("Keyed, full and churning", churning_table);
+});
+
+}  // namespace
+}  // namespace seckill::bench
