@@ -106,7 +106,7 @@ TEST_CASE("racing threads reclaim all expired room and no more") {
 }
 
 TEST_CASE("room that is moving between shards never reads as full") {
-  IdSet set({.capacity = 256});
+  IdSet set({.capacity = 256});  // eight shards
   REQUIRE(race_to_insert(set, 0, 252) == 252);
   std::atomic<int> failures{0};
   test::race(4, [&](int thread) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -17,7 +19,7 @@ namespace seckill::detail {
 // does not age.
 //
 // All-zero bytes are an empty bucket. Call the methods on the head of a chain.
-// Threads: one at a time.
+// Threads: one at a time, but for shows().
 template <class Cell, bool Timed>
 class alignas(cache_line_bytes) Bucket {
  public:
@@ -27,7 +29,8 @@ class alignas(cache_line_bytes) Bucket {
   struct Slot {
     explicit operator bool() const noexcept { return bucket != nullptr; }
     Cell& cell() const noexcept { return bucket->cells_[index]; }
-    Duration& deadline() const noexcept { return bucket->deadlines_[index]; }
+    Duration deadline() const noexcept { return deadline_of(bucket->deadlines_[index]); }
+    void expire_at(Duration time) const noexcept { bucket->deadlines_[index] = urgency_of(time); }
 
     Bucket* bucket = nullptr;
     std::size_t index = 0;
@@ -47,6 +50,16 @@ class alignas(cache_line_bytes) Bucket {
     return {};
   }
 
+  // Needs no lock. True means that this integer key is stored; false means nothing, since the key
+  // may be zero or lie further down the chain.
+  template <std::integral Key>
+  bool shows(Key key) const noexcept {
+    unsigned hits = 0;
+#pragma GCC unroll 6
+    for (const Cell& cell : cells_) hits += cell.key() == key ? 1U : 0U;
+    return hits != 0 && key != Key{};
+  }
+
   // Stores the cell that make() returns. If that throws, no key has changed.
   template <class Make>
   Slot add(std::uint64_t hash, Make& make) {
@@ -63,6 +76,7 @@ class alignas(cache_line_bytes) Bucket {
 
   void remove(Slot slot) noexcept {
     slot.cell().destroy();
+    if constexpr (Timed) slot.expire_at(no_deadline);
     slot.bucket->tags_ &= ~(std::uint64_t{0xff} << (8 * slot.index));
     if (slot.bucket == this || slot.bucket->tags_ != 0) return;
     Bucket* before = this;
@@ -83,20 +97,26 @@ class alignas(cache_line_bytes) Bucket {
     }
   }
 
-  struct Earliest {
-    Duration deadline = no_deadline;
-    Slot slot;
-  };
-
-  Earliest earliest() noexcept {
-    Earliest best;
-    for (Bucket* bucket = this; bucket != nullptr; bucket = bucket->next_) {
-      for (std::uint64_t left = bucket->used(); left != 0; left &= left - 1) {
-        const Slot slot = bucket->first(left);
-        if (slot.deadline() < best.deadline) best = {slot.deadline(), slot};
-      }
+  // Reads the empty cells too: a branch on how many are used would be mispredicted.
+  Duration earliest() const noexcept {
+    Urgency most = 0;
+    for (const Bucket* bucket = this; bucket != nullptr; bucket = bucket->next_) {
+#pragma GCC unroll 6
+      for (const Urgency urgency : bucket->deadlines_) most = std::max(most, urgency);
     }
-    return best;
+    return deadline_of(most);
+  }
+
+  // A cell with this deadline, which some cell must have.
+  Slot due_at(Duration deadline) noexcept {
+    for (Bucket* bucket = this;; bucket = bucket->next_) {
+      std::uint64_t hits = 0;
+#pragma GCC unroll 6
+      for (std::size_t i = 0; i < width; ++i) {
+        hits |= std::uint64_t{bucket->deadlines_[i] == urgency_of(deadline)} << (8 * i);
+      }
+      if (hits != 0) return bucket->first(hits);
+    }
   }
 
  private:
@@ -114,7 +134,7 @@ class alignas(cache_line_bytes) Bucket {
   std::uint64_t tags_;  // a byte for each cell
   Bucket* next_;
   std::array<Cell, width> cells_;
-  [[no_unique_address]] std::conditional_t<Timed, std::array<Duration, width>, NoDeadlines>
+  [[no_unique_address]] std::conditional_t<Timed, std::array<Urgency, width>, NoDeadlines>
       deadlines_;
 };
 

@@ -11,6 +11,18 @@ namespace seckill::detail {
 
 inline constexpr Duration no_deadline = Duration::max();
 
+// A deadline as it is stored: how long before the end of time it is due. So zeroed memory holds no
+// deadline, and the earliest of several is their maximum.
+using Urgency = std::uint64_t;
+
+constexpr Urgency urgency_of(Duration deadline) noexcept {
+  return static_cast<Urgency>(no_deadline.count()) - static_cast<Urgency>(deadline.count());
+}
+
+constexpr Duration deadline_of(Urgency urgency) noexcept {
+  return Duration(static_cast<Duration::rep>(static_cast<Urgency>(no_deadline.count()) - urgency));
+}
+
 // A deadline for each of `leaves` places, and which of them is earliest. All start as no_deadline.
 //
 // A view of words that its owner keeps. A node holds the earliest of its eight children, which
@@ -21,16 +33,14 @@ class DeadlineTree {
   DeadlineTree() noexcept = default;
 
   // `words` is words_for(leaves) zeroes.
-  DeadlineTree(std::uint64_t* words, std::size_t leaves) noexcept
+  DeadlineTree(Urgency* words, std::size_t leaves) noexcept
       : nodes_(words + fanout - 1), inner_(inner_nodes(leaves)) {}
 
   static constexpr std::size_t words_for(std::size_t leaves) noexcept {
     return (inner_nodes(leaves) + 1) * fanout;
   }
 
-  [[nodiscard]] Duration earliest() const noexcept {
-    return Duration(static_cast<Duration::rep>(horizon - nodes_[0]));
-  }
+  [[nodiscard]] Duration earliest() const noexcept { return deadline_of(nodes_[0]); }
 
   // Meaningful only if some leaf has a deadline.
   [[nodiscard]] std::size_t earliest_leaf() const noexcept {
@@ -47,7 +57,7 @@ class DeadlineTree {
   }
 
   void set(std::size_t leaf, Duration deadline) noexcept {
-    std::uint64_t urgency = horizon - static_cast<std::uint64_t>(deadline.count());
+    Urgency urgency = urgency_of(deadline);
     for (std::size_t node = inner_ + leaf; nodes_[node] != urgency;) {
       nodes_[node] = urgency;
       if (node == 0) return;
@@ -59,18 +69,20 @@ class DeadlineTree {
     }
   }
 
-  void prefetch_leaf(std::size_t leaf) const noexcept { prefetch(&nodes_[inner_ + leaf]); }
+  // Starts loading the two lines at which set() usually stops.
+  void prepare(std::size_t leaf) const noexcept {
+    prefetch(&nodes_[inner_ + leaf]);
+    if (inner_ > 0) prefetch(&nodes_[(inner_ + leaf - 1) / fanout]);
+  }
 
  private:
   static constexpr std::size_t fanout = 8;
-  // A node stores how long before the end of time it is due, so that zero means no deadline.
-  static constexpr auto horizon = static_cast<std::uint64_t>(no_deadline.count());
 
   static constexpr std::size_t inner_nodes(std::size_t leaves) noexcept {
     return (leaves + fanout - 3) / (fanout - 1);
   }
 
-  std::uint64_t* nodes_ = nullptr;
+  Urgency* nodes_ = nullptr;
   std::size_t inner_ = 0;
 };
 

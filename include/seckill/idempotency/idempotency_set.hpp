@@ -58,6 +58,7 @@ class IdempotencySet {
   [[nodiscard]] Insert insert(KeyView key) {
     const std::uint64_t hash = hash_(key);
     return with_table([&](auto& table) {
+      if (table.shows(hash, key)) return Insert::duplicate;
       table.prepare(hash);
       return insert_into(table, hash, key, now());
     });
@@ -85,11 +86,12 @@ class IdempotencySet {
       std::size_t inserted = 0;
       Duration time{};
       auto key = std::ranges::begin(keys);
-      for (std::size_t i = 0; i < count; ++i) {
+      for (std::size_t i = 0; i < count; ++i, ++key) {
         const std::uint64_t hash = hashes[i % look_ahead];
         if (i + look_ahead < count) prepare(i + look_ahead);
         if (i % look_ahead == 0) time = now();
-        outcomes[i] = insert_into(table, hash, *key++, time);
+        outcomes[i] = table.shows(hash, KeyView(*key)) ? Insert::duplicate
+                                                       : insert_into(table, hash, *key, time);
         inserted += outcomes[i] == Insert::inserted ? 1U : 0U;
       }
       return inserted;
@@ -125,14 +127,15 @@ class IdempotencySet {
     const Duration deadline = detail::saturating_add(time, options_.ttl.value_or(Duration::max()));
     return table.insert(
         hash, key, time, deadline, [key] { return Cell::make(key); },
-        [](Cell) { return detail::Verdict{}; });
+        [](const Cell&) { return detail::Verdict{}; });
   }
 
   bool visit(KeyView key, detail::Verdict verdict) const {
     const std::uint64_t hash = hash_(key);
     return with_table([&](auto& table) {
+      if (!verdict.erase && table.shows(hash, key)) return true;
       table.prepare(hash);
-      return table.visit(hash, key, now(), [&](Cell) { return verdict; });
+      return table.visit(hash, key, now(), [&](const Cell&) { return verdict; });
     });
   }
 

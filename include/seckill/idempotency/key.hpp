@@ -3,6 +3,7 @@
 // What may be an idempotency key, and how one is hashed and stored.
 
 #include <array>
+#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -13,6 +14,8 @@
 #include <type_traits>
 
 #include <absl/numeric/int128.h>
+
+#include "seckill/core/atomic.hpp"
 
 namespace seckill {
 
@@ -86,11 +89,19 @@ class SecretHash {
 // the table calls destroy() in place of a destructor.
 template <class Key>
 struct KeyCell {
-  static KeyCell make(Key key) noexcept { return {key}; }
-  Key key() const noexcept { return value; }
-  void destroy() const noexcept {}
+  static Key make(Key key) noexcept { return key; }
 
-  Key value;
+  // Release and acquire: a reader that finds the key without the lock sees what its inserter did.
+  KeyCell& operator=(Key key) noexcept {
+    value.store(key, std::memory_order_release);
+    return *this;
+  }
+  Key key() const noexcept { return value.load(std::memory_order_acquire); }
+
+  // An empty cell reads zero, so any other value that such a reader finds is a stored key.
+  void destroy() noexcept { *this = Key{}; }
+
+  Atomic<Key> value;
 };
 
 // One allocation: a length byte, then the text. A long text's real length follows that byte.

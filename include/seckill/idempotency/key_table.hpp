@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -70,7 +71,7 @@ template <class Cell, bool Timed>
 class KeyTable {
  public:
   explicit KeyTable(std::size_t capacity)
-      : KeyTable(capacity, std::clamp<std::size_t>(capacity / 16, 1, 256)) {}
+      : KeyTable(capacity, std::clamp<std::size_t>(capacity / 32, 1, 1024)) {}
 
   KeyTable(std::size_t capacity, std::size_t shards)
       // 3.25 keys to a bucket of six: one bucket in twenty overflows.
@@ -83,9 +84,7 @@ class KeyTable {
       Shard& shard = shards_[i];
       shard.spare = capacity / shards + (i < capacity % shards ? 1 : 0);
       shard.first_chain = &chains_[i * chains_per_shard_];
-      if constexpr (Timed) {
-        shard.deadlines = {&tree_words_[i * (tree_words_.size() / shards)], chains_per_shard_};
-      }
+      if constexpr (Timed) shard.deadlines = tree_of(i);
       post(shard);
     }
   }
@@ -102,7 +101,23 @@ class KeyTable {
     const Chain& chain = chain_of(hash);
     prefetch(&chain);
     prefetch(&shard_of(hash));
-    if constexpr (Timed) prefetch(reinterpret_cast<const char*>(&chain) + cache_line_bytes);
+    if constexpr (Timed) {
+      prefetch(reinterpret_cast<const char*>(&chain) + cache_line_bytes);
+      const std::size_t shard = scale(hash, shards_.size());
+      tree_of(shard).prepare(scale(hash, chains_.size()) - shard * chains_per_shard_);
+    }
+  }
+
+  // Takes no lock. True means that the key is live; false means that the caller must ask properly.
+  // It finds most integer keys that cannot expire, and no others.
+  template <class View>
+  bool shows(std::uint64_t hash, View key) const noexcept {
+    if constexpr (!Timed && std::integral<View>) {
+      prefetch(&shard_of(hash));
+      return chain_of(hash).shows(key);
+    } else {
+      return false;
+    }
   }
 
   // Stores make() until `deadline`, unless the key is live: then it obeys repeat(cell).
@@ -122,7 +137,7 @@ class KeyTable {
       [[maybe_unused]] const Slot slot = chain.add(hash, make);
       --payer.spare;
       ++home.cells;
-      if constexpr (Timed) slot.deadline() = deadline;
+      if constexpr (Timed) slot.expire_at(deadline);
       reindex(home, chain);
       return Insert::inserted;
     };
@@ -186,7 +201,7 @@ class KeyTable {
     }
     Hold(const Hold&) = delete;
     Hold& operator=(const Hold&) = delete;
-    ~Hold() {
+    [[gnu::always_inline]] ~Hold() {
       if (shard_.room_at() < shard_.notice) [[unlikely]]
         table_.post(shard_);
       shard_.lock.unlock();
@@ -216,7 +231,7 @@ class KeyTable {
     return outcome;
   }
 
-  void post(Shard& shard) noexcept {
+  [[gnu::noinline]] void post(Shard& shard) noexcept {
     if (shard.notice == shard.room_at()) return;
     shard.notice = shard.room_at();
     vacancies_.post(static_cast<std::size_t>(&shard - shards_.data()), shard.notice);
@@ -239,7 +254,7 @@ class KeyTable {
       remove(shard, chain, slot);
     } else if constexpr (Timed) {
       if (!verdict.new_deadline) return;
-      slot.deadline() = *verdict.new_deadline;
+      slot.expire_at(*verdict.new_deadline);
       reindex(shard, chain);
     }
   }
@@ -253,8 +268,8 @@ class KeyTable {
   // Drops the chain's earliest cell if it has expired.
   static bool evict(Shard& shard, Chain& chain, Duration now) noexcept {
     if constexpr (Timed) {
-      if (const auto [deadline, slot] = chain.earliest(); deadline <= before_the_end(now)) {
-        remove(shard, chain, slot);
+      if (const Duration deadline = chain.earliest(); deadline <= before_the_end(now)) {
+        remove(shard, chain, chain.due_at(deadline));
         return true;
       }
     }
@@ -271,9 +286,12 @@ class KeyTable {
   // Restores invariant 2.
   static void reindex(Shard& shard, Chain& chain) noexcept {
     if constexpr (Timed) {
-      shard.deadlines.set(static_cast<std::size_t>(&chain - shard.first_chain),
-                          chain.earliest().deadline);
+      shard.deadlines.set(static_cast<std::size_t>(&chain - shard.first_chain), chain.earliest());
     }
+  }
+
+  DeadlineTree tree_of(std::size_t shard) const noexcept {
+    return {&tree_words_[shard * DeadlineTree::words_for(chains_per_shard_)], chains_per_shard_};
   }
 
   // No clock may reach no_deadline.
@@ -295,7 +313,7 @@ class KeyTable {
   std::size_t chains_per_shard_;
   mutable std::vector<Shard> shards_;
   Pages<Chain> chains_;
-  Pages<std::uint64_t> tree_words_;
+  Pages<Urgency> tree_words_;
   Vacancies vacancies_;
 };
 

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstddef>
-#include <cstdint>
 #include <mutex>
 
 #include "seckill/core/atomic.hpp"
@@ -47,7 +46,7 @@ class alignas(cache_line_bytes) Vacancies {
   SpinLock lock_;
   Atomic<Duration::rep> earliest_{no_deadline.count()};
   Atomic<std::size_t> likeliest_{0};
-  Pages<std::uint64_t> words_;
+  Pages<Urgency> words_;
   DeadlineTree notices_;
 };
 

@@ -113,7 +113,7 @@ class BoundedMpscQueue {
       for (; next_staged_ < end; ++next_staged_, ++popped.count, ++out) {
         *out = std::move(staged_[next_staged_]);
       }
-    } while (popped.count < max && stage(max - popped.count));
+    } while (popped.count < max && stage_next(max - popped.count));
     return popped.count;
   }
 
@@ -173,13 +173,13 @@ class BoundedMpscQueue {
     next_staged_ = 0;
   }
 
-  // Makes sure that an item is staged, taking a run from the next lane that has any.
-  bool stage(std::size_t wanted) noexcept {
+  // Makes sure that an item is staged, taking a run from the next lane that has any. Gives up once
+  // every lane in a row has run dry, so a batch does not chase a producer item by item.
+  bool stage_next(std::size_t wanted) noexcept {
     if (staged_left() != 0) return true;
     clear_stage();
-    const std::size_t run =
-        std::min(std::clamp(wanted, min_staged, max_staged), staged_.capacity());
-    for (std::size_t tried = 0; tried < detail::queue_lanes && staged_.empty(); ++tried) {
+    const std::size_t run = std::min(std::max(wanted, min_staged), staged_.capacity());
+    while (staged_.empty() && dry_lanes_ < detail::queue_lanes) {
       lane_ = (lane_ + 1) % detail::queue_lanes;
       if constexpr (detail::LaneStorage<T>::under_tsan) {
         const auto held = slots_.hold(lane_);
@@ -187,11 +187,22 @@ class BoundedMpscQueue {
       } else {
         items_.pop(lane_, staged_, run);
       }
+      dry_lanes_ = staged_.size() < run ? dry_lanes_ + 1 : 0;
+      if (!staged_.empty()) caught_up_ = dry_lanes_ != 0;
     }
     return !staged_.empty();
   }
 
+  // The same, from a fresh lap of the lanes.
+  bool stage(std::size_t wanted) noexcept {
+    dry_lanes_ = 0;
+    return stage_next(wanted);
+  }
+
   bool stage_within(Duration timeout, std::size_t wanted) {
+    // Each look takes a cache line from a producer, so a consumer that has caught up lets a run
+    // form.
+    if (staged_left() == 0 && std::exchange(caught_up_, false)) detail::Backoff(32).pause();
     if (stage(wanted)) return true;
     if (timeout <= Duration::zero()) return false;
     const auto deadline = detail::deadline_after(timeout);
@@ -216,6 +227,8 @@ class BoundedMpscQueue {
   alignas(detail::cache_line_bytes) std::vector<T> staged_;
   std::size_t next_staged_ = 0;
   std::size_t lane_ = 0;
+  std::size_t dry_lanes_ = 0;  // Lanes in a row that had less than a full run.
+  bool caught_up_ = false;     // The last run was not full.
 };
 
 }  // namespace seckill

@@ -131,7 +131,7 @@ class SlotLedger {
   std::uint64_t pool() const noexcept { return pool_.load(std::memory_order_seq_cst); }
 
   // Takes slots from the pool for a locked lane that has none. Returns how many.
-  std::uint64_t draw(std::size_t index) noexcept {
+  [[gnu::noinline]] std::uint64_t draw(std::size_t index) noexcept {
     for (Backoff backoff(1, 16);; backoff.pause()) {
       std::uint64_t word = pool();
       // At most half, so that few credits lie idle in a queue that is nearly full.
@@ -155,7 +155,7 @@ class SlotLedger {
     return word != 0;
   }
 
-  void reclaim(std::size_t index) noexcept {
+  [[gnu::noinline]] void reclaim(std::size_t index) noexcept {
     const auto held = hold(index);
     // The lane's bit changes only under its lock.
     if ((pool() & bit_of(index)) == 0) return;

@@ -36,7 +36,7 @@ class alignas(cache_line_bytes) WakeSignal {
   }
 
  private:
-  void wake_all() noexcept {
+  [[gnu::noinline]] void wake_all() noexcept {
     // Passing through the mutex waits for a thread that has checked but is not yet asleep.
     mutex_.lock();
     mutex_.unlock();

@@ -1,0 +1,96 @@
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <semaphore>
+
+#include "harness.hpp"
+#include "seckill/stock/sharded_stock_counter.hpp"
+#include "seckill/stock/stock_counter.hpp"
+
+namespace seckill::bench {
+namespace {
+
+class CasLoopStock {
+ public:
+  explicit CasLoopStock(std::int64_t units) : units_(units) {}
+
+  bool try_take(std::int64_t n) {
+    std::int64_t units = units_.load(std::memory_order_acquire);
+    while (units >= n) {
+      if (units_.compare_exchange_weak(units, units - n, std::memory_order_acq_rel)) return true;
+    }
+    return false;
+  }
+
+ private:
+  alignas(detail::cache_line_bytes) std::atomic<std::int64_t> units_;
+};
+
+class MutexStock {
+ public:
+  explicit MutexStock(std::int64_t units) : units_(units) {}
+
+  bool try_take(std::int64_t n) {
+    const std::lock_guard lock(mutex_);
+    if (units_ < n) return false;
+    units_ -= n;
+    return true;
+  }
+
+ private:
+  alignas(detail::cache_line_bytes) std::mutex mutex_;
+  std::int64_t units_;
+};
+
+// Takes one unit at a time only, and may fail while units are left, so it retries.
+class SemaphoreStock {
+ public:
+  explicit SemaphoreStock(std::int64_t units) : units_(units) {}
+
+  bool try_take(std::int64_t /*n*/) {
+    for (int attempt = 0; attempt < 1000; ++attempt) {
+      if (units_.try_acquire()) return true;
+    }
+    return false;
+  }
+
+ private:
+  alignas(detail::cache_line_bytes) std::counting_semaphore<> units_;
+};
+
+template <class Counter>
+void take_units(Round& round) {
+  Counter stock(static_cast<std::int64_t>(round.operations()));
+  const std::size_t taken = round.run([&](std::size_t /*index*/) { return stock.try_take(1); });
+  round.check(taken == round.operations(), "every unit was taken");
+  round.check(!stock.try_take(1), "no unit is left");
+}
+
+template <class Counter>
+void refuse_units(Round& round) {
+  Counter stock(0);
+  const std::size_t taken = round.run([&](std::size_t /*index*/) { return stock.try_take(1); });
+  round.check(taken == 0, "every take was refused");
+}
+
+const Family stock_rows([](Table& table) {
+  table.row("stock/take", {.operations = 4'000'000, .threads = {{1, 0.87}, {2, 5}, {8, 5}}})
+      .ours("StockCounter", take_units<StockCounter>)
+      .peer("CAS loop", take_units<CasLoopStock>)
+      .peer("std::mutex", take_units<MutexStock>)
+      .reference("std::counting_semaphore, one unit at a time", take_units<SemaphoreStock>);
+
+  table.row("stock/refuse", {.operations = 40'000'000, .threads = {{1, 0.87}, {2}, {8}}})
+      .ours("StockCounter", refuse_units<StockCounter>)
+      .peer("CAS loop", refuse_units<CasLoopStock>)
+      .reference("ShardedStockCounter", refuse_units<ShardedStockCounter>);
+
+  table.row("stock/take sharded", {.operations = 4'000'000, .threads = {{1}, {2, 10}, {8, 10}}})
+      .ours("ShardedStockCounter", take_units<ShardedStockCounter>)
+      .peer("CAS loop", take_units<CasLoopStock>)
+      .peer("std::mutex", take_units<MutexStock>);
+});
+
+}  // namespace
+}  // namespace seckill::bench
