@@ -1,0 +1,37 @@
+#pragma once
+
+#include <concepts>
+#include <string>
+#include <string_view>
+
+#include <absl/status/status.h>
+
+// Returns a failed absl::Status, or the status of a failed absl::StatusOr, to the caller.
+#define SECKILL_TRY(...) SECKILL_TRY_AS(SECKILL_PASTE(seckill_status_, __LINE__), __VA_ARGS__)
+#define SECKILL_TRY_AS(name, ...)                                                                 \
+  do {                                                                                            \
+    if (::absl::Status name = ::seckill::detail::status_of(__VA_ARGS__); !name.ok()) return name; \
+  } while (false)
+#define SECKILL_PASTE(a, b) SECKILL_PASTE_EXPANDED(a, b)
+#define SECKILL_PASTE_EXPANDED(a, b) a##b
+
+namespace seckill::detail {
+
+inline absl::Status status_of(const absl::Status& status) { return status; }
+absl::Status status_of(const auto& status_or) { return status_or.status(); }
+
+inline void append(std::string& text, std::string_view part) { text += part; }
+void append(std::string& text, std::integral auto number) { text += std::to_string(number); }
+
+// Not absl::StrCat, which takes std::string_view only in some builds of Abseil.
+std::string concat(const auto&... parts) {
+  std::string text;
+  (append(text, parts), ...);
+  return text;
+}
+
+absl::Status error(absl::StatusCode code, const auto&... parts) {
+  return {code, concat("seckill: ", parts...)};
+}
+
+}  // namespace seckill::detail

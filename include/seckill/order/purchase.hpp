@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "seckill/core/clock.hpp"
+#include "seckill/order/order.hpp"
+
+namespace seckill {
+
+// What a buyer asks for. The text is copied if the purchase is accepted.
+struct Purchase {
+  std::string_view buyer{};
+  std::string_view key{};  // The client's idempotency key. Left empty, every click is one order.
+  std::int64_t quantity = 1;
+  std::string_view payload{};  // Opaque bytes stored with the order, such as an address id.
+};
+
+enum class Outcome : std::uint8_t {
+  queued,          // Accepted. The order will end as placed or failed.
+  duplicate,       // This order exists already; see Reply::state.
+  mismatch,        // This order exists with another quantity or payload.
+  sold_out,        // Fewer units are on sale than were asked for.
+  quota_exceeded,  // The buyer would pass max_per_buyer.
+  throttled,       // A limiter refused; see Reply::retry_after.
+  busy,            // The backlog is full. Nothing was taken, so the buyer may retry.
+  not_open,        // Before opens_at, or paused.
+  closed,          // At or after closes_at.
+  blocked,         // A guard refused this buyer.
+  invalid,         // See Reply::reason.
+  unavailable,     // This instance cannot sell now. Nothing was taken.
+  in_doubt,        // It may have been accepted. Retry with the same key.
+};
+
+inline constexpr std::size_t outcome_count = static_cast<std::size_t>(Outcome::in_doubt) + 1;
+
+constexpr std::string_view to_string(Outcome outcome) noexcept {
+  constexpr std::array<std::string_view, outcome_count> names{
+      "queued",   "duplicate", "mismatch", "sold_out", "quota_exceeded", "throttled", "busy",
+      "not_open", "closed",    "blocked",  "invalid",  "unavailable",    "in_doubt"};
+  return names[static_cast<std::size_t>(outcome)];
+}
+
+struct [[nodiscard]] Reply {
+  Outcome outcome = Outcome::unavailable;
+  OrderState state = OrderState::none;  // With queued, duplicate and mismatch.
+  bool holds_remain = false;  // With sold_out: unpaid holds may yet expire and return stock.
+  Duration retry_after{};     // With throttled, and with not_open before opens_at.
+  std::string_view reason{};  // With invalid and unavailable. Static text.
+};
+
+// Why no sale could accept this; empty if it is well formed.
+constexpr std::string_view defect(OrderRef order) noexcept {
+  if (order.buyer.empty()) return "buyer is empty";
+  if (order.buyer.size() > max_id_bytes) return "buyer is longer than 255 bytes";
+  if (order.key.size() > max_id_bytes) return "key is longer than 255 bytes";
+  return {};
+}
+
+constexpr std::string_view defect(const Purchase& purchase) noexcept {
+  if (purchase.quantity < 1) return "quantity is below 1";
+  if (purchase.payload.size() > max_payload_bytes) return "payload is longer than 2048 bytes";
+  return defect(OrderRef{purchase.buyer, purchase.key});
+}
+
+inline std::string_view defect(const Order& order) noexcept {
+  return defect(Purchase{order.buyer, order.key, order.quantity, order.payload});
+}
+
+}  // namespace seckill

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace seckill {
+
+enum class Diagnosis : std::uint8_t {
+  settled,        // Every unit is accounted for, and nothing is waiting.
+  backlog,        // Orders or changes are waiting, and moving. It passes by itself.
+  store_failing,  // Orders are waiting, and the store refuses them or has stopped taking them.
+  lost_orders,    // Units were reserved or stored, and their orders are gone.
+  inconsistent,   // More units are counted than exist, or the sale's row contradicts its orders.
+};
+
+constexpr std::string_view to_string(Diagnosis diagnosis) noexcept {
+  constexpr std::array<std::string_view, 5> names{"settled", "backlog", "store_failing",
+                                                  "lost_orders", "inconsistent"};
+  return names[static_cast<std::size_t>(diagnosis)];
+}
+
+// Where every unit of a sale is, at one point of its change feed. It is exact under live traffic.
+struct Audit {
+  std::int64_t stock = 0;      // Says the store's sale row.
+  std::int64_t available = 0;  // Says the reservations' balance.
+  std::int64_t queued = 0;     // Says their outbox.
+  std::int64_t placed = 0;     // Say the store's orders.
+  std::int64_t paid = 0;
+  // Stock that is none of these; negative if they add up to more. With Deduct::on_payment, queued
+  // and placed units hold no stock and are left out.
+  std::int64_t missing = 0;
+  std::uint64_t unapplied = 0;  // Later changes, which the reservations have yet to see.
+  Diagnosis diagnosis = Diagnosis::settled;
+
+  [[nodiscard]] bool balanced() const noexcept {
+    return diagnosis != Diagnosis::lost_orders && diagnosis != Diagnosis::inconsistent;
+  }
+};
+
+}  // namespace seckill

@@ -1,0 +1,216 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include "seckill/core/status.hpp"
+#include "seckill/order/purchase.hpp"
+#include "seckill/reconcile/audit.hpp"
+#include "seckill/reserve/local_reservations.hpp"
+#include "seckill/sale/opening.hpp"
+#include "seckill/sale/sale_options.hpp"
+#include "seckill/sale/stats.hpp"
+#include "seckill/sale/writer.hpp"
+#include "seckill/store/order_store.hpp"
+
+namespace seckill {
+
+// One item on sale: a funnel that lets only winners reach the store.
+//
+//   buy → repeat? → sold out? → open? → limiters → reserve → "queued" ⇢ writer → store
+//
+// Invariant: it never oversells, and one request has one effect. `queued` survives a killed process
+//            and ends as `placed` or `failed`.
+// Threads:   any thread may call any method. Calls that can block say so.
+class Sale {
+  struct Key {};  // Only open() can construct.
+
+ public:
+  // Creates the sale, or resumes it where it was left. Blocks.
+  static absl::StatusOr<std::unique_ptr<Sale>> open(std::shared_ptr<OrderStore> store,
+                                                    SaleOptions options) {
+    SECKILL_TRY(options.validate());
+    if (!store) return detail::error(absl::StatusCode::kInvalidArgument, "the store is null");
+
+    absl::StatusOr<std::unique_ptr<Journal>> journal = Journal::in_memory();
+    if (!options.journal.path.empty()) journal = Journal::open(options.journal.path, options.id);
+    SECKILL_TRY(journal);
+    auto record = detail::find_or_create(*store, options, **journal);
+    SECKILL_TRY(record);
+    SECKILL_TRY(detail::check_terms(*record, options.terms()));
+
+    if (!options.reservations) {
+      options.reservations = std::make_shared<LocalReservations>(*std::move(journal));
+    }
+    auto sale = std::make_unique<Sale>(Key{}, std::move(store), options);
+    SECKILL_TRY(sale->start(*record, options));
+    return sale;
+  }
+
+  Sale(Key /*key*/, std::shared_ptr<OrderStore> store, const SaleOptions& options)
+      : reservations_(options.reservations),
+        clock_(options.clock),
+        opens_at_(options.opens_at),
+        closes_at_(options.closes_at),
+        limiter_(options.limiter),
+        buyer_limiter_(options.buyer_limiter),
+        id_(options.id),
+        store_(std::move(store)),
+        writer_(store_, reservations_, options) {}
+
+  Sale(const Sale&) = delete;
+  Sale& operator=(const Sale&) = delete;
+
+  // Unless shutdown() was called, gives queued orders five seconds to be stored. Blocks.
+  ~Sale() {
+    if (selling_.load()) shutdown(std::chrono::seconds(5)).IgnoreError();
+  }
+
+  // Never waits for the store. With in-process reservations and limiters it never blocks.
+  Reply buy(const Purchase& purchase) {
+    if (const auto refused = screen(purchase)) return counted(*refused);
+    if (const auto refused = throttle(purchase.buyer)) return counted(*refused);
+    return counted(reservations_->reserve(purchase));
+  }
+
+  // Never blocks. Calls `done(Reply)` once: before returning if the answer is known at once,
+  // otherwise on another thread. The purchase's text need not outlive this call.
+  template <std::invocable<Reply> Done>
+  void buy_async(const Purchase& purchase, Done done) {
+    auto refused = screen(purchase);
+    if (!refused) refused = throttle(purchase.buyer);
+    if (refused) {
+      std::move(done)(counted(*refused));
+      return;
+    }
+    reservations_->reserve(purchase, [this, done = std::move(done)](Reply reply) mutable {
+      std::move(done)(counted(reply));
+    });
+  }
+
+  // Asks the reservations, so polling buyers cost the store nothing. Blocks on the store only while
+  // this instance is not selling.
+  absl::StatusOr<OrderState> order_state(OrderRef order) {
+    if (const std::string_view why = defect(order); !why.empty()) {
+      return detail::error(absl::StatusCode::kInvalidArgument, why);
+    }
+    const auto known = reservations_->find({&order, 1});
+    if (known.ok()) return current_state(known->front().order);
+
+    const auto stored = store_->read(id_, {&order.buyer, 1});
+    SECKILL_TRY(stored);
+    const auto found = std::ranges::find(stored->orders, order.key, &Order::key);
+    if (found != stored->orders.end()) return current_state(*found);
+    // Only the reservations can tell "no such order" from "still queued".
+    const auto snapshot = reservations_->snapshot();
+    if (snapshot.ok() && snapshot->ready && snapshot->backlog == 0 &&
+        snapshot->cursor <= stored->sale.sequence) {
+      return OrderState::none;
+    }
+    return known.status();
+  }
+
+  // Blocks until the store has every order accepted so far and its feed is applied.
+  // After DeadlineExceeded nothing is lost: the writer carries on.
+  absl::Status drain(Duration timeout) { return writer_.drain(timeout); }
+
+  // Accounts for every unit, without stopping buyers. Blocks while the store sums its orders.
+  absl::StatusOr<Audit> audit() const { return writer_.audit(); }
+
+  // Does no I/O.
+  [[nodiscard]] Stats stats() const {
+    const Snapshot snapshot = reservations_->last_snapshot();
+    const WallTime now = clock_.wall();
+    Stats stats{.outcomes = counts_.totals(),
+                .available = std::max<std::int64_t>(snapshot.available, 0),
+                .backlog = snapshot.backlog,
+                .oldest_queued = now - std::min(snapshot.oldest.value_or(now), now)};
+    writer_.describe(stats);
+    return stats;
+  }
+
+  // While paused, new purchases hear `not_open`; everything else carries on. Both may block.
+  absl::Status pause() { return reservations_->set_paused(true); }
+  absl::Status resume() { return reservations_->set_paused(false); }
+
+  // Stops selling on this instance, where buyers now hear `unavailable`, and drains. Once that
+  // succeeds, the journal is free for the next owner. Blocks; may be called again.
+  absl::Status shutdown(Duration timeout) {
+    selling_.store(false);
+    reservations_->close("this instance has shut down");
+    const auto snapshot = reservations_->snapshot();
+    return snapshot.ok() && snapshot->backlog == 0 ? absl::OkStatus() : drain(timeout);
+  }
+
+ private:
+  absl::Status start(const SaleRecord& record, const SaleOptions& options) {
+    SECKILL_TRY(reservations_->attach(
+        {.sale = record, .max_backlog = options.max_backlog, .clock = clock_, .on_pending = [this] {
+           writer_.wake();
+         }}));
+    const auto owned = detail::take_ownership(*store_, record, reservations_->shared());
+    const absl::Status started = owned.ok() ? writer_.start(*owned) : owned.status();
+    if (!started.ok()) reservations_->close("the sale did not open");
+    selling_.store(started.ok());
+    return started;
+  }
+
+  // All the refusals that cost nothing. A loser is gone before the clock is read.
+  std::optional<Reply> screen(const Purchase& purchase) const {
+    if (const std::string_view why = defect(purchase); !why.empty()) [[unlikely]] {
+      return Reply{.outcome = Outcome::invalid, .reason = why};
+    }
+    std::optional<Reply> refused = reservations_->screen(purchase);
+    // "Try again" would be the wrong advice outside the sale's hours.
+    const bool passing =
+        !refused || refused->outcome == Outcome::busy || refused->outcome == Outcome::not_open;
+    if (!passing || !(opens_at_ || closes_at_)) return refused;
+    const WallTime now = clock_.wall();
+    if (closes_at_ && now >= *closes_at_) return Reply{.outcome = Outcome::closed};
+    if (opens_at_ && now < *opens_at_) {
+      return Reply{.outcome = Outcome::not_open, .retry_after = *opens_at_ - now};
+    }
+    return refused;
+  }
+
+  // The buyer's own limit comes before the global one, or a bot could spend everyone's tokens. The
+  // look before both keeps a crowd that would be refused anyway from spending its own.
+  std::optional<Reply> throttle(std::string_view buyer) const {
+    if (!limiter_ && !buyer_limiter_) return std::nullopt;
+    Decision decision = limiter_.peek(buyer);
+    if (decision) decision = buyer_limiter_.try_acquire(buyer);
+    if (decision) decision = limiter_.try_acquire(buyer);
+    if (decision) return std::nullopt;
+    return Reply{.outcome = Outcome::throttled, .retry_after = decision.retry_after()};
+  }
+
+  Reply counted(Reply reply) noexcept {
+    counts_.add(reply.outcome);
+    return reply;
+  }
+
+  OrderState current_state(const Order& order) const noexcept {
+    return state_at(order.state, order.deadline, clock_.wall());
+  }
+
+  const std::shared_ptr<Reservations> reservations_;
+  const Clock clock_;
+  const std::optional<WallTime> opens_at_;
+  const std::optional<WallTime> closes_at_;
+  const GlobalLimiter limiter_;
+  const BuyerLimiter buyer_limiter_;
+  const std::string id_;
+  const std::shared_ptr<OrderStore> store_;
+  std::atomic<bool> selling_{false};
+  detail::OutcomeCounts counts_;
+  detail::Writer writer_;
+};
+
+}  // namespace seckill

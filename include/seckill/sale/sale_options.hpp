@@ -1,0 +1,94 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include <absl/status/status.h>
+
+#include "seckill/core/clock.hpp"
+#include "seckill/core/options.hpp"
+#include "seckill/order/sale_record.hpp"
+#include "seckill/reserve/journal.hpp"
+#include "seckill/reserve/reservations.hpp"
+#include "seckill/sale/any_limiter.hpp"
+#include "seckill/sale/workers.hpp"
+
+namespace seckill {
+
+// Says that queued orders may be lost with the process.
+inline constexpr struct NoJournal {
+} no_journal;
+
+// A path, `no_journal`, or no choice yet.
+struct JournalChoice {
+  JournalChoice() = default;
+  JournalChoice(NoJournal /*tag*/) : declined(true) {}
+  template <std::convertible_to<std::filesystem::path> Path>
+  JournalChoice(Path file) : path(std::move(file)) {}
+
+  std::filesystem::path path{};
+  bool declined = false;
+};
+
+struct SaleOptions {
+  std::string id{};
+  std::int64_t stock = 0;
+  // Where queued orders wait. Required, unless `reservations` is set.
+  JournalChoice journal{};
+  // The most live units that one buyer may have, across all keys.
+  std::int64_t max_per_buyer = 1;
+  // The most orders that may wait for the store. Past it, buyers hear `busy`.
+  std::size_t max_backlog = 65'536;
+  std::optional<WallTime> opens_at{};
+  std::optional<WallTime> closes_at{};
+  // Each purchase that might win takes one token from each.
+  GlobalLimiter limiter{};
+  BuyerLimiter buyer_limiter{};
+  // By default, a sale has one thread of its own.
+  std::shared_ptr<Workers> workers{};
+  // The most new orders a second that this instance writes.
+  std::optional<std::int64_t> max_write_rate{};
+  // Hears of each failure in the background, on a worker. It must not throw.
+  std::function<void(const absl::Status&)> on_error{};
+  Clock clock{};
+  // In place of a journal.
+  std::shared_ptr<Reservations> reservations{};
+
+  [[nodiscard]] Terms terms() const { return {.stock = stock, .max_per_buyer = max_per_buyer}; }
+
+  [[nodiscard]] absl::Status validate() const {
+    using detail::invalid_option;
+    if (id.empty() || id.size() > max_id_bytes) {
+      return invalid_option("id", "must have 1 to 255 bytes");
+    }
+    if (stock < 1 || stock > max_units) return invalid_option("stock", "must be from 1 to 10^12");
+    const bool chosen = journal.declined || !journal.path.empty();
+    if (!chosen && !reservations) {
+      return invalid_option("journal",
+                            "needs a path, or no_journal if queued orders may be lost in a crash");
+    }
+    if (!journal.path.empty() && reservations) {
+      return invalid_option("journal", "cannot be used together with 'reservations'");
+    }
+    if (max_per_buyer < 1) return invalid_option("max_per_buyer", "must be positive");
+    if (max_backlog < 1 || max_backlog > Journal::max_slots) {
+      return invalid_option("max_backlog", "must be from 1 to 16,777,216");
+    }
+    if (opens_at && closes_at && *closes_at <= *opens_at) {
+      return invalid_option("closes_at", "must be later than 'opens_at'");
+    }
+    if (max_write_rate && *max_write_rate < 1) {
+      return invalid_option("max_write_rate", "must be positive");
+    }
+    return absl::OkStatus();
+  }
+};
+
+}  // namespace seckill

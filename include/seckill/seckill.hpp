@@ -1,0 +1,17 @@
+#pragma once
+
+// All of seckill that needs only Abseil and concurrentqueue. Link seckill::seckill.
+// Each of these headers also works alone, and compiles faster that way.
+
+#include "seckill/idempotency/idempotency_map.hpp"
+#include "seckill/idempotency/idempotency_set.hpp"
+#include "seckill/limit/keyed.hpp"
+#include "seckill/limit/sliding_window.hpp"
+#include "seckill/limit/token_bucket.hpp"
+#include "seckill/queue/bounded_mpsc_queue.hpp"
+#include "seckill/queue/peak_shaver.hpp"
+#include "seckill/reconcile/reconciler.hpp"
+#include "seckill/sale/sale.hpp"
+#include "seckill/stock/sharded_stock_counter.hpp"
+#include "seckill/stock/stock_counter.hpp"
+#include "seckill/store/memory_store.hpp"

@@ -1,0 +1,159 @@
+#pragma once
+
+#include <sqlite3.h>
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+
+#include <absl/status/statusor.h>
+
+#include "seckill/core/handle.hpp"
+#include "seckill/core/status.hpp"
+#include "seckill/store/sql_connection.hpp"
+#include "seckill/store/statement_cache.hpp"
+
+namespace seckill {
+
+// A connection to a SQLite file, in WAL mode with synchronous=FULL: a commit survives a power cut.
+class SqliteConnection final : public SqlConnection {
+ public:
+  // Creates the file if it is missing. Statements wait up to `busy_timeout` for another's lock.
+  static absl::StatusOr<std::unique_ptr<SqlConnection>> open(
+      std::string path, std::chrono::milliseconds busy_timeout) {
+    sqlite3* raw = nullptr;
+    const int code =
+        sqlite3_open_v2(path.c_str(), &raw,
+                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
+    std::unique_ptr<SqliteConnection> db(new SqliteConnection(raw, std::move(path)));
+    if (code != SQLITE_OK) return db->failure(code);
+    sqlite3_busy_timeout(raw, static_cast<int>(busy_timeout.count()));
+
+    std::string mode;
+    const absl::Status switched = db->select("PRAGMA journal_mode = WAL", {},
+                                             [&](const SqlRow& row) { mode = row.bytes(0); });
+    // Two openers that switch at once deadlock, and SQLite fails one without waiting.
+    if (absl::IsUnavailable(switched)) return absl::AbortedError(switched.message());
+    SECKILL_TRY(switched);
+    if (mode != "wal") {
+      return detail::error(
+          absl::StatusCode::kInvalidArgument, "SQLite database '", db->path_,
+          "' cannot use WAL mode; give a file on a local disk, or use MemoryStore");
+    }
+    SECKILL_TRY(db->execute("PRAGMA synchronous = FULL"));
+    SECKILL_TRY(db->execute("PRAGMA fullfsync = ON"));  // On macOS a plain fsync does not flush.
+    return db;
+  }
+
+  absl::Status query(std::string_view sql, std::span<const SqlValue> params,
+                     OnRow on_row) override {
+    const auto cached = statements_.get(sql, [&] { return prepare(sql); });
+    SECKILL_TRY(cached);
+    sqlite3_stmt* statement = (*cached)->get();
+    if (std::cmp_not_equal(sqlite3_bind_parameter_count(statement), params.size())) {
+      return wrong_parameter_count(sql, params.size());
+    }
+    int code = SQLITE_OK;
+    for (int index = 0; const SqlValue& param : params) {
+      if (code == SQLITE_OK) code = std::visit(Binder{statement, ++index}, param);
+    }
+    if (code == SQLITE_OK) {
+      while ((code = sqlite3_step(statement)) == SQLITE_ROW) on_row(Row(statement));
+    }
+    absl::Status status = code == SQLITE_DONE ? absl::OkStatus() : failure(code);
+    sqlite3_reset(statement);
+    return status;
+  }
+
+  [[nodiscard]] bool usable() const override { return true; }
+
+ private:
+  using Statement = detail::Handle<sqlite3_stmt, sqlite3_finalize>;
+
+  struct Binder {
+    sqlite3_stmt* statement;
+    int index;
+
+    // SQLite would take the null pointer of an empty view for NULL.
+    static const char* data(std::string_view text) { return text.empty() ? "" : text.data(); }
+
+    int operator()(std::nullptr_t) const { return sqlite3_bind_null(statement, index); }
+    int operator()(std::int64_t value) const { return sqlite3_bind_int64(statement, index, value); }
+    int operator()(std::string_view text) const {
+      return sqlite3_bind_text64(statement, index, data(text), text.size(), nullptr, SQLITE_UTF8);
+    }
+    int operator()(SqlBytes blob) const {
+      return sqlite3_bind_blob64(statement, index, data(blob.bytes), blob.bytes.size(), nullptr);
+    }
+  };
+
+  class Row final : public SqlRow {
+   public:
+    explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
+
+    bool is_null(int column) const override {
+      return sqlite3_column_type(statement_, column) == SQLITE_NULL;
+    }
+    std::int64_t integer(int column) const override {
+      return sqlite3_column_int64(statement_, column);
+    }
+    std::string_view bytes(int column) const override {
+      // Reading text as a blob would give UTF-16 in a database of that encoding.
+      const void* data = sqlite3_column_type(statement_, column) == SQLITE_BLOB
+                             ? sqlite3_column_blob(statement_, column)
+                             : sqlite3_column_text(statement_, column);
+      return {static_cast<const char*>(data),
+              static_cast<std::size_t>(sqlite3_column_bytes(statement_, column))};
+    }
+
+   private:
+    sqlite3_stmt* statement_;
+  };
+
+  SqliteConnection(sqlite3* db, std::string path) : db_(db), path_(std::move(path)) {}
+
+  absl::StatusOr<Statement> prepare(std::string_view sql) {
+    sqlite3_stmt* raw = nullptr;
+    const int code = sqlite3_prepare_v3(db_.get(), sql.data(), static_cast<int>(sql.size()),
+                                        SQLITE_PREPARE_PERSISTENT, &raw, nullptr);
+    if (code != SQLITE_OK) return failure(code);
+    return Statement(raw);
+  }
+
+  absl::Status failure(int code) const {
+    return detail::error(classify(code), "SQLite database '", path_,
+                         "': ", sqlite3_errmsg(db_.get()));
+  }
+
+  static absl::StatusCode classify(int code) {
+    switch (code) {
+      case SQLITE_BUSY:
+      case SQLITE_LOCKED:
+      case SQLITE_IOERR:
+        return absl::StatusCode::kUnavailable;
+      case SQLITE_FULL:
+      case SQLITE_NOMEM:
+        return absl::StatusCode::kResourceExhausted;
+      case SQLITE_CONSTRAINT:
+        return absl::StatusCode::kFailedPrecondition;
+      case SQLITE_CORRUPT:
+        return absl::StatusCode::kDataLoss;
+      case SQLITE_READONLY:
+      case SQLITE_PERM:
+        return absl::StatusCode::kPermissionDenied;
+      default:
+        return absl::StatusCode::kInvalidArgument;
+    }
+  }
+
+  detail::Handle<sqlite3, sqlite3_close> db_;
+  detail::StatementCache<Statement> statements_;  // After db_, so that it is finalised first.
+  std::string path_;
+};
+
+}  // namespace seckill

@@ -1,0 +1,6 @@
+#pragma once
+
+// Helps you test code that uses seckill. It needs no test framework.
+
+#include "seckill/testing/faulty_store.hpp"
+#include "seckill/testing/manual_clock.hpp"

@@ -1,0 +1,204 @@
+// Opening, ownership, limiters and a failing store.
+
+#include <string>
+#include <vector>
+
+#include "seckill/limit/keyed.hpp"
+#include "seckill/limit/sliding_window.hpp"
+#include "seckill/limit/token_bucket.hpp"
+#include "support/catch.hpp"
+#include "support/shop.hpp"
+
+namespace seckill::test {
+namespace {
+
+TEST_CASE("invalid sale options are refused by name") {
+  const auto refuses = [](SaleOptions options, const std::string& name) {
+    return fails_with(Sale::open(std::make_shared<MemoryStore>(), std::move(options)),
+                      "option '" + name + "'");
+  };
+  CHECK(refuses({.stock = 1, .journal = no_journal}, "id"));
+  CHECK(refuses({.id = std::string(256, 'x'), .stock = 1, .journal = no_journal}, "id"));
+  CHECK(refuses({.id = "s", .journal = no_journal}, "stock"));
+  CHECK(refuses({.id = "s", .stock = max_units + 1, .journal = no_journal}, "stock"));
+  CHECK(refuses({.id = "s", .stock = 1}, "journal"));
+  CHECK(refuses({.id = "s", .stock = 1, .journal = ""}, "journal"));
+  CHECK(refuses({.id = "s",
+                 .stock = 1,
+                 .journal = std::string("j"),
+                 .reservations = std::make_shared<LocalReservations>()},
+                "journal"));
+  CHECK(
+      refuses({.id = "s", .stock = 1, .journal = no_journal, .max_per_buyer = 0}, "max_per_buyer"));
+  CHECK(refuses({.id = "s", .stock = 1, .journal = no_journal, .max_backlog = 0}, "max_backlog"));
+  CHECK(refuses({.id = "s",
+                 .stock = 1,
+                 .journal = no_journal,
+                 .opens_at = WallTime(1s),
+                 .closes_at = WallTime(1s)},
+                "closes_at"));
+  CHECK(refuses({.id = "s", .stock = 1, .journal = no_journal, .max_write_rate = 0},
+                "max_write_rate"));
+  CHECK(fails_with(Sale::open(nullptr, {.id = "s", .stock = 1, .journal = no_journal}), "null"));
+}
+
+TEST_CASE("a refused open neither resets the sale nor disturbs its owner") {
+  Shop shop;
+  const auto sale = shop.open({.stock = 10});
+  CHECK(fails_with(shop.try_open({.stock = 20}, "other"), "'stock' is 20"));
+  CHECK(fails_with(shop.try_open({.stock = 10, .max_per_buyer = 2}, "other"), "'max_per_buyer'"));
+  CHECK(fails_with(shop.try_open({.stock = 10}), "is locked"));
+  shop.workers->step();
+  CHECK(count_buys(*sale, 0, 20) == 10);
+}
+
+TEST_CASE("a journal is refused for another store, which is left without the sale") {
+  Shop shop;
+  shop.open({.stock = 10}).reset();
+  const auto other = std::make_shared<MemoryStore>();
+  const SaleOptions options{.id = shop.id, .stock = 10, .journal = shop.dir / "journal"};
+  CHECK(fails_with(Sale::open(other, options), "in another store"));
+  CHECK(absl::IsNotFound(other->read(shop.id, {}).status()));
+
+  must(Sale::open(other, {.id = shop.id, .stock = 10, .journal = no_journal}));
+  CHECK(fails_with(Sale::open(other, options), "in another store"));
+}
+
+TEST_CASE("a sale that has shut down hands its journal on") {
+  Shop shop;
+  const auto first = shop.open({.stock = 10});
+  CHECK(count_buys(*first, 0, 6) == 6);
+  must(first->shutdown(1s));
+  CHECK(count_buys(*shop.open({.stock = 10}), 0, 20) == 4);
+}
+
+TEST_CASE("an older owner stops selling, says why, and drains; the store never oversells") {
+  Shop shop;
+  std::vector<absl::Status> errors;
+  const auto older = shop.open(
+      {.stock = 10, .on_error = [&](const absl::Status& error) { errors.push_back(error); }});
+  CHECK(count_buys(*older, 0, 6) == 6);
+  const auto newer = shop.open({.stock = 10}, "second journal");
+  CHECK(count_buys(*newer, 100, 120) == 10);
+
+  must(older->drain(1s));
+  const Reply reply = older->buy({.buyer = "late"});
+  CHECK(reply.outcome == Outcome::unavailable);
+  CHECK(contains(reply.reason, "another instance"));
+  REQUIRE(errors.size() == 1);
+  CHECK(fails_with(errors[0], "another instance"));
+  CHECK(fails_with(older->stats().last_error, "another instance"));
+
+  CHECK(settle(*newer).placed == 10);
+  CHECK(must(newer->order_state({"0"})) == OrderState::placed);
+  CHECK(must(newer->order_state({"103"})) == OrderState::placed);
+  CHECK(must(newer->order_state({"104"})) == OrderState::failed);
+}
+
+TEST_CASE("a failing store is reported, retried, and told from a backlog") {
+  Shop shop;
+  int reports = 0;
+  const auto sale = shop.open({.stock = 10, .on_error = [&](const absl::Status&) { ++reports; }});
+  CHECK(count_buys(*sale, 0, 3) == 3);
+  shop.clock.advance(2s);
+  CHECK(must(sale->audit()).diagnosis == Diagnosis::backlog);
+
+  shop.store->set(StoreFault::refuse_writes);
+  shop.workers->step();
+  CHECK(reports == 1);
+  const Stats stats = sale->stats();
+  CHECK(stats.backlog == 3);
+  CHECK(stats.oldest_queued == 2s);
+  CHECK(stats.store_errors == 1);
+  CHECK(must(sale->audit()).diagnosis == Diagnosis::store_failing);
+  CHECK(must(sale->audit()).balanced());
+  const absl::Status drained = sale->drain(0s);
+  CHECK(absl::IsDeadlineExceeded(drained));
+  CHECK(fails_with(drained, "3 queued orders; last error: injected"));
+
+  shop.store->set(StoreFault::down);
+  CHECK(buy(*sale, 3) == Outcome::queued);
+  CHECK(must(sale->order_state({"3"})) == OrderState::queued);
+  CHECK(fails_with(sale->audit(), "down"));
+
+  shop.store->set(StoreFault::none);
+  CHECK(settle(*sale).placed == 4);
+  CHECK(sale->stats().last_error.ok());
+  CHECK(sale->stats().store_writes == 1);
+}
+
+TEST_CASE("a blocking call from on_error is refused, not left to deadlock") {
+  Shop shop;
+  std::unique_ptr<Sale> sale;
+  absl::Status inner;
+  sale = shop.open({.stock = 1, .on_error = [&](const absl::Status&) { inner = sale->drain(1h); }});
+  shop.store->set(StoreFault::down);
+  shop.workers->step();
+  CHECK(fails_with(inner, "wait for itself"));
+}
+
+TEST_CASE("one buyer cannot spend the global limiter's tokens") {
+  Shop shop;
+  const auto sale =
+      shop.open({.stock = 1000,
+                 .max_per_buyer = 1000,
+                 .limiter = std::make_shared<TokenBucket>(
+                     TokenBucketOptions{.tokens = 1, .per = 1s, .burst = 10}, shop.clock),
+                 .buyer_limiter = std::make_shared<Keyed<std::string, SlidingWindow>>(
+                     SlidingWindowOptions{.limit = 2, .per = 1min}, KeyedOptions{.max_keys = 100},
+                     shop.clock)});
+  const auto wins = [&](const std::string& buyer, int requests) {
+    int won = 0;
+    for (int key = 0; key < requests; ++key) {
+      won += sale->buy({buyer, std::to_string(key)}).outcome == Outcome::queued ? 1 : 0;
+    }
+    return won;
+  };
+  CHECK(wins("A", 100) == 2);
+  CHECK(wins("B", 2) + wins("C", 2) + wins("D", 2) + wins("E", 2) == 8);
+
+  // Nor does a global refusal spend the buyer's.
+  CHECK(wins("F", 5) == 0);
+  const Reply refused = sale->buy({.buyer = "F"});
+  CHECK(refused.outcome == Outcome::throttled);
+  CHECK(refused.retry_after == 1s);
+  CHECK(sale->buy({"A", "0"}).outcome == Outcome::duplicate);
+  shop.clock.advance(2s);
+  CHECK(wins("F", 5) == 2);
+}
+
+TEST_CASE("max_write_rate caps the orders written per second") {
+  Shop shop;
+  auto sale = shop.open({.stock = 1000, .max_write_rate = 100});
+  CHECK(count_buys(*sale, 0, 300) == 300);
+  for (int tick = 0; tick <= 100; ++tick) {
+    shop.clock.set(tick * 10ms);
+    shop.workers->step();
+  }
+  CHECK(shop.feed().size() == 110);  // One second's worth, and the first batch.
+  shop.crash(sale);
+}
+
+TEST_CASE("300 sales share two threads") {
+  Shop shop;
+  const auto workers = std::make_shared<Workers>(2);
+  std::vector<std::unique_ptr<Sale>> sales;
+  for (int i = 0; i < 300; ++i) {
+    sales.push_back(shop.open(
+        {.id = std::to_string(i), .stock = 5, .journal = no_journal, .workers = workers}));
+    REQUIRE(count_buys(*sales.back(), 0, 8) == 5);
+  }
+  for (const auto& sale : sales) REQUIRE(settle(*sale).placed == 5);
+}
+
+TEST_CASE("a buyer's orders are capped in number") {
+  Shop shop;
+  const auto sale = shop.open({.stock = 5000, .max_per_buyer = 5000});
+  for (std::size_t key = 0; key < max_orders_per_buyer; ++key) {
+    REQUIRE(sale->buy({"a", std::to_string(key)}).outcome == Outcome::queued);
+  }
+  CHECK(sale->buy({"a", "one more"}).outcome == Outcome::quota_exceeded);
+}
+
+}  // namespace
+}  // namespace seckill::test
