@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
+#include <stdexcept>
 #include <string>
 
 #include "seckill/testing/manual_clock.hpp"
@@ -73,6 +74,23 @@ TEST_CASE("a move-only result lives until its key has gone and its last replay h
     CHECK(**repeat.result() == witness);
   }
   CHECK(witness.use_count() == 1);
+}
+
+TEST_CASE("a result that throws as it is stored leaves its owner the key") {
+  struct Brittle {
+    explicit Brittle(bool fails) : breaks(fails) {}
+    Brittle(const Brittle& other) : breaks(other.breaks) {
+      if (breaks) throw std::runtime_error("copy");
+    }
+    bool breaks;
+  };
+  ManualClock clock;
+  IdempotencyMap<int, Brittle> calls(one_call, clock);
+  auto claim = calls.begin(1);
+  CHECK_THROWS_AS(claim.complete(Brittle(true)), std::runtime_error);
+  CHECK(calls.begin(1).outcome() == Begin::in_progress);
+  CHECK(claim.complete(Brittle(false)));
+  CHECK(calls.begin(1).outcome() == Begin::replay);
 }
 
 TEST_CASE("racing callers do each piece of work once and replay its result") {

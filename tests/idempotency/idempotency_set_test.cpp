@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "seckill/limit/token_bucket.hpp"
 #include "seckill/testing/manual_clock.hpp"
 #include "support/catch.hpp"
 #include "support/threads.hpp"
@@ -129,6 +130,17 @@ TEST_CASE("a batch answers as the same inserts would one by one") {
   const std::size_t inserted = batched.insert_batch(keys, outcomes);
   for (std::size_t i = 0; i < count; ++i) REQUIRE(outcomes[i] == single.insert(keys[i]));
   CHECK(inserted == single.size());
+}
+
+// Also proves that a limiter's header compiles after the set's.
+TEST_CASE("a request that a limiter refuses can be erased and tried again") {
+  ManualClock clock;
+  IdSet set({.capacity = 1});
+  TokenBucket bucket({.tokens = 1, .per = 1s, .burst = 1, .initial = 0}, clock);
+  CHECK(set.insert(7) == Insert::inserted);
+  CHECK(bucket.try_acquire().verdict() == Verdict::later);
+  CHECK(set.erase(7));
+  CHECK(set.insert(7) == Insert::inserted);
 }
 
 TEST_CASE("a batch with too few outcomes inserts nothing") {

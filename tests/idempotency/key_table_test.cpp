@@ -6,6 +6,7 @@
 #include <new>
 #include <string>
 
+#include "seckill/core/secret_hash.hpp"
 #include "seckill/idempotency/key.hpp"
 #include "support/catch.hpp"
 
@@ -17,7 +18,7 @@ using IntTable = KeyTable<KeyCell<int>, true>;
 Insert put(IntTable& table, std::uint64_t hash, int key, int now, int deadline) {
   return table.insert(
       hash, key, Duration(now), Duration(deadline), [key] { return KeyCell<int>::make(key); },
-      [](auto&) { return Verdict{}; });
+      [](auto&) { return Edit{}; });
 }
 
 TEST_CASE("a table stays exact when every key has the same hash") {
@@ -36,7 +37,7 @@ TEST_CASE("a key that cannot be allocated costs no room") {
   IntTable table(2, 2);
   const auto fail = []() -> int { throw std::bad_alloc(); };
   for (int key = 0; key < 2; ++key) {
-    CHECK_THROWS_AS(table.insert(0, key, {}, Duration(9), fail, [](auto&) { return Verdict{}; }),
+    CHECK_THROWS_AS(table.insert(0, key, {}, Duration(9), fail, [](auto&) { return Edit{}; }),
                     std::bad_alloc);
     CHECK(put(table, 0, key, 0, 9) == Insert::inserted);
   }

@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <utility>
 
+#include <absl/strings/ascii.h>
+
 #include "limit/helpers.hpp"
 #include "seckill/limit/sliding_window.hpp"
 #include "seckill/limit/token_bucket.hpp"
@@ -20,6 +22,20 @@ namespace seckill {
 using namespace std::chrono_literals;
 
 namespace {
+
+// A name in which case does not count.
+struct Login {
+  operator std::string_view() const noexcept { return name; }
+  std::string folded() const { return absl::AsciiStrToLower(name); }
+  bool operator==(const Login& other) const { return folded() == other.folded(); }
+
+  template <class State>
+  friend State AbslHashValue(State state, const Login& login) {  // NOLINT(*-identifier-naming)
+    return State::combine(std::move(state), login.folded());
+  }
+
+  std::string name;
+};
 
 // One token, back after a second: the same limit from either limiter.
 template <class Limiter>
@@ -159,6 +175,13 @@ TEST_CASE("keyed: keys are compared exactly") {
   CHECK(pairs.try_acquire({1, 23}));
   CHECK(pairs.try_acquire({12, 3}));
   CHECK_FALSE(pairs.try_acquire({1, 23}));
+}
+
+TEST_CASE("keyed: a key that converts to text keeps its own equality") {
+  ManualClock clock;
+  Keyed<Login, TokenBucket> logins(once_a_second<TokenBucket>(), {.max_keys = 10}, clock);
+  CHECK(logins.try_acquire({"bob"}));
+  for (const char* alias : {"Bob", "bOb", "BOB"}) CHECK_FALSE(logins.try_acquire({alias}));
 }
 
 TEST_CASE("keyed: bad options are refused by name") {

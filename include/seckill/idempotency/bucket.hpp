@@ -10,7 +10,7 @@
 
 #include "seckill/core/atomic.hpp"
 #include "seckill/core/clock.hpp"
-#include "seckill/idempotency/deadline_tree.hpp"
+#include "seckill/core/deadlines.hpp"
 
 namespace seckill::detail {
 

@@ -11,6 +11,7 @@
 
 #include "seckill/core/clock.hpp"
 #include "seckill/core/options.hpp"
+#include "seckill/core/secret_hash.hpp"
 #include "seckill/idempotency/key.hpp"
 #include "seckill/idempotency/key_table.hpp"
 
@@ -90,13 +91,13 @@ class IdempotencyMap {
     [[nodiscard]] bool complete(Result result) {
       return settle([&](Duration now) {
         attempt_->result.emplace(std::move(result));
-        return detail::Verdict{.new_deadline = map_->expiry(now)};
+        return detail::Edit{.new_deadline = map_->expiry(now)};
       });
     }
 
     // Forgets the key, so that a retry is fresh at once. False unless this claim still owns it.
     bool abandon() {
-      return settle([](Duration) { return detail::Verdict{.erase = true}; });
+      return settle([](Duration) { return detail::Edit{.erase = true}; });
     }
 
    private:
@@ -112,7 +113,7 @@ class IdempotencyMap {
       map_->table_.visit(map_->hash_(key), key, now, [&](Cell cell) {
         // This claim keeps its attempt alive, so no later one can have the same address.
         owner = cell.attempt == attempt_.get() && !attempt_->result;
-        return owner ? action(now) : detail::Verdict{};
+        return owner ? action(now) : detail::Edit{};
       });
       return owner;
     }
@@ -149,9 +150,9 @@ class IdempotencyMap {
         claim.outcome_ = Begin::in_progress;
       } else {
         std::exchange(cell, start()).destroy();
-        return detail::Verdict{.new_deadline = expiry(now)};
+        return detail::Edit{.new_deadline = expiry(now)};
       }
-      return detail::Verdict{};
+      return detail::Edit{};
     });
     return claim;
   }

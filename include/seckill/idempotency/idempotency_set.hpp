@@ -13,6 +13,7 @@
 
 #include "seckill/core/clock.hpp"
 #include "seckill/core/options.hpp"
+#include "seckill/core/secret_hash.hpp"
 #include "seckill/idempotency/key.hpp"
 #include "seckill/idempotency/key_table.hpp"
 
@@ -127,15 +128,15 @@ class IdempotencySet {
     const Duration deadline = detail::saturating_add(time, options_.ttl.value_or(Duration::max()));
     return table.insert(
         hash, key, time, deadline, [key] { return Cell::make(key); },
-        [](const Cell&) { return detail::Verdict{}; });
+        [](const Cell&) { return detail::Edit{}; });
   }
 
-  bool visit(KeyView key, detail::Verdict verdict) const {
+  bool visit(KeyView key, detail::Edit edit) const {
     const std::uint64_t hash = hash_(key);
     return with_table([&](auto& table) {
-      if (!verdict.erase && table.shows(hash, key)) return true;
+      if (!edit.erase && table.shows(hash, key)) return true;
       table.prepare(hash);
-      return table.visit(hash, key, now(), [&](const Cell&) { return verdict; });
+      return table.visit(hash, key, now(), [&](const Cell&) { return edit; });
     });
   }
 

@@ -13,12 +13,11 @@
 
 #include "seckill/core/atomic.hpp"
 #include "seckill/core/clock.hpp"
+#include "seckill/core/deadlines.hpp"
 #include "seckill/core/options.hpp"
 #include "seckill/core/pages.hpp"
 #include "seckill/core/spin_lock.hpp"
 #include "seckill/idempotency/bucket.hpp"
-#include "seckill/idempotency/deadline_tree.hpp"
-#include "seckill/idempotency/vacancies.hpp"
 
 namespace seckill {
 
@@ -46,7 +45,7 @@ inline absl::Status validate_key_capacity(std::size_t capacity) {
 }
 
 // What a visitor wants done with the key it was shown.
-struct Verdict {
+struct Edit {
   bool erase = false;
   std::optional<Duration> new_deadline{};
 };
@@ -145,7 +144,9 @@ class KeyTable {
       {
         const Hold hold(*this, home);
         const Insert outcome = attempt(home);
-        if (outcome != Insert::full || !vacancies_.any_by(before_the_end(now))) return outcome;
+        if (outcome != Insert::full || vacancies_.earliest() > before_the_end(now)) {
+          return outcome;
+        }
       }
       if (const Insert outcome = borrow(home, attempt); outcome != Insert::full) return outcome;
     }
@@ -249,12 +250,12 @@ class KeyTable {
     return slot;
   }
 
-  static void obey(Shard& shard, Chain& chain, Slot slot, const Verdict& verdict) noexcept {
-    if (verdict.erase) {
+  static void obey(Shard& shard, Chain& chain, Slot slot, const Edit& edit) noexcept {
+    if (edit.erase) {
       remove(shard, chain, slot);
     } else if constexpr (Timed) {
-      if (!verdict.new_deadline) return;
-      slot.expire_at(*verdict.new_deadline);
+      if (!edit.new_deadline) return;
+      slot.expire_at(*edit.new_deadline);
       reindex(shard, chain);
     }
   }
@@ -314,7 +315,7 @@ class KeyTable {
   mutable std::vector<Shard> shards_;
   Pages<Chain> chains_;
   Pages<Urgency> tree_words_;
-  Vacancies vacancies_;
+  DeadlineBoard vacancies_;
 };
 
 }  // namespace detail

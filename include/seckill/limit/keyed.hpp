@@ -18,11 +18,11 @@
 #include "seckill/core/atomic.hpp"
 #include "seckill/core/backoff.hpp"
 #include "seckill/core/clock.hpp"
+#include "seckill/core/deadlines.hpp"
 #include "seckill/core/options.hpp"
+#include "seckill/core/secret_hash.hpp"
 #include "seckill/core/spin_lock.hpp"
-#include "seckill/idempotency/key.hpp"
 #include "seckill/limit/decision.hpp"
-#include "seckill/limit/earliest.hpp"
 #include "seckill/limit/state_table.hpp"
 
 namespace seckill {
@@ -44,9 +44,9 @@ struct KeyedOptions {
 // allowance. So forgetting changes no answer, and a flood of new keys resets nobody's limit. When
 // `max_keys` keys are stored and none is idle, a new key is refused with Verdict::table_full.
 //
-// A key is a string, an integer, or any value with ==, absl::Hash and a default constructor.
-// Strings and integers are hashed under a random secret, so clients cannot choose keys that
-// collide.
+// A key is a std::string, an integer, or any value with ==, absl::Hash and a default constructor
+// that owns its data. Its ==, hash and moves must not throw. Strings and integers of up to 64 bits
+// are hashed under a random secret, so clients cannot choose keys that collide.
 //
 // Invariant: size() never exceeds max_keys.
 // Threads:   any thread may call any method.
@@ -56,6 +56,10 @@ struct KeyedOptions {
 // Ordering:  publishes no other memory.
 template <class Key, class Limiter>
 class Keyed {
+  static_assert(!std::is_same_v<Key, std::string_view> && !std::is_same_v<Key, const char*>,
+                "seckill: Keyed stores its keys, so a view would dangle; use std::string, "
+                "which is looked up without a copy");
+
  public:
   // What a key is passed as. Looking up a string copies nothing.
   using KeyView =
@@ -90,7 +94,7 @@ class Keyed {
     const Duration now = time_in(shard, hash);
     if (const State* state = shard.table.find(key, hash)) return rule_.peek(*state, now, n);
     const Decision fresh = rule_.peek(State{}, now, n);
-    return fresh && size() == max_keys_ && idle_.time() > now ? table_full(now) : fresh;
+    return fresh && size() == max_keys_ && idle_.earliest() > now ? table_full(now) : fresh;
   }
 
   // Keys stored, including idle ones not yet forgotten.
@@ -115,7 +119,7 @@ class Keyed {
 
   struct Hash {
     std::uint64_t operator()(KeyView key) const noexcept {
-      if constexpr (std::is_invocable_v<detail::SecretHash, KeyView>) {
+      if constexpr (detail::WordSized<Key> || std::is_same_v<Key, std::string>) {
         return secret(key);
       } else {
         return secret(absl::HashOf(key));
@@ -162,7 +166,7 @@ class Keyed {
   }
 
   Decision table_full(Duration now) const noexcept {
-    return Decision::table_full(detail::time_until(idle_.time(), now));
+    return Decision::table_full(detail::time_until(idle_.earliest(), now));
   }
 
   // Serves a key that was not found. `hold` has its shard's lock.
@@ -183,8 +187,9 @@ class Keyed {
           return decision;
         }
       }
-      if (searches == max_searches || idle_.time() > now) {
-        // Another caller may just have swept the idle keys away, which leaves room.
+      if (searches == max_searches || idle_.earliest() > now) {
+        // Another caller may just have swept the idle keys away. It lowered the size before it
+        // posted, so the room shows now.
         if (searches < max_searches && size() < max_keys_) continue;
         return table_full(now);
       }
@@ -194,7 +199,7 @@ class Keyed {
       }
       hold.unlock();
       {
-        Shard& other = shards_[idle_.index()];
+        Shard& other = shards_[idle_.likeliest()];
         const std::lock_guard hold_other(other.lock);
         reclaim(other, other.advance(now));
       }
@@ -232,7 +237,7 @@ class Keyed {
 
   void publish_bound(const Shard& shard, Duration old_bound) noexcept {
     const Duration bound = shard.table.earliest_idle();
-    if (bound != old_bound) idle_.set(static_cast<std::size_t>(&shard - shards_.data()), bound);
+    if (bound != old_bound) idle_.post(static_cast<std::size_t>(&shard - shards_.data()), bound);
   }
 
   Clock clock_;
@@ -244,7 +249,7 @@ class Keyed {
 
   // Written only for new keys.
   alignas(detail::cache_line_bytes) detail::Atomic<std::size_t> size_{0};
-  detail::Earliest idle_;  // For each shard, a time before which none of its keys is idle.
+  detail::DeadlineBoard idle_;  // For each shard, a time before which none of its keys is idle.
 };
 
 }  // namespace seckill

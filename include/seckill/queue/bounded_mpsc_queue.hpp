@@ -60,8 +60,17 @@ class BoundedMpscQueue {
   // A refusal leaves `item` intact. Running out of memory reads as `full`.
   [[nodiscard]] Push try_push(T&& item) noexcept {
     const std::size_t lane = thread_index_() % detail::queue_lanes;
-    const Push result = slots_.admit(lane, [&] { return items_.push(lane, item); });
-    if (result == Push::pushed) item_arrived_.notify();
+    bool had_slot = false;
+    const Push result = slots_.admit(lane, [&] {
+      had_slot = true;
+      return items_.push(lane, item);
+    });
+    if (result == Push::pushed) {
+      item_arrived_.notify();
+    } else if (had_slot) {
+      // Memory ran out and the slot went back. Another producer may have gone to sleep for it.
+      room_freed_.notify();
+    }
     return result;
   }
 

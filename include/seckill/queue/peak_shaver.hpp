@@ -96,6 +96,8 @@ class PeakShaver {
       consume();
     }
     std::vector<T> unhandled;
+    // If memory runs out, it does so while the items are still queued.
+    unhandled.reserve(queue_.size());
     (void)queue_.pop_batch(std::back_inserter(unhandled), queue_.capacity());
     return unhandled;
   }

@@ -1,11 +1,17 @@
 #pragma once
 
+// Which of many deadlines is earliest: a tree for one thread, and a board that threads share.
+
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 
+#include "seckill/core/atomic.hpp"
 #include "seckill/core/clock.hpp"
 #include "seckill/core/pages.hpp"
+#include "seckill/core/spin_lock.hpp"
 
 namespace seckill::detail {
 
@@ -84,6 +90,44 @@ class DeadlineTree {
 
   Urgency* nodes_ = nullptr;
   std::size_t inner_ = 0;
+};
+
+// A notice board on which each shard of a table posts when it may next have room for a key.
+//
+// Threads:  any thread may call any method.
+// Progress: post() takes a short lock, and no other lock inside it. Questions only read a word.
+// Ordering: whoever reads earliest() sees what was written before the posts that led to it.
+class alignas(cache_line_bytes) DeadlineBoard {
+ public:
+  explicit DeadlineBoard(std::size_t shards)
+      : words_(DeadlineTree::words_for(shards)), notices_(words_.data(), shards) {}
+
+  void post(std::size_t shard, Duration deadline) noexcept {
+    const std::lock_guard hold(lock_);
+    notices_.set(shard, deadline);
+    const Duration first = notices_.earliest();
+    // Relaxed: a hint, which its reader checks under that shard's lock.
+    if (first != no_deadline) likeliest_.store(notices_.earliest_leaf(), std::memory_order_relaxed);
+    // Release: pairs with earliest().
+    earliest_.store(first.count(), std::memory_order_release);
+  }
+
+  [[nodiscard]] Duration earliest() const noexcept {
+    // Acquire: pairs with post().
+    return Duration(earliest_.load(std::memory_order_acquire));
+  }
+
+  // The shard with the earliest notice, a moment ago.
+  [[nodiscard]] std::size_t likeliest() const noexcept {
+    return likeliest_.load(std::memory_order_relaxed);
+  }
+
+ private:
+  SpinLock lock_;
+  Atomic<Duration::rep> earliest_{no_deadline.count()};
+  Atomic<std::size_t> likeliest_{0};
+  Pages<Urgency> words_;
+  DeadlineTree notices_;
 };
 
 }  // namespace seckill::detail
