@@ -47,13 +47,13 @@ std::vector<Result> selected_results() {
 }
 
 // Plays one round. Its time is per operation.
-Outcome play(const Result& result, Score& score, bool sampled) {
+Measurement play(const Result& result, Score& score, bool sampled) {
   const std::size_t operations =
       result.row->work.operations / (absl::GetFlag(FLAGS_quick) ? 50 : 1);
   if (::isatty(STDERR_FILENO) != 0) std::cerr << result.row->name << "\033[K\r";
   Round round(operations, result.threads.count, sampled);
   score.contender->play(round);
-  Outcome outcome = round.outcome();
+  Measurement outcome = round.measurement();
   outcome.seconds /= static_cast<double>(round.operations());
   if (!outcome.failure.empty()) score.failure = outcome.failure;
   return outcome;
@@ -67,7 +67,7 @@ class Scorer : public benchmark::BenchmarkReporter {
     scores_[name] = &score;
     const auto round = [&result, &score](benchmark::State& state) {
       while (state.KeepRunning()) {
-        const Outcome outcome = play(result, score, /*sampled=*/false);
+        const Measurement outcome = play(result, score, /*sampled=*/false);
         state.SetIterationTime(outcome.seconds);
         if (outcome.bytes_per_key) state.counters["bytes"] = *outcome.bytes_per_key;
       }

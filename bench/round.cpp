@@ -166,12 +166,12 @@ std::size_t Round::race(const Extras& extras,
     }
   }
   ++runs_;
-  outcome_.seconds = nanoseconds(std::ranges::max(ends) - start.opened_at()) / 1e9;
+  measurement_.seconds = nanoseconds(std::ranges::max(ends) - start.opened_at()) / 1e9;
 
   std::vector<double> all;
   for (const auto& some : samples) all.insert(all.end(), some.begin(), some.end());
   if (all.size() >= fewest_samples) {
-    outcome_.p999_ns = std::max(0.0, quantile(all, 0.999) - clock_cost_ns());
+    measurement_.p999_ns = std::max(0.0, quantile(all, 0.999) - clock_cost_ns());
   }
   return sum;
 }
@@ -179,17 +179,18 @@ std::size_t Round::race(const Extras& extras,
 void Round::run_job(const std::function<void()>& job) {
   const auto start = Steady::now();
   job();
-  outcome_.seconds = nanoseconds(Steady::now() - start) / 1e9;
+  measurement_.seconds = nanoseconds(Steady::now() - start) / 1e9;
   ++runs_;
 }
 
 void Round::check(bool holds, const char* claim) {
   if (runs_ > 0) checked_ = true;
-  if (!holds && outcome_.failure.empty()) outcome_.failure = std::string("not true: ") + claim;
+  if (!holds && measurement_.failure.empty())
+    measurement_.failure = std::string("not true: ") + claim;
 }
 
-Outcome Round::outcome() const {
-  Outcome outcome = outcome_;
+Measurement Round::measurement() const {
+  Measurement outcome = measurement_;
   if (outcome.failure.empty() && (runs_ != 1 || !checked_)) {
     outcome.failure = "a round must run once, then check its work";
   }

@@ -57,7 +57,7 @@ struct Extras {
   std::function<void()> consumer{};
 };
 
-struct Outcome {
+struct Measurement {
   double seconds = 0;
   std::optional<double> p999_ns{};
   std::optional<double> bytes_per_key{};
@@ -99,13 +99,19 @@ class Round {
   // Times one call that does all operations() by itself, on threads of its own if it likes.
   void run_job(const std::function<void()>& job);
 
+  // The same for a contender too slow to do them all. The job does `done`, and its time is scaled.
+  void run_sample(std::size_t done, const std::function<void()>& job) {
+    run_job(job);
+    measurement_.seconds *= static_cast<double>(operations_) / static_cast<double>(done);
+  }
+
   // Fails the whole run unless `holds`. A round that checks nothing fails too.
   void check(bool holds, const char* claim);
 
-  void set_bytes_per_key(double bytes) { outcome_.bytes_per_key = bytes; }
+  void set_bytes_per_key(double bytes) { measurement_.bytes_per_key = bytes; }
 
   // For the harness, after the contender returns.
-  Outcome outcome() const;
+  Measurement measurement() const;
 
  private:
   std::size_t race(const Extras& extras,
@@ -116,7 +122,7 @@ class Round {
   bool sampled_;
   bool checked_ = false;
   int runs_ = 0;
-  Outcome outcome_;
+  Measurement measurement_;
 };
 
 }  // namespace seckill::bench

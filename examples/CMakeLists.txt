@@ -15,5 +15,5 @@ file(GLOB sources CONFIGURE_DEPENDS race/*.cpp)
 if(sources)
   seckill_example(race ${sources})
   target_link_libraries(race_example PRIVATE
-    absl::flags absl::flags_parse absl::str_format absl::time)
+    absl::cleanup absl::flags absl::flags_parse absl::str_format absl::time)
 endif()

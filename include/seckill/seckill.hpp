@@ -14,4 +14,5 @@
 #include "seckill/sale/sale.hpp"
 #include "seckill/stock/sharded_stock_counter.hpp"
 #include "seckill/stock/stock_counter.hpp"
+#include "seckill/store/forwarding_store.hpp"
 #include "seckill/store/memory_store.hpp"

@@ -6,6 +6,7 @@
 #include "seckill/limit/keyed.hpp"
 #include "seckill/limit/sliding_window.hpp"
 #include "seckill/limit/token_bucket.hpp"
+#include "seckill/store/forwarding_store.hpp"
 #include "support/catch.hpp"
 #include "support/shop.hpp"
 
@@ -69,7 +70,66 @@ TEST_CASE("a sale that has shut down hands its journal on") {
   const auto first = shop.open({.stock = 10});
   CHECK(count_buys(*first, 0, 6) == 6);
   must(first->shutdown(1s));
-  CHECK(count_buys(*shop.open({.stock = 10}), 0, 20) == 4);
+  const auto second = shop.open({.stock = 10});
+  CHECK(count_buys(*second, 0, 20) == 4);
+  CHECK(fails_with(first->order_state({"9"}), "shut down"));  // Not `none`: it is queued elsewhere.
+  shop.workers->step();
+  CHECK(first->stats().last_error.ok());
+}
+
+TEST_CASE("a store restored from a backup is noticed even after it is written to") {
+  Shop shop;
+  const auto sale = shop.open({.stock = 10});
+  const auto backup = std::make_shared<MemoryStore>();
+  SaleRecord before_opening = must(shop.store->read(shop.id, {})).sale;
+  before_opening.epoch = 0;
+  must(backup->create(before_opening));
+  CHECK(buy(*sale, 1) == Outcome::queued);
+  settle(*sale);
+
+  shop.store->replace(backup);
+  CHECK(buy(*sale, 2) == Outcome::queued);
+  CHECK(settle(*sale).available == 9);
+  CHECK(must(sale->order_state({"1"})) == OrderState::none);
+  CHECK(must(sale->order_state({"2"})) == OrderState::placed);
+
+  const auto newer = shop.open({.stock = 10}, "second journal");
+  shop.workers->step();
+  CHECK(buy(*sale, 3) == Outcome::unavailable);
+}
+
+TEST_CASE("a sale whose row was edited to hold less stock stops selling") {
+  Shop shop;
+  const auto sale = shop.open({.stock = 10});
+  Update edit;
+  must(shop.store->transact(shop.id, {}, [&](SaleView view) -> const Update& {
+    edit.sale = std::move(view.sale);
+    edit.sale.available = 0;
+    return edit;
+  }));
+  shop.workers->step();
+  CHECK(buy(*sale, 1) == Outcome::unavailable);
+  CHECK(fails_with(sale->stats().last_error, "less stock"));
+  CHECK(!must(sale->audit()).balanced());
+}
+
+TEST_CASE("an open that fails late leaves the owner selling") {
+  Shop shop;
+  const auto sale = shop.open({.stock = 10});
+  CHECK(buy(*sale, 1) == Outcome::queued);
+  settle(*sale);
+  struct NoFeed final : ForwardingStore {
+    using ForwardingStore::ForwardingStore;
+    absl::StatusOr<std::vector<Change>> changes(std::string_view /*sale*/, std::uint64_t /*after*/,
+                                                std::size_t /*limit*/) override {
+      return absl::UnavailableError("no feed");
+    }
+  };
+  CHECK(fails_with(Sale::open(std::make_shared<NoFeed>(shop.store),
+                              {.id = shop.id, .stock = 10, .journal = no_journal}),
+                   "no feed"));
+  shop.workers->step();
+  CHECK(buy(*sale, 2) == Outcome::queued);
 }
 
 TEST_CASE("an older owner stops selling, says why, and drains; the store never oversells") {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -37,16 +36,20 @@ class SecretHash {
   std::uint64_t operator()(std::string_view key) const noexcept {
     // The length is mixed first, so that no choice of bytes can cancel it.
     std::uint64_t state = fold(key.size() ^ last_, right_);
-    const auto absorb = [&](const char* block) {
-      state = fold(load(block) ^ left_, load(block + 8) ^ state);
+    const auto absorb = [&](std::uint64_t a, std::uint64_t b) {
+      state = fold(a ^ left_, b ^ state);
     };
-    if (key.size() < 16) {
-      std::array<char, 16> padded{};
-      key.copy(padded.data(), key.size());
-      absorb(padded.data());
-    } else {
-      for (std::size_t at = 0; at + 16 < key.size(); at += 16) absorb(&key[at]);
-      absorb(&key[key.size() - 16]);
+    // Loads may overlap. Copying a short key to a padded buffer would stall the loads from it.
+    const char* bytes = key.data();
+    const std::size_t size = key.size();
+    if (size >= 8) {
+      for (std::size_t at = 0; at + 16 < size; at += 16)
+        absorb(load(bytes + at), load(bytes + at + 8));
+      absorb(load(bytes + (size > 16 ? size - 16 : 0)), load(bytes + size - 8));
+    } else if (size >= 4) {
+      absorb(load<4>(bytes), load<4>(bytes + size - 4));
+    } else if (size > 0) {
+      absorb(load<1>(bytes) << 8U | load<1>(bytes + size / 2), load<1>(bytes + size - 1));
     }
     return finish(state);
   }
@@ -57,9 +60,10 @@ class SecretHash {
     return absl::Uint128High64(product) ^ absl::Uint128Low64(product);
   }
 
+  template <std::size_t Size = 8>
   static std::uint64_t load(const char* bytes) noexcept {
     std::uint64_t word = 0;
-    std::memcpy(&word, bytes, sizeof word);
+    std::memcpy(&word, bytes, Size);
     return word;
   }
 

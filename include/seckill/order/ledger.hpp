@@ -69,7 +69,7 @@ class Ledger {
     }
     order.sequence = ++sale.sequence;
     order.changed_at = sale.changed_at = now_;
-    update_.changes.push_back({order, previous});
+    sale.digest = update_.changes.emplace_back(Change{order, previous}).added_to(sale.digest);
   }
 
   [[nodiscard]] Update finish() && { return std::move(update_); }

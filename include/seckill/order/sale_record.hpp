@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "seckill/core/clock.hpp"
+#include "seckill/core/stable_hash.hpp"
 #include "seckill/order/order.hpp"
 
 namespace seckill {
@@ -44,6 +45,7 @@ struct SaleRecord {
   std::int64_t stock = 0;      // terms.stock, plus all that was added since.
   std::int64_t available = 0;  // The part of it that no stored order holds.
   std::uint64_t sequence = 0;  // Of the latest change. The feed counts from 1, without gaps.
+  std::uint64_t digest = 0;    // Of the whole feed; see Change::added_to().
   std::uint64_t epoch = 0;     // Raised by each new owner.
   WallTime changed_at{};
 
@@ -63,6 +65,17 @@ struct Change {
   // How many of the order's units entered `state`; negative if they left it.
   [[nodiscard]] std::int64_t units_into(OrderState state) const noexcept {
     return (order.state == state ? order.quantity : 0) - (previous == state ? order.quantity : 0);
+  }
+
+  // A running checksum of the feed. A store that is restored from a backup and written to again
+  // repeats sequence numbers, but not this. It has 52 bits, so that a Lua number holds it.
+  [[nodiscard]] std::uint64_t added_to(std::uint64_t digest) const noexcept {
+    std::uint64_t hash = order.sequence;
+    for (const std::string_view part :
+         {order.ref().buyer, order.ref().key, to_string(order.state)}) {
+      hash = detail::stable_hash(part, hash);
+    }
+    return (digest + hash) % (std::uint64_t{1} << 52U);
   }
 
   bool operator==(const Change&) const = default;

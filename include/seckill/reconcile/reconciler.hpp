@@ -45,6 +45,19 @@ class Reconciler {
     Snapshot reservations{};
     std::uint64_t applied = 0;  // How far the cursor moved during the call.
     bool rebuilt = false;
+
+    // Units that the reservations offer and the store does not have; negative if they offer too
+    // few. After a call, only rows that were edited by hand leave any. Zero if it cannot be told.
+    [[nodiscard]] std::int64_t surplus() const noexcept {
+      if (!level()) return 0;
+      const std::int64_t queued = sale.terms.units_held(OrderState::queued, reservations.queued);
+      return reservations.available + queued - sale.available;
+    }
+
+    // Whether both sides are at the same point of the feed.
+    [[nodiscard]] bool level() const noexcept {
+      return reservations.ready && reservations.cursor == sale.sequence;
+    }
   };
 
   // `reservations` must be attached to the sale.
@@ -56,7 +69,7 @@ class Reconciler {
         clock_(clock) {}
 
   // Applies all that the store had written when the call began. If the reservations are missing,
-  // ahead of the store or out of balance with it, rebuilds them from the start of the feed.
+  // ahead of the store or at odds with it, rebuilds them from the start of the feed.
   absl::StatusOr<Progress> catch_up() {
     // In this order: a cursor past a row that was read later means that the store went back.
     auto snapshot = reservations_->snapshot();
@@ -109,7 +122,8 @@ class Reconciler {
     SECKILL_TRY(wind_back(audit, snapshot->cursor, sale.sequence));
     audit.missing = audit.stock - audit.available - held(sale.terms, audit.queued, audit);
 
-    if (audit.missing > 0 || snapshot->cursor > sale.sequence) {
+    const bool diverged = snapshot->cursor == sale.sequence && snapshot->digest != sale.digest;
+    if (audit.missing > 0 || snapshot->cursor > sale.sequence || diverged) {
       audit.diagnosis = Diagnosis::lost_orders;
     } else if (audit.missing < 0 || !row_agrees) {
       audit.diagnosis = Diagnosis::inconsistent;
@@ -160,17 +174,15 @@ class Reconciler {
     return absl::OkStatus();
   }
 
-  // By how much the reservations break their invariant; zero if that cannot be told right now.
-  static std::int64_t drift(const Progress& progress) {
-    const Snapshot& snapshot = progress.reservations;
-    if (!snapshot.ready || snapshot.cursor != progress.sale.sequence) return 0;
-    return snapshot.available +
-           progress.sale.terms.units_held(OrderState::queued, snapshot.queued) -
-           progress.sale.available;
+  // Zero unless the two sides are known to disagree. It stays the same while both move on in step.
+  static std::uint64_t drift(const Progress& progress) {
+    if (!progress.level()) return 0;
+    const std::uint64_t histories = (progress.reservations.digest - progress.sale.digest) << 12U;
+    return histories + static_cast<std::uint64_t>(progress.surplus());
   }
 
   bool drifted(const Progress& progress) const {
-    const std::int64_t now = drift(progress);
+    const std::uint64_t now = drift(progress);
     return progress.reservations.epoch == 0 || (now != 0 && now != incurable_drift_.load());
   }
 
@@ -205,7 +217,7 @@ class Reconciler {
   std::shared_ptr<Reservations> reservations_;
   ReconcilerOptions options_;
   Clock clock_;
-  std::atomic<std::int64_t> incurable_drift_{0};
+  std::atomic<std::uint64_t> incurable_drift_{0};
 };
 
 }  // namespace seckill

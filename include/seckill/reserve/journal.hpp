@@ -74,7 +74,9 @@ class Journal {
   absl::Status grow(std::size_t count) {
     if (count <= slots_) return absl::OkStatus();
     SECKILL_TRY(file_.allocate(bytes_for(count)));
-    slots_ = groups_for(count) * group_slots;
+    for (; slots_ < count; slots_ += group_slots) {
+      detail::MappedFile::touch(group_of(static_cast<Slot>(slots_)), group_slots * head_bytes);
+    }
     return absl::OkStatus();
   }
 

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "seckill/core/secret_hash.hpp"
 #include "seckill/core/status.hpp"
 #include "seckill/reserve/buyer_table.hpp"
 #include "seckill/reserve/journal.hpp"
@@ -48,34 +49,36 @@ class LocalReservations final : public Reservations {
   [[nodiscard]] std::optional<Reply> screen(const Purchase& purchase) noexcept override {
     // The stock first, then the filter. A buyer whose other click took the last unit is in it.
     const std::int64_t on_sale = till_->on_sale();
-    const std::uint64_t hash = Hash{}(purchase.buyer);
+    const std::uint64_t hash = hash_(purchase.buyer);
     if (winners_.may_contain(hash)) [[unlikely]] {
       Shard& shard = buyers_.shard(hash);
       const std::lock_guard lock(shard.lock);
-      return refusal(purchase, shard.find(purchase.buyer), till_->on_sale());
+      return refusal(purchase, shard.find(hash, purchase.buyer), till_->on_sale());
     }
     return refusal(purchase, nullptr, on_sale);
   }
 
   Reply reserve(const Purchase& purchase) override {
-    const std::uint64_t hash = Hash{}(purchase.buyer);
-    const Journal::Record record{.purchase = purchase, .created_at = binding_.clock.wall()};
+    const std::uint64_t hash = hash_(purchase.buyer);
     Shard& shard = buyers_.shard(hash);
     const std::lock_guard lock(shard.lock);
-    detail::KnownOrders* orders = shard.find(purchase.buyer);
+    detail::KnownOrders* orders =
+        winners_.may_contain(hash) ? shard.find(hash, purchase.buyer) : nullptr;
     if (const auto refused = refusal(purchase, orders, till_->on_sale())) return *refused;
 
     // Whatever can throw comes before the stock is taken.
-    if (!orders) orders = &shard.buyers[std::string(purchase.buyer)];
+    const bool is_new = orders == nullptr;
+    if (is_new) orders = &shard.prepare(hash, purchase.buyer);
     detail::KnownOrder& known = (*orders)[purchase.key];
+    const Journal::Record record{.purchase = purchase, .created_at = binding_.clock.wall()};
     const Outcome outcome = till_->take(record, known.slot, [&] { winners_.add(hash); });
     if (outcome != Outcome::queued) {
       orders->drop_last();
-      if (orders->empty()) shard.buyers.erase(purchase.buyer);
       if (outcome == Outcome::unavailable) return till_->unavailable();
       return outcome == Outcome::sold_out ? till_->sold_out() : Reply{.outcome = outcome};
     }
     remember(known, purchase);
+    if (is_new) shard.commit(hash);
     // Under the lock, so that close() can wait for it.
     if (binding_.on_pending) binding_.on_pending();
     return {.outcome = Outcome::queued, .state = OrderState::queued};
@@ -111,6 +114,7 @@ class LocalReservations final : public Reservations {
         settle(change.order);
       }
       ++cursor_;
+      digest_ = change.added_to(digest_);
     }
     return advance();
   }
@@ -118,9 +122,10 @@ class LocalReservations final : public Reservations {
   absl::StatusOr<std::vector<Reservation>> find(std::span<const OrderRef> orders) override {
     std::vector<Reservation> found;
     for (const OrderRef ref : orders) {
-      Shard& shard = buyers_.shard(Hash{}(ref.buyer));
+      const std::uint64_t hash = hash_(ref.buyer);
+      Shard& shard = buyers_.shard(hash);
       const std::lock_guard lock(shard.lock);
-      detail::KnownOrders* mine = shard.find(ref.buyer);
+      detail::KnownOrders* mine = shard.find(hash, ref.buyer);
       absl::StatusOr<Reservation> one = reservation(mine ? mine->find(ref.key) : nullptr);
       SECKILL_TRY(one);
       found.push_back(*std::move(one));
@@ -143,7 +148,7 @@ class LocalReservations final : public Reservations {
     buyers_.clear();
     for (const Journal::Slot slot : slots) recover(slot);
     ++epoch_;
-    cursor_ = 0;
+    cursor_ = digest_ = 0;
     ready_at_ = sale.sequence;
     stock_ = sale.terms.stock;
     return advance();
@@ -162,7 +167,6 @@ class LocalReservations final : public Reservations {
   }
 
  private:
-  using Hash = detail::BuyerTable::Hash;
   using Shard = detail::BuyerTable::Shard;
 
   const Terms& terms() const noexcept { return binding_.sale.terms; }
@@ -193,13 +197,14 @@ class LocalReservations final : public Reservations {
 
   // Runs `change` on what is known of an order, which it creates if need be.
   void edit(OrderRef ref, const auto& change) {
-    const std::uint64_t hash = Hash{}(ref.buyer);
+    const std::uint64_t hash = hash_(ref.buyer);
     Shard& shard = buyers_.shard(hash);
     const std::lock_guard lock(shard.lock);
-    detail::KnownOrders* orders = shard.find(ref.buyer);
+    detail::KnownOrders* orders = shard.find(hash, ref.buyer);
     if (!orders) {
       winners_.add(hash);
-      orders = &shard.buyers[std::string(ref.buyer)];
+      orders = &shard.prepare(hash, ref.buyer);
+      shard.commit(hash);
     }
     change((*orders)[ref.key]);
   }
@@ -269,8 +274,9 @@ class LocalReservations final : public Reservations {
   // The journal grows with the stock, so that a small sale has a small file.
   absl::Status make_room(std::int64_t stock) {
     if (till_->finished()) return absl::OkStatus();  // The file may have a new owner.
-    SECKILL_TRY(journal_->grow(
-        std::min(binding_.max_backlog, static_cast<std::size_t>(most_pending(stock)))));
+    const auto rush = std::min(binding_.max_backlog, static_cast<std::size_t>(most_pending(stock)));
+    SECKILL_TRY(journal_->grow(rush));
+    buyers_.reserve(rush);
     till_->adopt_slots();
     return absl::OkStatus();
   }
@@ -282,13 +288,15 @@ class LocalReservations final : public Reservations {
   }
 
   Snapshot describe() {
-    Snapshot snapshot{.uid = binding_.sale.uid, .epoch = epoch_, .cursor = cursor_};
+    Snapshot snapshot{
+        .uid = binding_.sale.uid, .epoch = epoch_, .cursor = cursor_, .digest = digest_};
     till_->describe(snapshot);
     return snapshot;
   }
 
   std::unique_ptr<Journal> journal_;
   Binding binding_;
+  detail::SecretHash hash_;
   detail::WinnerFilter winners_;
   std::optional<detail::Till> till_;
   detail::BuyerTable buyers_;
@@ -296,6 +304,7 @@ class LocalReservations final : public Reservations {
   std::mutex feed_;  // Guards the rest.
   std::uint64_t epoch_ = 0;
   std::uint64_t cursor_ = 0;
+  std::uint64_t digest_ = 0;
   std::uint64_t ready_at_ = 0;
   std::int64_t stock_ = 0;
 };

@@ -85,6 +85,13 @@ class MappedFile {
     return code == 0 ? absl::OkStatus() : failure(concat("cannot grow to ", size, " bytes"), code);
   }
 
+  // Takes the page faults of a first write now. They cost far more than the write, in a file.
+  static void touch([[maybe_unused]] char* start, [[maybe_unused]] std::size_t size) noexcept {
+#ifdef MADV_POPULATE_WRITE
+    ::madvise(start, size, MADV_POPULATE_WRITE);
+#endif
+  }
+
   // Hands the file to its next owner. Nothing may be written after this.
   void unlock() const noexcept {
     if (fd_ >= 0) ::flock(fd_, LOCK_UN);

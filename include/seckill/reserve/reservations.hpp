@@ -23,6 +23,7 @@ struct Snapshot {
   std::int64_t uid = 0;        // Of the sale that it was built for.
   std::uint64_t epoch = 0;     // Changes with each reset. Zero: there is nothing, so reset it.
   std::uint64_t cursor = 0;    // The last change applied.
+  std::uint64_t digest = 0;    // Of the changes applied.
   bool ready = false;          // False from a reset until the feed has been replayed.
   std::int64_t available = 0;  // Below zero if the store gave out units that this had reserved.
   std::int64_t queued = 0;     // Units in pending orders.

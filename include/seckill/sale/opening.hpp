@@ -46,14 +46,18 @@ inline absl::StatusOr<SaleRecord> find_or_create(OrderStore& store, const SaleOp
 }
 
 // Starts a new epoch, which tells every older owner to stop selling. Replicas that share their
-// reservations share an epoch too: theirs are even, and a sole owner's are odd.
+// reservations share an epoch too: theirs are even, and a sole owner's are odd. The step is random,
+// so that a store restored from a backup does not hand out the same epoch twice.
 inline absl::StatusOr<SaleRecord> take_ownership(OrderStore& store, const SaleRecord& sale,
                                                  bool shared) {
+  std::random_device entropy;
+  const std::uint64_t step =
+      2 * std::uniform_int_distribution<std::uint64_t>(1, 1U << 30U)(entropy);
   Update update;
   SECKILL_TRY(store.transact(sale.id, {}, [&](SaleView view) -> const Update& {
     update.sale = std::move(view.sale);
-    const std::uint64_t odd = update.sale.epoch % 2;
-    update.sale.epoch += shared ? odd : odd + 1;
+    std::uint64_t& epoch = update.sale.epoch;
+    if (!shared || epoch % 2 == 1) epoch += step - epoch % 2 + (shared ? 0 : 1);
     return update;
   }));
   return std::move(update.sale);

@@ -111,7 +111,7 @@ class Sale {
     // Only the reservations can tell "no such order" from "still queued".
     const auto snapshot = reservations_->snapshot();
     if (snapshot.ok() && snapshot->ready && snapshot->backlog == 0 &&
-        snapshot->cursor <= stored->sale.sequence) {
+        snapshot->cursor <= stored->sale.sequence && writer_.owns(stored->sale)) {
       return OrderState::none;
     }
     return known.status();
@@ -144,7 +144,7 @@ class Sale {
   // succeeds, the journal is free for the next owner. Blocks; may be called again.
   absl::Status shutdown(Duration timeout) {
     selling_.store(false);
-    reservations_->close("this instance has shut down");
+    writer_.close("this instance has shut down");
     const auto snapshot = reservations_->snapshot();
     return snapshot.ok() && snapshot->backlog == 0 ? absl::OkStatus() : drain(timeout);
   }
@@ -155,8 +155,7 @@ class Sale {
         {.sale = record, .max_backlog = options.max_backlog, .clock = clock_, .on_pending = [this] {
            writer_.wake();
          }}));
-    const auto owned = detail::take_ownership(*store_, record, reservations_->shared());
-    const absl::Status started = owned.ok() ? writer_.start(*owned) : owned.status();
+    const absl::Status started = writer_.start(record);
     if (!started.ok()) reservations_->close("the sale did not open");
     selling_.store(started.ok());
     return started;

@@ -55,7 +55,8 @@ struct SaleOptions {
   std::shared_ptr<Workers> workers{};
   // The most new orders a second that this instance writes.
   std::optional<std::int64_t> max_write_rate{};
-  // Hears of each failure in the background, on a worker. It must not throw.
+  // Hears of each failure in the background, on a worker. It must not throw, and must not
+  // destroy the sale.
   std::function<void(const absl::Status&)> on_error{};
   Clock clock{};
   // In place of a journal.
@@ -84,8 +85,8 @@ struct SaleOptions {
     if (opens_at && closes_at && *closes_at <= *opens_at) {
       return invalid_option("closes_at", "must be later than 'opens_at'");
     }
-    if (max_write_rate && *max_write_rate < 1) {
-      return invalid_option("max_write_rate", "must be positive");
+    if (max_write_rate && (*max_write_rate < 1 || *max_write_rate > max_units)) {
+      return invalid_option("max_write_rate", "must be from 1 to 10^12, or left unset");
     }
     return absl::OkStatus();
   }

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
+#include <cstdio>
+#include <cstdlib>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -45,6 +47,10 @@ class Workers {
 
     ~Task() {
       std::unique_lock lock(workers_.mutex_);
+      if (running_ && runner_ == std::this_thread::get_id()) {
+        std::fputs("seckill: a sale was destroyed from its own callback\n", stderr);
+        std::abort();  // Waiting would hang this thread, and every sale that shares it.
+      }
       leaving_ = true;
       workers_.step_ended_.wait(lock, [this] { return !running_; });
       workers_.unschedule(*this);
@@ -81,6 +87,7 @@ class Workers {
     // Guarded by the workers' mutex.
     std::optional<std::multimap<Instant, Task*>::iterator> place_;
     Instant earliest_;
+    std::thread::id runner_;
     bool running_ = false;
     bool leaving_ = false;
   };
@@ -144,6 +151,7 @@ class Workers {
   Rest run(Task& task, std::unique_lock<std::mutex>& lock) {
     unschedule(task);
     task.running_ = true;
+    task.runner_ = std::this_thread::get_id();
     task.woken_.store(false);
     lock.unlock();
     ++depth();

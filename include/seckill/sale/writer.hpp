@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -14,6 +15,7 @@
 #include "seckill/core/status.hpp"
 #include "seckill/limit/token_bucket.hpp"
 #include "seckill/reconcile/reconciler.hpp"
+#include "seckill/sale/opening.hpp"
 #include "seckill/sale/sale_options.hpp"
 #include "seckill/sale/stats.hpp"
 #include "seckill/sale/workers.hpp"
@@ -43,13 +45,27 @@ class Writer {
     }
   }
 
-  // Brings the reservations up to date, then starts the rounds.
+  // Takes the sale over and starts the rounds. Whatever is likely to fail comes before the present
+  // owner is disturbed.
   absl::Status start(SaleRecord sale) {
     sale_ = std::move(sale);
     SECKILL_TRY(reconciler_.catch_up());
+    SECKILL_TRY(own());
+    const auto progress = reconciler_.catch_up();
+    SECKILL_TRY(progress);
+    deposed_ = check_owner(progress);
+    if (on_error_ && !deposed_.ok()) on_error_(deposed_);
     task_.start();
     return absl::OkStatus();
   }
+
+  // Stops selling. After this, a new owner is no news.
+  void close(std::string_view reason) {
+    closed_.store(true);
+    reservations_->close(reason);
+  }
+
+  [[nodiscard]] bool owns(const SaleRecord& sale) const { return sale.epoch == epoch_.load(); }
 
   void wake() { task_.wake(); }
 
@@ -71,8 +87,10 @@ class Writer {
     }
     const absl::Status cause = status_;
     lock.unlock();
-    return error(absl::StatusCode::kDeadlineExceeded, "sale '", sale_.id, "' still has ",
-                 reservations_->last_snapshot().backlog, " queued orders",
+    const std::size_t backlog = reservations_->last_snapshot().backlog;
+    return error(absl::StatusCode::kDeadlineExceeded, "sale '", sale_.id, "' ",
+                 backlog > 0 ? concat("still has ", backlog, " queued orders")
+                             : "could not read the store's feed in time",
                  cause.ok() ? "" : "; last error: ", std::string(cause.message()));
   }
 
@@ -152,15 +170,37 @@ class Writer {
     return place_orders(*store_, sale_, *pending, clock_);
   }
 
-  // Stops selling if the sale has a new owner or is gone, and says so the first time.
+  absl::Status own() {
+    const auto owned = take_ownership(*store_, sale_, reservations_->shared());
+    if (owned.ok()) epoch_.store(owned->epoch);
+    return owned.status();
+  }
+
+  // Why this instance must not sell; empty if it may.
+  std::string_view objection(const absl::StatusOr<Reconciler::Progress>& progress) const {
+    if (absl::IsNotFound(progress.status())) return "the store no longer has this sale";
+    if (!progress.ok()) return {};
+    const std::uint64_t epoch = progress->sale.epoch;
+    if (epoch > epoch_.load() && (epoch % 2 == 1 || !reservations_->shared())) {
+      return "another instance has opened this sale; replicas must share it through Redis";
+    }
+    // Each buyer would be queued, fail, and free the same unit for the next.
+    if (progress->surplus() > 0) return "the sale's row has less stock than its orders leave";
+    return {};
+  }
+
+  // Stops selling if it must, and says so the first time.
   absl::Status check_owner(const absl::StatusOr<Reconciler::Progress>& progress) {
-    const bool gone = absl::IsNotFound(progress.status());
-    const bool taken = progress.ok() && progress->sale.epoch > sale_.epoch;
-    if (!(gone || taken) || std::exchange(closed_, true)) return absl::OkStatus();
-    const std::string_view reason =
-        gone ? "the store no longer has this sale"
-             : "another instance has opened this sale; replicas must share it through Redis";
-    reservations_->close(reason);
+    if (closed_.load()) return absl::OkStatus();
+    const std::string_view reason = objection(progress);
+    if (reason.empty()) {
+      // The store went back to before we opened. If this fails, the next round tries again.
+      if (progress.ok() && progress->sale.epoch < epoch_.load() && !reservations_->shared()) {
+        own().IgnoreError();
+      }
+      return absl::OkStatus();
+    }
+    close(reason);
     return error(absl::StatusCode::kAborted, "sale '", sale_.id, "' has stopped selling: ", reason);
   }
 
@@ -183,12 +223,13 @@ class Writer {
   const Clock clock_;
   const std::function<void(const absl::Status&)> on_error_;
   SaleRecord sale_;  // As it was when we opened it.
+  std::atomic<std::uint64_t> epoch_{0};
+  std::atomic<bool> closed_{false};
 
   // Only rounds touch these, one at a time.
-  std::int64_t batch_ = 1000;
+  std::int64_t batch_ = 4096;
   std::optional<TokenBucket> pace_;
   Duration back_off_{};
-  bool closed_ = false;
 
   mutable std::mutex mutex_;  // Guards what the latest round left.
   std::condition_variable round_ended_;

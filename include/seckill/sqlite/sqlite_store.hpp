@@ -25,7 +25,7 @@ class SqliteStore {
   sale BLOB PRIMARY KEY, uid INTEGER NOT NULL, initial_stock INTEGER NOT NULL,
   max_per_buyer INTEGER NOT NULL, deduct TEXT NOT NULL, pay_within INTEGER NOT NULL,
   stock INTEGER NOT NULL, available INTEGER NOT NULL, seq INTEGER NOT NULL,
-  epoch INTEGER NOT NULL, changed_at INTEGER NOT NULL,
+  digest INTEGER NOT NULL, epoch INTEGER NOT NULL, changed_at INTEGER NOT NULL,
   CHECK (available BETWEEN 0 AND stock)
 ) WITHOUT ROWID)",
       R"(CREATE TABLE IF NOT EXISTS seckill_orders (

@@ -46,8 +46,8 @@ class Columns {
 };
 
 inline constexpr std::string_view sale_columns =
-    "sale, uid, initial_stock, max_per_buyer, deduct, pay_within, stock, available, seq, epoch, "
-    "changed_at";
+    "sale, uid, initial_stock, max_per_buyer, deduct, pay_within, stock, available, seq, digest, "
+    "epoch, changed_at";
 
 inline Values sale_values(const SaleRecord& sale) {
   return {SqlBytes{sale.id},
@@ -59,6 +59,7 @@ inline Values sale_values(const SaleRecord& sale) {
           sale.stock,
           sale.available,
           value(sale.sequence),
+          value(sale.digest),
           value(sale.epoch),
           value(sale.changed_at)};
 }
@@ -74,6 +75,7 @@ inline SaleRecord read_sale(Columns& columns) {
           .stock = columns.integer(),
           .available = columns.integer(),
           .sequence = columns.count(),
+          .digest = columns.count(),
           .epoch = columns.count(),
           .changed_at = columns.time()};
 }

@@ -161,7 +161,7 @@ class SqlStore final : public OrderStore {
   }
 
   absl::Status write(Work work) {
-    // Queueing here is fair and prompt; a database's own busy handler polls.
+    // Queueing here is prompt; a database's own busy handler polls.
     std::unique_lock turn(write_turn_, std::defer_lock);
     if (dialect_.single_writer) turn.lock();
     return pool_.run([&](SqlConnection& db) { return in_transaction(db, work); });
@@ -205,10 +205,10 @@ class SqlStore final : public OrderStore {
   absl::Status save(SqlConnection& db, const Update& update) const {
     const SaleRecord& sale = update.sale;
     SECKILL_TRY(db.execute(
-        "UPDATE seckill_sales SET stock = ?, available = ?, seq = ?, epoch = ?, changed_at = ?"
-        " WHERE sale = ?",
-        {sale.stock, sale.available, sql::value(sale.sequence), sql::value(sale.epoch),
-         sql::value(sale.changed_at), SqlBytes{sale.id}}));
+        "UPDATE seckill_sales SET stock = ?, available = ?, seq = ?, digest = ?, epoch = ?,"
+        " changed_at = ? WHERE sale = ?",
+        {sale.stock, sale.available, sql::value(sale.sequence), sql::value(sale.digest),
+         sql::value(sale.epoch), sql::value(sale.changed_at), SqlBytes{sale.id}}));
     SECKILL_TRY(insert(
         db, concat("seckill_orders (sale, ", sql::fixed_columns, ", ", sql::moving_columns, ")"),
         std::span<const Order* const>(latest_orders(update)), dialect_.update_order,

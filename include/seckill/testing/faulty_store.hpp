@@ -24,6 +24,9 @@ class FaultyStore final : public OrderStore {
   explicit FaultyStore(std::shared_ptr<OrderStore> inner = std::make_shared<MemoryStore>())
       : inner_(std::move(inner)) {}
 
+  // Swaps in another store, as a restore from a backup does. No call may be in progress.
+  void replace(std::shared_ptr<OrderStore> inner) noexcept { inner_ = std::move(inner); }
+
   void set(StoreFault fault) noexcept { fault_.store(fault); }
 
   absl::StatusOr<SaleRecord> create(const SaleRecord& sale) override {

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "seckill/store/order_store.hpp"
+
+namespace seckill {
+
+// Passes every call to another store. Derive from it to time, log or disturb some of them.
+class ForwardingStore : public OrderStore {
+ public:
+  explicit ForwardingStore(std::shared_ptr<OrderStore> inner) : inner_(std::move(inner)) {}
+
+  absl::StatusOr<SaleRecord> create(const SaleRecord& sale) override {
+    return inner_->create(sale);
+  }
+  absl::Status transact(std::string_view sale, Buyers buyers, Decide decide) override {
+    return inner_->transact(sale, buyers, decide);
+  }
+  absl::StatusOr<SaleView> read(std::string_view sale, Buyers buyers) override {
+    return inner_->read(sale, buyers);
+  }
+  absl::StatusOr<std::vector<Order>> due(std::string_view sale, WallTime now,
+                                         std::size_t limit) override {
+    return inner_->due(sale, now, limit);
+  }
+  absl::StatusOr<std::vector<Change>> changes(std::string_view sale, std::uint64_t after,
+                                              std::size_t limit) override {
+    return inner_->changes(sale, after, limit);
+  }
+  absl::StatusOr<Tally> tally(std::string_view sale) override { return inner_->tally(sale); }
+
+ protected:
+  [[nodiscard]] OrderStore& inner() const noexcept { return *inner_; }
+
+ private:
+  std::shared_ptr<OrderStore> inner_;
+};
+
+}  // namespace seckill
