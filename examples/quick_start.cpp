@@ -3,7 +3,7 @@
 #include <seckill/seckill.hpp>
 #include <seckill/sqlite.hpp>
 
-int fail(const absl::Status& status) {
+static int fail(const absl::Status& status) {
   std::cerr << status << '\n';
   return 1;
 }

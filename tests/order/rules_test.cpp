@@ -44,7 +44,8 @@ TEST_CASE("a redelivered order changes nothing, even one that failed when there 
   rules::place(ledger, {.buyer = "a", .quantity = 1});
   rules::place(ledger, {.buyer = "b", .quantity = 1});
   rules::place(ledger, {.buyer = "b", .quantity = 1});
-  CHECK(states_of(std::move(ledger).finish()) == std::vector{OrderState::placed});
+  const Update update = std::move(ledger).finish();
+  CHECK(states_of(update) == std::vector{OrderState::placed});
 }
 
 TEST_CASE("a malformed order never reaches the store") {

@@ -25,7 +25,8 @@ struct Told {
 };
 
 std::string payload_of(int buyer) {
-  return std::string(buyer % 7 == 0 ? 300 : 5, static_cast<char>('a' + buyer % 26));
+  std::string payload(buyer % 7 == 0 ? 300 : 5, static_cast<char>('a' + buyer % 26));
+  return payload;
 }
 
 std::unique_ptr<Sale> open_on_disk(const TempDir& dir, const std::shared_ptr<OrderStore>& store) {

@@ -13,7 +13,7 @@ namespace seckill::rules {
 // Stores an accepted order, checking the stock and the cap again whatever the funnel believed.
 // A refusal is stored too, as `failed`; otherwise a redelivery could succeed later.
 inline void place(Ledger& ledger, const Order& pending) {
-  if (!defect(pending).empty() || ledger.find(pending.ref())) return;
+  if (!defect(pending).empty() || ledger.find(pending.ref()) != nullptr) return;
   Order& order = ledger.add({.buyer = pending.buyer,
                              .key = pending.key,
                              .quantity = pending.quantity,

@@ -224,11 +224,17 @@ class LocalReservations final : public Reservations {
   void recover(Journal::Slot slot) {
     const std::optional<Journal::Record> record = journal_->read(slot);
     // A retake was promised to nobody, so it is simply dropped.
-    if (!record || record->sequence != 0) return till_->drop(slot);
+    if (!record || record->sequence != 0) {
+      till_->drop(slot);
+      return;
+    }
     const Purchase& purchase = record->purchase;
     edit({purchase.buyer, purchase.key}, [&](detail::KnownOrder& known) {
       // After a power cut, a slot that had been freed can come back beside its successor.
-      if (known.pending()) return till_->drop(slot);
+      if (known.pending()) {
+        till_->drop(slot);
+        return;
+      }
       known.slot = slot;
       remember(known, purchase);
       till_->recount(purchase.quantity);

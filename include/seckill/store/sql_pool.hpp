@@ -44,8 +44,9 @@ class SqlPool {
  private:
   absl::Status open(std::unique_ptr<SqlConnection>& connection) {
     auto opened = connect_();
-    if (opened.ok()) connection = *std::move(opened);
-    return opened.status();
+    SECKILL_TRY(opened);
+    connection = *std::move(opened);
+    return absl::OkStatus();
   }
 
   // Null is leave to open one.

@@ -1,0 +1,15 @@
+# Compiles every C++ block of the README and the manual, each as a namespace of one program: parsing
+# the library once is many times faster than once per block. Errors point at the page's own lines.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+set(source ${CMAKE_CURRENT_BINARY_DIR}/blocks.cpp)
+add_custom_command(OUTPUT ${source}
+  COMMAND awk -f ${CMAKE_CURRENT_SOURCE_DIR}/blocks.awk ${pages} >${source}
+  DEPENDS blocks.awk ${pages})
+add_executable(docs_test ${source})
+set_target_properties(docs_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_compile_options(docs_test PRIVATE -O0)
+foreach(adapter IN LISTS seckill_adapters)
+  if(seckill_${adapter}_found)
+    target_link_libraries(docs_test PRIVATE seckill::${adapter})
+  endif()
+endforeach()
