@@ -9,7 +9,13 @@
 
 #include <absl/numeric/int128.h>
 
+#include "seckill/core/atomic.hpp"
+
 namespace seckill::detail {
+
+#ifndef SECKILL_ATOMICS_HEADER
+using Entropy = std::random_device;
+#endif
 
 // Not __int128, which is integral in GNU dialects.
 template <class T>
@@ -21,7 +27,7 @@ concept WordSized = std::integral<T> && sizeof(T) <= sizeof(std::uint64_t);
 class SecretHash {
  public:
   SecretHash() {
-    std::random_device entropy;
+    Entropy entropy;
     std::uniform_int_distribution<std::uint64_t> word;
     left_ = word(entropy);
     right_ = word(entropy);

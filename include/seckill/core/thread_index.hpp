@@ -3,6 +3,9 @@
 #include <atomic>
 #include <cstdint>
 
+#include "seckill/core/atomic.hpp"
+
+#ifndef SECKILL_ATOMICS_HEADER
 namespace seckill::detail {
 
 // A small number for the calling thread, given out in order of first use, so that threads spread
@@ -18,3 +21,4 @@ inline std::uint32_t thread_index() noexcept {
 }
 
 }  // namespace seckill::detail
+#endif
