@@ -7,7 +7,8 @@ add_custom_command(OUTPUT ${source}
   DEPENDS blocks.awk ${pages})
 add_executable(docs_test ${source})
 set_target_properties(docs_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-target_compile_options(docs_test PRIVATE -O0)
+# In a namespace, a main() that returns nothing would be an error.
+target_compile_options(docs_test PRIVATE -O0 -Wno-return-type)
 foreach(adapter IN LISTS seckill_adapters)
   if(seckill_${adapter}_found)
     target_link_libraries(docs_test PRIVATE seckill::${adapter})

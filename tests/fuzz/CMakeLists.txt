@@ -1,0 +1,11 @@
+# libFuzzer comes with clang. tests/fuzz/run builds these.
+file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  set(flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  target_compile_options(${name} PRIVATE ${flags})
+  target_link_options(${name} PRIVATE ${flags})
+  target_include_directories(${name} PRIVATE ..)
+  target_link_libraries(${name} PRIVATE seckill::seckill)
+endforeach()

@@ -1,0 +1,189 @@
+#pragma once
+
+// One sale, its store and up to two selling processes, driven step by step from a seed.
+
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <memory>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "seckill/sale/sale.hpp"
+#include "seckill/testing.hpp"
+#include "simulation/witness.hpp"
+
+namespace seckill::test {
+
+class World {
+ public:
+  World(std::uint64_t seed, const std::filesystem::path& folder) : random_(seed) {
+    for (Process& process : processes_) {
+      process.journal = folder / std::to_string(&process - processes_.data());
+      std::filesystem::remove(process.journal);
+    }
+    open(processes_[0]);
+  }
+
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+  ~World() {
+    for (Process& process : processes_) kill(process);
+  }
+
+  void run() {
+    for (int step = 0; step < 120; ++step) {
+      act(processes_.at(rivals_ ? pick<std::size_t>(0, 1) : 0));
+      check();
+    }
+    heal();
+  }
+
+ private:
+  struct Process {
+    std::filesystem::path journal;
+    std::shared_ptr<Workers> workers = std::make_shared<Workers>(0);
+    std::unique_ptr<Sale> sale;
+  };
+
+  // Not a standard distribution, so that a seed means the same with every standard library.
+  template <class T = std::int64_t>
+  T pick(std::type_identity_t<T> least, std::type_identity_t<T> most) {
+    return least + static_cast<T>(random_() % static_cast<std::uint64_t>(most - least + 1));
+  }
+
+  void act(Process& process) {
+    const std::int64_t die = pick(0, 99);
+    if (!process.sale) {
+      if (die < 20) open(process);
+    } else if (die < 55) {
+      buy(*process.sale);
+    } else if (die < 75) {
+      step(process);
+    } else if (die < 90) {
+      fault_ = die < 82 ? StoreFault::none : static_cast<StoreFault>(pick(1, 4));
+      store_->set(fault_);
+    } else if (die < 95) {
+      redeliver();
+    } else {
+      kill(process);
+      if (die == 99) tear(process.journal);
+      open(process);
+    }
+  }
+
+  void open(Process& process) {
+    auto sale = Sale::open(store_, {.id = id_,
+                                    .stock = terms_.stock,
+                                    .journal = process.journal,
+                                    .max_per_buyer = terms_.max_per_buyer,
+                                    .max_backlog = pick<std::size_t>(1, 8),
+                                    .workers = process.workers,
+                                    .clock = clock_});
+    promise(sale.ok() || fault_ != StoreFault::none, "a sale reopens once its store is well");
+    if (&process != processes_.data()) witness_.excuse_failures();
+    if (!sale.ok()) return;
+    process.sale = *std::move(sale);
+    owner_ = &process;
+  }
+
+  // Nothing more reaches the store, and the journal stays as it is.
+  void kill(Process& process) {
+    if (!process.sale) return;
+    store_->set(StoreFault::down);
+    process.sale->shutdown(Duration::zero()).IgnoreError();
+    process.sale.reset();
+    store_->set(fault_);
+  }
+
+  // Damages a slot, as a power cut might. That order, and no other, may be lost.
+  void tear(const std::filesystem::path& path) {
+    const auto slot = pick<Journal::Slot>(0, 2);
+    {
+      const auto journal = must(Journal::open(path, id_));
+      must(journal->bind(must(truth_->read(id_, {})).sale, 1));
+      const auto record = journal->read(slot);
+      if (!record) return;
+      witness_.excuse_loss(Identity(record->purchase.buyer, record->purchase.key));
+    }
+    std::fstream file(path, std::ios::binary | std::ios::in | std::ios::out);
+    file.seekp(4096 + 128 * std::int64_t{slot} + pick(0, 42)).write("torn!!", 6);
+    torn_ = true;
+  }
+
+  void buy(Sale& sale) {
+    const Order order{.buyer = std::to_string(pick(0, 11)),
+                      .key = std::to_string(pick(0, 1)),
+                      .quantity = pick(0, 4) == 0 ? 2 : 1,
+                      .payload = std::string(pick(0, 7) == 0 ? 200 : 1, 'p')};
+    const std::int64_t before = sale.stats().available;
+    const Reply reply = sale.buy({order.buyer, order.key, order.quantity, order.payload});
+    witness_.heard(order, reply);
+    const std::int64_t taken = reply.outcome == Outcome::queued ? order.quantity : 0;
+    promise(sale.stats().available == before - taken, "only a winner takes stock");
+    promise(reply.outcome != Outcome::sold_out || before < order.quantity, "no false sold_out");
+  }
+
+  void step(Process& process) {
+    process.workers->step();
+    if (&process == owner_ || fault_ != StoreFault::none) return;
+    promise(process.sale->buy({.buyer = "late"}).outcome == Outcome::unavailable,
+            "an older owner fails closed");
+  }
+
+  void redeliver() {
+    const std::vector<Order>& accepted = witness_.accepted();
+    if (accepted.empty()) return;
+    // Nothing could deliver an order that was torn, but this might.
+    if (torn_) witness_.excuse_failures();
+    const Order& order = accepted[pick<std::size_t>(0, accepted.size() - 1)];
+    place_orders(*store_, must(truth_->read(id_, {})).sale, {&order, 1}, clock_).IgnoreError();
+  }
+
+  void check() {
+    witness_.inspect(*truth_, id_);
+    if (fault_ == StoreFault::down) return;
+    for (const Process& process : processes_) {
+      if (process.sale) promise(must(process.sale->audit()).balanced(), "the audit balances");
+    }
+  }
+
+  // Faults stop. Every journal is drained, and what is left must sell.
+  void heal() {
+    store_->set(fault_ = StoreFault::none);
+    for (Process& process : processes_) {
+      if (!process.sale && std::filesystem::exists(process.journal)) open(process);
+      if (process.sale) must(process.sale->drain(std::chrono::minutes(1)));
+    }
+    // An open that lost its reply may have deposed the owner.
+    Process& last = *owner_;
+    kill(last);
+    open(last);
+    check();
+    witness_.expect_all_answered();
+    for (const auto& [identity, order] : witness_.stored()) {
+      promise(must(last.sale->order_state(order.ref())) == order.state, "buyers read the truth");
+    }
+    for (std::int64_t left = witness_.unsold(); left >= 0; --left) {
+      const Outcome outcome = last.sale->buy({.buyer = "new " + std::to_string(left)}).outcome;
+      promise(outcome == (left > 0 ? Outcome::queued : Outcome::sold_out), "no unit is stranded");
+      last.workers->step();
+    }
+  }
+
+  std::mt19937_64 random_;
+  const std::string id_ = "sale";
+  const Terms terms_{.stock = pick(1, 20), .max_per_buyer = pick(1, 3)};
+  const bool rivals_ = pick(0, 2) == 0;
+  ManualClock clock_;
+  const std::shared_ptr<OrderStore> truth_ = std::make_shared<MemoryStore>();
+  const std::shared_ptr<FaultyStore> store_ = std::make_shared<FaultyStore>(truth_);
+  StoreFault fault_ = StoreFault::none;
+  bool torn_ = false;
+  Witness witness_{terms_};
+  std::array<Process, 2> processes_;
+  Process* owner_ = nullptr;
+};
+
+}  // namespace seckill::test
