@@ -1,0 +1,95 @@
+#include "schedules/verify.hpp"
+
+#include <chrono>
+#include <concepts>
+#include <cstdint>
+
+#include "seckill/limit/keyed.hpp"
+#include "seckill/limit/sliding_window.hpp"
+#include "seckill/limit/token_bucket.hpp"
+#include "seckill/testing/manual_clock.hpp"
+
+namespace seckill::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+template <class Limiter>
+typename Limiter::Options per_second(std::int64_t tokens) {
+  if constexpr (std::same_as<Limiter, TokenBucket>) {
+    return {.tokens = tokens, .per = 1s, .burst = tokens};
+  } else {
+    return {.limit = tokens, .per = 1s};
+  }
+}
+
+TEMPLATE_TEST_CASE("three callers get exactly two tokens", "", TokenBucket, SlidingWindow) {
+  const auto scenario = [] {
+    ManualClock clock;
+    TestType limiter(per_second<TestType>(2), clock);
+    int granted = 0;
+    const auto ask = [&] { granted += limiter.try_acquire() ? 1 : 0; };
+    interleave(ask, ask, ask);
+    expect(granted == 2);
+  };
+  verify(scenario, three_threads);
+}
+
+TEMPLATE_TEST_CASE("a token that arrives during a race is granted once", "", TokenBucket,
+                   SlidingWindow) {
+  verify([] {
+    ManualClock clock;
+    TestType limiter(per_second<TestType>(1), clock);
+    expect(static_cast<bool>(limiter.try_acquire()));
+    int granted = 0;
+    const auto ask = [&] { granted += limiter.try_acquire() ? 1 : 0; };
+    interleave(ask, [&] {
+      clock.advance(1s);
+      ask();
+    });
+    expect(granted == 1);
+  });
+}
+
+TEST_CASE("a change of rate neither mints nor loses a token") {
+  verify([] {
+    ManualClock clock;
+    TokenBucket bucket(per_second<TokenBucket>(2), clock);
+    int granted = 0;
+    bool changed = false;
+    const auto ask = [&] { granted += bucket.try_acquire() ? 1 : 0; };
+    ask();
+    interleave(ask, [&] { changed = bucket.set_rate({.tokens = 7, .per = 3s, .burst = 5}).ok(); });
+    expect(changed && granted == 2 && !bucket.try_acquire());
+  });
+}
+
+TEMPLATE_TEST_CASE("callers who bring the same new key share one allowance", "", TokenBucket,
+                   SlidingWindow) {
+  verify([] {
+    ManualClock clock;
+    Keyed<int, TestType> limiter(per_second<TestType>(1), {.max_keys = 2}, clock);
+    int granted = 0;
+    const auto ask = [&] { granted += limiter.try_acquire(7) ? 1 : 0; };
+    interleave(ask, ask);
+    expect(granted == 1 && limiter.size() == 1);
+  });
+}
+
+TEST_CASE("one new key gets the last place, be it free or an idle key's") {
+  const bool idle_key = GENERATE(false, true);
+  const int second_key = GENERATE(2, 3);
+  verify([&] {
+    ManualClock clock;
+    Keyed<int, TokenBucket> limiter(per_second<TokenBucket>(1), {.max_keys = 1}, clock);
+    if (idle_key) expect(static_cast<bool>(limiter.try_acquire(1)));
+    clock.advance(1s);
+    int granted = 0;
+    const auto ask = [&](int key) { granted += limiter.try_acquire(key) ? 1 : 0; };
+    interleave([&] { ask(2); }, [&] { ask(second_key); });
+    expect(granted == 1 && limiter.size() == 1);
+  });
+}
+
+}  // namespace
+}  // namespace seckill::test

@@ -1,0 +1,35 @@
+#pragma once
+
+// Every file of this suite includes this first, which puts the scheduler under the library.
+#define SECKILL_ATOMICS_HEADER "schedules/atomics.hpp"
+
+#include <atomic>
+
+#include "schedules/scheduler.hpp"
+#include "seckill/core/atomic.hpp"
+#include "support/catch.hpp"
+
+namespace seckill::test {
+
+// A third thread multiplies the schedules, so such scenarios get a tighter bound.
+inline constexpr Search three_threads{.preemptions = 2, .stale_reads = 1};
+
+// Passes if no schedule fails. Run the program with --success to see how many there were.
+inline void verify(const Scheduler::Body& scenario, const Search& search = {}) {
+  const Report report = explore(scenario, search);
+  INFO(report.failure);
+  REQUIRE(report.failure.empty());
+  if (search.replay.empty()) CHECK(report.schedules > 1);
+}
+
+// Stands in for plain data. A reader is sure to find it written only if the write happens before.
+class Note {
+ public:
+  void write() { written_.store(true, std::memory_order_relaxed); }
+  bool written() const { return written_.load(std::memory_order_relaxed); }
+
+ private:
+  detail::Atomic<bool> written_;
+};
+
+}  // namespace seckill::test
