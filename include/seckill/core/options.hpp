@@ -1,11 +1,10 @@
 #pragma once
 
-#include <cstdio>
-#include <cstdlib>
-#include <stdexcept>
 #include <string>
 
 #include <absl/status/status.h>
+
+#include "seckill/core/reject.hpp"
 
 namespace seckill::detail {
 
@@ -14,17 +13,9 @@ inline absl::Status invalid_option(const char* name, const std::string& problem)
   return absl::InvalidArgumentError(std::string("seckill: option '") + name + "' " + problem);
 }
 
-// For constructors, which cannot return a status: throws std::invalid_argument, or aborts with the
-// same message where exceptions are off.
+// For constructors: rejects the argument unless `status` is OK.
 inline void require(const absl::Status& status) {
-  if (status.ok()) return;
-  const std::string message(status.message());
-#ifdef __cpp_exceptions
-  throw std::invalid_argument(message);
-#else
-  std::fprintf(stderr, "%s\n", message.c_str());
-  std::abort();
-#endif
+  if (!status.ok()) reject_argument(std::string(status.message()).c_str());
 }
 
 // Checks options in a member initialiser, before anything is computed from them.

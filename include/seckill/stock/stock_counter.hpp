@@ -6,7 +6,7 @@
 
 #include "seckill/core/atomic.hpp"
 #include "seckill/core/backoff.hpp"
-#include "seckill/core/options.hpp"
+#include "seckill/core/reject.hpp"
 
 namespace seckill {
 namespace detail {
@@ -14,7 +14,7 @@ namespace detail {
 inline constexpr std::int64_t max_stock = std::numeric_limits<std::int64_t>::max();
 
 inline std::int64_t validated_stock(std::int64_t units) {
-  if (units < 0) require(invalid_option("stock", "must not be negative"));
+  if (units < 0) reject_argument("seckill: option 'stock' must not be negative");
   return units;
 }
 
