@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(seckill VERSION 0.1.0 DESCRIPTION "Flash sales that never oversell" LANGUAGES CXX)
 
+option(SECKILL_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SECKILL_TESTS "Build the tests" OFF)
 option(SECKILL_EXAMPLES "Build the examples" OFF)
 option(SECKILL_BENCH "Build the benchmarks" OFF)
@@ -8,31 +9,30 @@ option(SECKILL_WERROR "Make warnings in tests, examples and benchmarks errors" O
 option(SECKILL_UNITY "Compile each folder of tests as one translation unit" OFF)
 
 include(packaging/dependencies.cmake)
+if(seckill_missing)
+  message(FATAL_ERROR "${seckill_missing}")
+endif()
 
 add_library(seckill INTERFACE)
 add_library(seckill::seckill ALIAS seckill)
 target_include_directories(seckill INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(seckill INTERFACE cxx_std_20)
 target_link_libraries(seckill INTERFACE
-  Threads::Threads concurrentqueue::concurrentqueue
-  absl::any_invocable absl::flat_hash_map absl::flat_hash_set absl::function_ref absl::hash
-  absl::inlined_vector absl::int128 absl::status absl::statusor absl::strings)
+  Threads::Threads concurrentqueue::concurrentqueue ${seckill_abseil})
 
-# Defines seckill::<name>. Its client library may be missing: only a project that links the adapter
-# gets an error, and that error names `target`.
-set(seckill_adapters "")
-function(seckill_adapter name package target)
-  seckill_find_client(${package} ${target})
-  add_library(seckill_${name} INTERFACE)
-  add_library(seckill::${name} ALIAS seckill_${name})
-  target_link_libraries(seckill_${name} INTERFACE seckill ${target})
-  set(seckill_adapters ${seckill_adapters} ${name} PARENT_SCOPE)
-  if(TARGET ${target})
-    set(seckill_${name}_found TRUE PARENT_SCOPE)
-  endif()
-endfunction()
+# seckill::sqlite and the rest of packaging/adapters.txt. A missing client library stops only a
+# project that links its adapter.
+foreach(adapter IN LISTS seckill_adapters)
+  add_library(seckill_${adapter} INTERFACE)
+  add_library(seckill::${adapter} ALIAS seckill_${adapter})
+  set_target_properties(seckill_${adapter} PROPERTIES EXPORT_NAME ${adapter})
+  target_link_libraries(seckill_${adapter} INTERFACE
+    seckill "$<BUILD_INTERFACE:${seckill_${adapter}_client}>")
+endforeach()
 
-seckill_adapter(sqlite SQLite3 SQLite::SQLite3)
+if(SECKILL_INSTALL)
+  include(packaging/install.cmake)
+endif()
 
 # The rest is for our own programs. These settings reach only the folders below.
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion

@@ -7,10 +7,17 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_dir=${SECKILL_BUILD_DIR:-$root/build}
+# Packages from conda-forge, each in a prefix of its own.
+# shellcheck disable=SC2034 # The scripts that source this file use it.
+cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/seckill
 
 die() {
   echo "$0: $*" >&2
   exit 2
+}
+
+adapter_rows() {
+  grep '^[a-z]' "$root/packaging/adapters.txt"
 }
 
 # install_deps GROUP...

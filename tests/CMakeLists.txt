@@ -1,18 +1,26 @@
 find_package(Catch2 REQUIRED)
 
-# Adds the test `name`, which runs the program <name>_test. It is a suite of its own, and part of
-# `all` and of any suites that follow. A suite is a CTest label plus the target <suite>_suite.
-function(seckill_test name)
-  set(suites ${name} all ${ARGN})
-  add_test(NAME ${name} COMMAND ${name}_test)
-  set_tests_properties(${name} PROPERTIES LABELS "${suites}" TIMEOUT 300)
+# Puts `test` in `all` and in the suites that follow. A suite is a CTest label plus the target
+# <suite>_suite, which builds <test>_test if there is such a program.
+function(seckill_join_suites test)
+  set(suites all ${ARGN})
+  set_tests_properties(${test} PROPERTIES LABELS "${suites}" TIMEOUT 300)
   foreach(suite IN LISTS suites)
     if(NOT TARGET ${suite}_suite)
       add_custom_target(${suite}_suite)
       set_property(GLOBAL APPEND PROPERTY seckill_suites ${suite})
     endif()
-    add_dependencies(${suite}_suite ${name}_test)
+    if(TARGET ${test}_test)
+      add_dependencies(${suite}_suite ${test}_test)
+    endif()
   endforeach()
+endfunction()
+
+# Adds the test `name`, which runs the program <name>_test. It is a suite of its own, and part of
+# any suites that follow.
+function(seckill_test name)
+  add_test(NAME ${name} COMMAND ${name}_test)
+  seckill_join_suites(${name} ${name} ${ARGN})
 endfunction()
 
 # One program for each folder that holds a *_test.cpp. The folders mirror include/seckill/.
@@ -30,12 +38,19 @@ foreach(folder IN LISTS folders)
     # A Catch2 built by g++ 13 or later leaves std::cout unconstructed on g++ 12's libstdc++.
     target_compile_options(${folder}_test PRIVATE "SHELL:-include iostream")
   endif()
-  # Any other adapter needs its client library and perhaps a server, so its tests are not quick.
-  if(folder IN_LIST seckill_adapters AND NOT folder STREQUAL "sqlite")
+  # A folder with an adapters.txt links the adapters named there, one to a line. They need client
+  # libraries and perhaps servers, so its tests are not quick.
+  file(GLOB adapters_file CONFIGURE_DEPENDS ${folder}/adapters.txt)
+  if(adapters_file)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${adapters_file})
     set_target_properties(${folder}_test PROPERTIES EXCLUDE_FROM_ALL ON)
-    if(seckill_${folder}_found)
-      target_link_libraries(${folder}_test PRIVATE seckill::${folder})
-    endif()
+    file(STRINGS ${adapters_file} adapters)
+    foreach(adapter IN LISTS adapters)
+      # An unknown name is linked too, so that CMake reports it.
+      if(seckill_${adapter}_found OR NOT adapter IN_LIST seckill_adapters)
+        target_link_libraries(${folder}_test PRIVATE seckill::${adapter})
+      endif()
+    endforeach()
     seckill_test(${folder})
   else()
     seckill_test(${folder} quick)
@@ -44,6 +59,18 @@ endforeach()
 
 add_subdirectory(headers EXCLUDE_FROM_ALL)
 seckill_test(headers)
+add_subdirectory(docs EXCLUDE_FROM_ALL)
+seckill_test(docs)
+
+# One test for each check_NAME function of the script.
+set(script ${CMAKE_CURRENT_SOURCE_DIR}/packaging/check)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+file(STRINGS ${script} checks REGEX "^check_")
+list(TRANSFORM checks REPLACE "^check_([a-z_]+).*" "\\1")
+foreach(check IN LISTS checks)
+  add_test(NAME packaging.${check} COMMAND ${script} ${check})
+  seckill_join_suites(packaging.${check} packaging)
+endforeach()
 
 # For tests/run.
 get_property(suites GLOBAL PROPERTY seckill_suites)
