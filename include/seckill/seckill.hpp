@@ -14,5 +14,6 @@
 #include "seckill/sale/sale.hpp"
 #include "seckill/stock/sharded_stock_counter.hpp"
 #include "seckill/stock/stock_counter.hpp"
+#include "seckill/store/change_feed.hpp"
 #include "seckill/store/forwarding_store.hpp"
 #include "seckill/store/memory_store.hpp"

@@ -5,6 +5,7 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <memory>
 #include <random>
 #include <string>
@@ -33,7 +34,7 @@ class World {
   }
 
   void run() {
-    for (int step = 0; step < 120; ++step) {
+    for (int step = 0; step < 160; ++step) {
       act(processes_.at(rivals_ ? pick<std::size_t>(0, 1) : 0));
       check();
     }
@@ -53,16 +54,31 @@ class World {
     return least + static_cast<T>(random_() % static_cast<std::uint64_t>(most - least + 1));
   }
 
+  // Each of the three ways to deduct.
+  Terms pick_terms() {
+    const std::int64_t mode = pick(0, 2);
+    return {.stock = pick(1, 12),
+            .max_per_buyer = pick(1, 3),
+            .deduct = mode == 2 ? Deduct::on_payment : Deduct::on_order,
+            .pay_within = std::chrono::seconds(mode == 0 ? 0 : 10)};
+  }
+
+  bool expiring() const { return terms_.pay_within > Duration::zero(); }
+
   void act(Process& process) {
     const std::int64_t die = pick(0, 99);
     if (!process.sale) {
       if (die < 20) open(process);
-    } else if (die < 55) {
+    } else if (die < 30) {
       buy(*process.sale);
-    } else if (die < 75) {
+    } else if (die < 52) {
+      command(*process.sale);
+    } else if (die < 58) {
+      clock_.advance(std::chrono::seconds(pick(-2, 12)));
+    } else if (die < 78) {
       step(process);
     } else if (die < 90) {
-      fault_ = die < 82 ? StoreFault::none : static_cast<StoreFault>(pick(1, 4));
+      fault_ = die < 85 ? StoreFault::none : static_cast<StoreFault>(pick(1, 4));
       store_->set(fault_);
     } else if (die < 95) {
       redeliver();
@@ -74,13 +90,18 @@ class World {
   }
 
   void open(Process& process) {
-    auto sale = Sale::open(store_, {.id = id_,
-                                    .stock = terms_.stock,
-                                    .journal = process.journal,
-                                    .max_per_buyer = terms_.max_per_buyer,
-                                    .max_backlog = pick<std::size_t>(1, 8),
-                                    .workers = process.workers,
-                                    .clock = clock_});
+    auto sale = Sale::open(
+        store_, {.id = id_,
+                 .stock = terms_.stock,
+                 .journal = process.journal,
+                 .max_per_buyer = terms_.max_per_buyer,
+                 .max_backlog = pick<std::size_t>(1, 8),
+                 .workers = process.workers,
+                 .pay_within = expiring() ? std::optional(terms_.pay_within) : std::nullopt,
+                 .deduct = terms_.deduct,
+                 .max_unpaid =
+                     terms_.deduct == Deduct::on_payment ? std::optional(pick(1, 8)) : std::nullopt,
+                 .clock = clock_});
     promise(sale.ok() || fault_ != StoreFault::none, "a sale reopens once its store is well");
     if (&process != processes_.data()) witness_.excuse_failures();
     if (!sale.ok()) return;
@@ -113,16 +134,48 @@ class World {
   }
 
   void buy(Sale& sale) {
-    const Order order{.buyer = std::to_string(pick(0, 11)),
+    const Order order{.buyer = std::to_string(pick(0, 7)),
                       .key = std::to_string(pick(0, 1)),
                       .quantity = pick(0, 4) == 0 ? 2 : 1,
                       .payload = std::string(pick(0, 7) == 0 ? 200 : 1, 'p')};
     const std::int64_t before = sale.stats().available;
     const Reply reply = sale.buy({order.buyer, order.key, order.quantity, order.payload});
     witness_.heard(order, reply);
-    const std::int64_t taken = reply.outcome == Outcome::queued ? order.quantity : 0;
+    const bool takes = reply.outcome == Outcome::queued && terms_.deduct == Deduct::on_order;
+    const std::int64_t taken = takes ? order.quantity : 0;
     promise(sale.stats().available == before - taken, "only a winner takes stock");
     promise(reply.outcome != Outcome::sold_out || before < order.quantity, "no false sold_out");
+  }
+
+  // Answers come during a later step, and are checked once the feed has been read.
+  void command(Sale& sale) {
+    const Identity identity{std::to_string(pick(0, 7)), std::to_string(pick(0, 1))};
+    const OrderRef order{identity.first, identity.second};
+    const std::string id = std::to_string(pick(1, 3));
+    const auto ignore = [](const auto&) {};
+    const std::int64_t die = pick(0, 9);
+    if (die < 4) {
+      witness_.sent_money(identity);
+      const bool owed = witness_.owes(identity);
+      sale.confirm_payment_async(order, id, [=, this](const absl::StatusOr<Payment>& told) {
+        if (!told.ok()) return;
+        answers_.emplace_back([=, this] {
+          promise(*told != Payment::no_such_order || !owed || !witness_.owes(identity),
+                  "a queued order can be paid for");
+          witness_.heard(identity, id, *told);
+        });
+      });
+    } else if (die < 7) {
+      sale.begin_payment_async(order, ignore);
+    } else if (die == 7) {
+      sale.cancel_async(order, ignore);
+    } else if (die == 8) {
+      sale.refund_async(order, ignore);
+    } else {
+      sale.add_stock_async(2, id, [=, this](const absl::Status& status) {
+        if (status.ok()) answers_.emplace_back([=, this] { witness_.heard_restock(id); });
+      });
+    }
   }
 
   void step(Process& process) {
@@ -143,6 +196,7 @@ class World {
 
   void check() {
     witness_.inspect(*truth_, id_);
+    for (const auto& answer : std::exchange(answers_, {})) answer();
     if (fault_ == StoreFault::down) return;
     for (const Process& process : processes_) {
       if (process.sale) promise(must(process.sale->audit()).balanced(), "the audit balances");
@@ -160,21 +214,26 @@ class World {
     Process& last = *owner_;
     kill(last);
     open(last);
+    clock_.advance(std::chrono::hours(1));
+    must(last.sale->drain(std::chrono::minutes(1)));
     check();
     witness_.expect_all_answered();
     for (const auto& [identity, order] : witness_.stored()) {
       promise(must(last.sale->order_state(order.ref())) == order.state, "buyers read the truth");
+      promise(order.state != OrderState::placed || !expiring(), "every unpaid hold ends");
     }
     for (std::int64_t left = witness_.unsold(); left >= 0; --left) {
-      const Outcome outcome = last.sale->buy({.buyer = "new " + std::to_string(left)}).outcome;
+      const std::string buyer = "new " + std::to_string(left);
+      const Outcome outcome = last.sale->buy({.buyer = buyer}).outcome;
       promise(outcome == (left > 0 ? Outcome::queued : Outcome::sold_out), "no unit is stranded");
-      last.workers->step();
+      promise(left == 0 || must(last.sale->confirm_payment({buyer}, "1")) == Payment::paid,
+              "every unit can be paid for");
     }
   }
 
   std::mt19937_64 random_;
   const std::string id_ = "sale";
-  const Terms terms_{.stock = pick(1, 20), .max_per_buyer = pick(1, 3)};
+  const Terms terms_ = pick_terms();
   const bool rivals_ = pick(0, 2) == 0;
   ManualClock clock_;
   const std::shared_ptr<OrderStore> truth_ = std::make_shared<MemoryStore>();
@@ -182,6 +241,7 @@ class World {
   StoreFault fault_ = StoreFault::none;
   bool torn_ = false;
   Witness witness_{terms_};
+  std::vector<std::function<void()>> answers_;
   std::array<Process, 2> processes_;
   Process* owner_ = nullptr;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -22,7 +23,8 @@ namespace seckill {
 class Ledger {
  public:
   // `view` must hold every order of every buyer that the rules will be asked about.
-  Ledger(SaleView view, WallTime now) : update_{.sale = std::move(view.sale)}, now_(now) {
+  Ledger(SaleView view, WallTime now)
+      : update_{.sale = std::move(view.sale), .vetoes = std::move(view.vetoes)}, now_(now) {
     for (Order& order : view.orders) add(std::move(order));
   }
 
@@ -37,6 +39,13 @@ class Ledger {
       if (order->key == ref.key) return order;
     }
     return nullptr;
+  }
+
+  [[nodiscard]] std::size_t orders(std::string_view buyer) const { return orders_of(buyer).size(); }
+
+  // Whether its hold has ended, though no sweep has recorded that yet.
+  [[nodiscard]] bool lapsed(const Order& order) const noexcept {
+    return state_at(order.state, order.deadline, now_) != order.state;
   }
 
   // Takes in an order as it stands. Nothing is written until it is moved.
@@ -57,25 +66,44 @@ class Ledger {
     return order.quantity <= quota && order.quantity <= reach;
   }
 
-  // Writes `order` in its new state. A state that holds more stock needs has_room() first.
-  void move(Order& order, OrderState state) {
-    SaleRecord& sale = update_.sale;
-    const OrderState previous = std::exchange(order.state, state);
-    sale.available += sale.terms.units_held(previous, order.quantity) -
-                      sale.terms.units_held(state, order.quantity);
-    order.deadline.reset();
-    if (state == OrderState::placed && sale.terms.pay_within > Duration::zero()) {
-      order.deadline = now_ + sale.terms.pay_within;
+  // Writes `order` in its new state, unless the store has vetoed that. A state that holds more
+  // stock needs has_room() first.
+  absl::Status move(Order& order, OrderState state, std::string_view payment_id = {}) {
+    for (const Veto& veto : update_.vetoes) {
+      if (veto.state == state && veto.buyer == order.buyer && veto.key == order.key)
+        return veto.reason;
     }
-    order.sequence = ++sale.sequence;
-    order.changed_at = sale.changed_at = now_;
-    sale.digest = update_.changes.emplace_back(Change{order, previous}).added_to(sale.digest);
+    const Terms& terms = sale().terms;
+    const OrderState previous = std::exchange(order.state, state);
+    update_.sale.available +=
+        terms.units_held(previous, order.quantity) - terms.units_held(state, order.quantity);
+    order.deadline.reset();
+    if (state == OrderState::placed) {
+      if (terms.pay_within > Duration::zero()) order.deadline = now_ + terms.pay_within;
+      if (previous != OrderState::none) ++order.retakes;
+    }
+    if (!payment_id.empty()) order.payment_id = payment_id;
+    write(order, previous);
+    return absl::OkStatus();
+  }
+
+  void restock(std::int64_t units, std::string_view key) {
+    update_.sale.stock += units;
+    update_.sale.available += units;
+    write(add({.key = std::string(key), .quantity = units, .created_at = now_}), OrderState::none);
   }
 
   [[nodiscard]] Update finish() && { return std::move(update_); }
 
  private:
   using Orders = absl::InlinedVector<Order*, 1>;
+
+  void write(Order& order, OrderState previous) {
+    SaleRecord& sale = update_.sale;
+    order.sequence = ++sale.sequence;
+    order.changed_at = sale.changed_at = now_;
+    sale.digest = update_.changes.emplace_back(Change{order, previous}).added_to(sale.digest);
+  }
 
   const Orders& orders_of(std::string_view buyer) const {
     const auto found = by_buyer_.find(buyer);

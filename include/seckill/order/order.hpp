@@ -21,8 +21,8 @@ inline constexpr std::size_t max_orders_per_buyer = 1000;
 
 //   none    → queued | cancelled (a cancel that overtook its order)
 //   queued  → placed | failed
-//   placed  → paid | cancelled | expired | refund_due
-//   expired → placed | paid | refund_due
+//   placed  → paid | cancelled | expired | refund_due | placed (a lapsed hold is renewed)
+//   expired → placed (it took stock again) | refund_due
 //   paid    → cancelled (by refund)
 //   cancelled, failed → refund_due
 enum class OrderState : std::uint8_t {

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/status/status.h>
+
 #include "seckill/core/clock.hpp"
 #include "seckill/core/stable_hash.hpp"
 #include "seckill/order/order.hpp"
@@ -81,16 +83,26 @@ struct Change {
   bool operator==(const Change&) const = default;
 };
 
+// A store's refusal to let one order enter one state.
+struct Veto {
+  std::string buyer{};
+  std::string key{};
+  OrderState state = OrderState::none;
+  absl::Status reason{};
+};
+
 // A sale's row and every order of some buyers.
 struct SaleView {
   SaleRecord sale{};
   std::vector<Order> orders{};
+  std::vector<Veto> vetoes{};  // Only when a store asks for a transaction to be decided again.
 };
 
 // What one transaction writes: the sale's row, and each change both to the feed and to its order.
 struct Update {
   SaleRecord sale{};
   std::vector<Change> changes{};
+  std::vector<Veto> vetoes{};  // Those of the view. They are not written.
 };
 
 }  // namespace seckill

@@ -123,6 +123,9 @@ class Journal {
   // Lets another sale open the file. Nothing may be written after this.
   void release() noexcept { file_.unlock(); }
 
+  // Deletes the file.
+  absl::Status remove() const { return file_.remove(); }
+
  private:
   static constexpr std::array<char, 16> magic{'s', 'e', 'c', 'k', 'i', 'l', 'l', ' ',
                                               'j', 'o', 'u', 'r', 'n', 'a', 'l', '\n'};

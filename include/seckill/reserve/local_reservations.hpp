@@ -88,6 +88,22 @@ class LocalReservations final : public Reservations {
     std::move(done)(reserve(purchase));
   }
 
+  Outcome retake(const Order& order) override {
+    const std::uint64_t hash = hash_(order.buyer);
+    Shard& shard = buyers_.shard(hash);
+    const std::lock_guard lock(shard.lock);
+    if (till_->on_sale() < 0) return Outcome::unavailable;
+    detail::KnownOrders* orders = shard.find(hash, order.buyer);
+    detail::KnownOrder* known = orders ? orders->find(order.key) : nullptr;
+    if (!known || known->pending() || known->sequence != order.sequence) return Outcome::duplicate;
+    if (order.quantity > terms().max_per_buyer - orders->live_units())
+      return Outcome::quota_exceeded;
+    return till_->take({.purchase = {order.buyer, order.key, order.quantity},
+                        .created_at = binding_.clock.wall(),
+                        .sequence = order.sequence},
+                       known->slot, [] {});
+  }
+
   absl::StatusOr<std::vector<Order>> pending(std::size_t limit) override {
     const std::lock_guard lock(feed_);  // Keeps the slots from being freed meanwhile.
     const std::vector<Journal::Slot> slots = till_->oldest(limit);
@@ -165,6 +181,8 @@ class LocalReservations final : public Reservations {
     const std::lock_guard lock(feed_);
     if (till_->finished()) journal_->release();
   }
+
+  absl::Status erase() override { return journal_->remove(); }
 
  private:
   using Shard = detail::BuyerTable::Shard;

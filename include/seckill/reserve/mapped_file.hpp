@@ -34,7 +34,8 @@ class MappedFile {
 
   // Creates the file if it is missing; only its owner may read it, since it holds buyers' data.
   absl::Status open(const std::filesystem::path& path) {
-    path_ = path;
+    std::error_code no_such_folder;
+    path_ = std::filesystem::absolute(path, no_such_folder);  // For remove(), after any chdir.
     fd_ = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (fd_ < 0) return failure("cannot be opened", errno);
     if (::flock(fd_, LOCK_EX | LOCK_NB) != 0) {
@@ -95,6 +96,11 @@ class MappedFile {
   // Hands the file to its next owner. Nothing may be written after this.
   void unlock() const noexcept {
     if (fd_ >= 0) ::flock(fd_, LOCK_UN);
+  }
+
+  absl::Status remove() const {
+    if (fd_ < 0 || ::unlink(path_.c_str()) == 0 || errno == ENOENT) return absl::OkStatus();
+    return failure("cannot be deleted", errno);
   }
 
   [[nodiscard]] char* data() const noexcept { return bytes_.data(); }

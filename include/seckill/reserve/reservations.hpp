@@ -75,6 +75,12 @@ class Reservations {
 
   // All the rest may block, except last_snapshot().
 
+  // Reserves stock again for an order that the store has as `expired` at `order.sequence`, even
+  // while paused or past max_unpaid. It becomes pending with that state and sequence, until any
+  // later change of it is applied. Answers `queued`; `duplicate` if it is pending, or is not known
+  // at that sequence; or a refusal.
+  virtual Outcome retake(const Order& order) = 0;
+
   // Up to `limit` pending orders, oldest first. Each comes again until apply() has seen it.
   virtual absl::StatusOr<std::vector<Order>> pending(std::size_t limit) = 0;
 
@@ -90,7 +96,7 @@ class Reservations {
   // The latest that this process knows, without I/O.
   [[nodiscard]] virtual Snapshot last_snapshot() = 0;
 
-  // Unless `epoch` is out of date, forgets all but the pending orders and goes back to cursor 0.
+  // Unless `epoch` is out of date, forgets all but the queued orders and goes back to cursor 0.
   // Buyers hear `unavailable` until the cursor reaches `sale.sequence`.
   virtual absl::StatusOr<Snapshot> reset(std::uint64_t epoch, const SaleRecord& sale) = 0;
 
@@ -100,6 +106,9 @@ class Reservations {
   // Once this returns, this object accepts no order and calls no on_pending: buyers hear
   // `unavailable` with `reason`, which is static text. Pending orders can still be drained.
   virtual void close(std::string_view reason) = 0;
+
+  // After close(), deletes whatever it keeps outside this process.
+  virtual absl::Status erase() = 0;
 };
 
 }  // namespace seckill

@@ -56,8 +56,9 @@ class Till {
     const std::lock_guard lock(lock_);
     if (!ready_ || closed_) return Outcome::unavailable;
     if (balance_ < quantity) return Outcome::sold_out;
-    if (paused() && record.sequence == 0) return Outcome::not_open;
-    if (full()) return Outcome::busy;
+    const bool retake = record.sequence != 0;
+    if (paused() && !retake) return Outcome::not_open;
+    if (retake ? !outbox_.has_free_slot() : full()) return Outcome::busy;
     first();
     slot = outbox_.push(record);
     count(OrderState::queued, quantity, +1);

@@ -3,12 +3,12 @@
 // The steps of Sale::open that concern the store. They are ordered so that a refused open neither
 // creates a sale nor disturbs its present owner.
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <random>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "seckill/core/status.hpp"
 #include "seckill/reserve/journal.hpp"
@@ -25,7 +25,15 @@ inline absl::Status check_terms(const SaleRecord& sale, const Terms& wanted) {
                  "; reopening resumes a sale, so a new one needs a new id");
   };
   SECKILL_TRY(differs("stock", sale.terms.stock, wanted.stock));
-  return differs("max_per_buyer", sale.terms.max_per_buyer, wanted.max_per_buyer);
+  SECKILL_TRY(differs("max_per_buyer", sale.terms.max_per_buyer, wanted.max_per_buyer));
+  SECKILL_TRY(differs("deduct", to_string(sale.terms.deduct), to_string(wanted.deduct)));
+  const auto text = [](Duration span) {
+    if (span == Duration::zero()) return std::string("none");
+    return span % std::chrono::seconds(1) == Duration::zero()
+               ? concat(span / std::chrono::seconds(1), " s")
+               : concat(span.count(), " ns");
+  };
+  return differs("pay_within", text(sale.terms.pay_within), text(wanted.pay_within));
 }
 
 inline absl::StatusOr<SaleRecord> find_or_create(OrderStore& store, const SaleOptions& options,
@@ -43,24 +51,6 @@ inline absl::StatusOr<SaleRecord> find_or_create(OrderStore& store, const SaleOp
                        .stock = options.stock,
                        .available = options.stock,
                        .changed_at = options.clock.wall()});
-}
-
-// Starts a new epoch, which tells every older owner to stop selling. Replicas that share their
-// reservations share an epoch too: theirs are even, and a sole owner's are odd. The step is random,
-// so that a store restored from a backup does not hand out the same epoch twice.
-inline absl::StatusOr<SaleRecord> take_ownership(OrderStore& store, const SaleRecord& sale,
-                                                 bool shared) {
-  std::random_device entropy;
-  const std::uint64_t step =
-      2 * std::uniform_int_distribution<std::uint64_t>(1, 1U << 30U)(entropy);
-  Update update;
-  SECKILL_TRY(store.transact(sale.id, {}, [&](SaleView view) -> const Update& {
-    update.sale = std::move(view.sale);
-    std::uint64_t& epoch = update.sale.epoch;
-    if (!shared || epoch % 2 == 1) epoch += step - epoch % 2 + (shared ? 0 : 1);
-    return update;
-  }));
-  return std::move(update.sale);
 }
 
 }  // namespace seckill::detail

@@ -33,6 +33,11 @@ class Sale {
   struct Key {};  // Only open() can construct.
 
  public:
+  // Is called once: on a worker, or before the call returns if that is refused outright. It must
+  // not throw, destroy the sale or wait for it.
+  template <class Result>
+  using Callback = absl::AnyInvocable<void(Result) &&>;
+
   // Creates the sale, or resumes it where it was left. Blocks.
   static absl::StatusOr<std::unique_ptr<Sale>> open(std::shared_ptr<OrderStore> store,
                                                     SaleOptions options) {
@@ -111,13 +116,73 @@ class Sale {
     // Only the reservations can tell "no such order" from "still queued".
     const auto snapshot = reservations_->snapshot();
     if (snapshot.ok() && snapshot->ready && snapshot->backlog == 0 &&
-        snapshot->cursor <= stored->sale.sequence && writer_.owns(stored->sale)) {
+        snapshot->cursor <= stored->sale.sequence && writer_.ownership().holds(stored->sale)) {
       return OrderState::none;
     }
     return known.status();
   }
 
-  // Blocks until the store has every order accepted so far and its feed is applied.
+  // The five calls below block until the store has committed, sharing one transaction with whatever
+  // else is waiting. They work on an order that is still queued, and are safe to repeat. Each has
+  // an _async form that never blocks and copies its text.
+
+  // Whether the stock is still theirs. Ask before charging. A lapsed hold is renewed once, if stock
+  // remains. With Deduct::on_payment, true only means that there is stock right now.
+  absl::StatusOr<bool> begin_payment(OrderRef order) {
+    return writer_.await<absl::StatusOr<bool>>(
+        [&](auto done) { begin_payment_async(order, done); });
+  }
+  void begin_payment_async(OrderRef order, Callback<absl::StatusOr<bool>> done) {
+    submit(defect(order), order, detail::Retake::once, rules::begin_payment, std::move(done));
+  }
+
+  // Records the provider's notice. A late one takes stock again if some remains. Unless it is
+  // InvalidArgument, an error means only "retry".
+  absl::StatusOr<Payment> confirm_payment(OrderRef order, std::string_view payment_id) {
+    return writer_.await<absl::StatusOr<Payment>>(
+        [&](auto done) { confirm_payment_async(order, payment_id, done); });
+  }
+  void confirm_payment_async(OrderRef order, std::string_view payment_id,
+                             Callback<absl::StatusOr<Payment>> done) {
+    submit(
+        is_id(payment_id) ? defect(order) : "a payment id must have 1 to 255 bytes", order,
+        detail::Retake::always,
+        [id = std::string(payment_id)](Ledger& ledger, OrderRef ref) {
+          return rules::confirm_payment(ledger, ref, id);
+        },
+        std::move(done));
+  }
+
+  // Cancels an unpaid order, and returns its state afterwards. A paid one stays paid.
+  absl::StatusOr<OrderState> cancel(OrderRef order) {
+    return writer_.await<absl::StatusOr<OrderState>>([&](auto done) { cancel_async(order, done); });
+  }
+  void cancel_async(OrderRef order, Callback<absl::StatusOr<OrderState>> done) {
+    submit(defect(order), order, detail::Retake::never, rules::cancel, std::move(done));
+  }
+
+  // Cancels a paid order and puts its units back on sale. Returning the money is up to you.
+  absl::StatusOr<OrderState> refund(OrderRef order) {
+    return writer_.await<absl::StatusOr<OrderState>>([&](auto done) { refund_async(order, done); });
+  }
+  void refund_async(OrderRef order, Callback<absl::StatusOr<OrderState>> done) {
+    submit(defect(order), order, detail::Retake::never, rules::refund, std::move(done));
+  }
+
+  // Adds units, once per `key`. Reopen the sale with the stock that it was created with.
+  absl::Status add_stock(std::int64_t units, std::string_view key) {
+    return writer_.await<absl::Status>([&](auto done) { add_stock_async(units, key, done); });
+  }
+  void add_stock_async(std::int64_t units, std::string_view key, Callback<absl::Status> done) {
+    submit(
+        is_id(key) ? "" : "a restock's key must have 1 to 255 bytes", {"", key},
+        detail::Retake::never,
+        [units](Ledger& ledger, OrderRef ref) { return rules::add_stock(ledger, units, ref.key); },
+        std::move(done));
+  }
+
+  // Blocks until the store has every order accepted so far, holds that were due have expired, and
+  // the feed is applied.
   // After DeadlineExceeded nothing is lost: the writer carries on.
   absl::Status drain(Duration timeout) { return writer_.drain(timeout); }
 
@@ -144,17 +209,51 @@ class Sale {
   // succeeds, the journal is free for the next owner. Blocks; may be called again.
   absl::Status shutdown(Duration timeout) {
     selling_.store(false);
-    writer_.close("this instance has shut down");
+    writer_.ownership().give_up("this instance has shut down");
     const auto snapshot = reservations_->snapshot();
-    return snapshot.ok() && snapshot->backlog == 0 ? absl::OkStatus() : drain(timeout);
+    return snapshot.ok() && snapshot->backlog == 0 && writer_.idle() ? absl::OkStatus()
+                                                                     : drain(timeout);
+  }
+
+  // Shuts down, and deletes the sale, its orders and its journal for good. Refuses, and goes on
+  // selling, while unpaid holds are running. Blocks; may be called again.
+  absl::Status erase(Duration timeout) {
+    const auto no_holds = [&] {
+      const auto holds = store_->due(id_, WallTime::max(), 1);
+      if (!holds.ok() || holds->empty()) return holds.status();
+      return detail::error(absl::StatusCode::kFailedPrecondition, "sale '", id_,
+                           "' is not finished: it has holds that may yet be paid");
+    };
+    if (selling_.load()) SECKILL_TRY(drain(timeout));
+    SECKILL_TRY(no_holds());
+    SECKILL_TRY(shutdown(timeout));
+    SECKILL_TRY(no_holds());
+    return writer_.ownership().erase();
   }
 
  private:
+  static bool is_id(std::string_view id) noexcept {
+    return !id.empty() && id.size() <= max_id_bytes;
+  }
+
+  template <class Result, class Rule>
+  void submit(std::string_view defect, OrderRef order, detail::Retake retake, Rule rule,
+              Callback<Result> done) {
+    if (!defect.empty()) {
+      std::move(done)(detail::error(absl::StatusCode::kInvalidArgument, defect));
+      return;
+    }
+    writer_.submit(std::make_unique<detail::CommandFor<Result>>(order, retake, std::move(rule),
+                                                                std::move(done)));
+  }
+
   absl::Status start(const SaleRecord& record, const SaleOptions& options) {
     SECKILL_TRY(reservations_->attach(
-        {.sale = record, .max_backlog = options.max_backlog, .clock = clock_, .on_pending = [this] {
-           writer_.wake();
-         }}));
+        {.sale = record,
+         .max_backlog = options.max_backlog,
+         .max_unpaid = options.max_unpaid.value_or(std::max<std::int64_t>(1000, 2 * options.stock)),
+         .clock = clock_,
+         .on_pending = [this] { writer_.wake(); }}));
     const absl::Status started = writer_.start(record);
     if (!started.ok()) reservations_->close("the sale did not open");
     selling_.store(started.ok());

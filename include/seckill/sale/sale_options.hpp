@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -55,6 +56,13 @@ struct SaleOptions {
   std::shared_ptr<Workers> workers{};
   // The most new orders a second that this instance writes.
   std::optional<std::int64_t> max_write_rate{};
+  // How long a placed order may stay unpaid. By default it never expires, or with
+  // Deduct::on_payment, after 15 minutes.
+  std::optional<Duration> pay_within{};
+  Deduct deduct = Deduct::on_order;
+  // With Deduct::on_payment, the most unpaid orders at once; past it buyers hear `busy`.
+  // By default twice the stock, and at least 1,000.
+  std::optional<std::int64_t> max_unpaid{};
   // Hears of each failure in the background, on a worker. It must not throw, and must not
   // destroy the sale.
   std::function<void(const absl::Status&)> on_error{};
@@ -62,7 +70,11 @@ struct SaleOptions {
   // In place of a journal.
   std::shared_ptr<Reservations> reservations{};
 
-  [[nodiscard]] Terms terms() const { return {.stock = stock, .max_per_buyer = max_per_buyer}; }
+  [[nodiscard]] Terms terms() const {
+    // Unpaid orders that never expired would fill max_unpaid for good.
+    const std::chrono::minutes usual(deduct == Deduct::on_payment ? 15 : 0);
+    return {stock, max_per_buyer, deduct, pay_within.value_or(usual)};
+  }
 
   [[nodiscard]] absl::Status validate() const {
     using detail::invalid_option;
@@ -87,6 +99,12 @@ struct SaleOptions {
     }
     if (max_write_rate && (*max_write_rate < 1 || *max_write_rate > max_units)) {
       return invalid_option("max_write_rate", "must be from 1 to 10^12, or left unset");
+    }
+    if (pay_within && (*pay_within <= Duration::zero() || *pay_within > std::chrono::years(10))) {
+      return invalid_option("pay_within", "must be positive and at most ten years, or left unset");
+    }
+    if (max_unpaid && (*max_unpaid < 1 || deduct != Deduct::on_payment)) {
+      return invalid_option("max_unpaid", "must be positive, and needs Deduct::on_payment");
     }
     return absl::OkStatus();
   }

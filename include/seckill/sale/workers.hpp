@@ -36,8 +36,8 @@ class Workers {
     Duration at_most{};   // Even if it is not.
   };
 
-  // Runs `step` again and again, from start() until it is destroyed, which waits for a step in
-  // progress. The workers must outlive it.
+  // Runs `step` again and again, from start() until stop() or its destruction.
+  // The workers must outlive it.
   class Task {
    public:
     Task(Workers& workers, std::function<Rest()> step)
@@ -45,7 +45,10 @@ class Workers {
     Task(const Task&) = delete;
     Task& operator=(const Task&) = delete;
 
-    ~Task() {
+    ~Task() { stop(); }
+
+    // Waits for a step in progress, and runs no more.
+    void stop() {
       std::unique_lock lock(workers_.mutex_);
       if (running_ && runner_ == std::this_thread::get_id()) {
         std::fputs("seckill: a sale was destroyed from its own callback\n", stderr);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -15,17 +14,19 @@
 #include "seckill/core/status.hpp"
 #include "seckill/limit/token_bucket.hpp"
 #include "seckill/reconcile/reconciler.hpp"
-#include "seckill/sale/opening.hpp"
+#include "seckill/sale/batch.hpp"
+#include "seckill/sale/command.hpp"
+#include "seckill/sale/ownership.hpp"
 #include "seckill/sale/sale_options.hpp"
 #include "seckill/sale/stats.hpp"
 #include "seckill/sale/workers.hpp"
-#include "seckill/store/place_orders.hpp"
 
 namespace seckill::detail {
 
-// A sale's background work, in rounds: store one batch of pending orders, apply the feed, and check
-// that the sale is still ours. A round that fails is simply run again after a back-off. It never
-// releases stock, since a commit may have happened even though its reply was lost.
+// A sale's background work, in rounds: commit one Batch, apply the feed, answer the batch's
+// commands, and check that the sale is still ours. A round that fails is simply run again after a
+// back-off. It never releases stock, since a commit may have happened even though its reply was
+// lost.
 class Writer {
  public:
   Writer(std::shared_ptr<OrderStore> store, std::shared_ptr<Reservations> reservations,
@@ -33,16 +34,28 @@ class Writer {
       : store_(std::move(store)),
         reservations_(std::move(reservations)),
         reconciler_(store_, reservations_, {.sale = options.id}, options.clock),
+        ownership_(*store_, *reservations_, options.id),
         clock_(options.clock),
         on_error_(options.on_error),
         workers_(options.workers ? options.workers : std::make_shared<Workers>()),
         task_(*workers_, [this] { return step(); }) {
     if (const auto rate = options.max_write_rate) {
-      batch_ = std::clamp<std::int64_t>(*rate / 10, 1, batch_);
+      const auto burst = std::clamp<std::int64_t>(*rate / 10, 1, batch_size);
+      pending_limit_ = static_cast<std::size_t>(burst);
       pace_.emplace(
-          TokenBucketOptions{.tokens = *rate, .per = std::chrono::seconds(1), .burst = batch_},
+          TokenBucketOptions{.tokens = *rate, .per = std::chrono::seconds(1), .burst = burst},
           clock_);
     }
+  }
+
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+
+  ~Writer() {
+    task_.stop();
+    commands_.close();
+    Batch{.commands = commands_.take(2 * CommandQueue::capacity)}.answer(
+        error(absl::StatusCode::kUnavailable, "the sale was destroyed first"), *reservations_);
   }
 
   // Takes the sale over and starts the rounds. Whatever is likely to fail comes before the present
@@ -50,29 +63,56 @@ class Writer {
   absl::Status start(SaleRecord sale) {
     sale_ = std::move(sale);
     SECKILL_TRY(reconciler_.catch_up());
-    SECKILL_TRY(own());
+    SECKILL_TRY(ownership_.take());
     const auto progress = reconciler_.catch_up();
     SECKILL_TRY(progress);
-    deposed_ = check_owner(progress);
-    if (on_error_ && !deposed_.ok()) on_error_(deposed_);
+    deposed_ = ownership_.check(progress);
+    report(deposed_);
     task_.start();
     return absl::OkStatus();
   }
 
-  // Stops selling. After this, a new owner is no news.
-  void close(std::string_view reason) {
-    closed_.store(true);
-    reservations_->close(reason);
-  }
-
-  [[nodiscard]] bool owns(const SaleRecord& sale) const { return sale.epoch == epoch_.load(); }
+  Ownership& ownership() noexcept { return ownership_; }
 
   void wake() { task_.wake(); }
 
-  // Waits until the orders accepted before the call are stored and the feed is applied.
+  void submit(std::unique_ptr<Command> command) {
+    if (commands_.push(command)) {
+      task_.wake();
+      return;
+    }
+    command->fail(error(absl::StatusCode::kResourceExhausted, "sale '", sale_.id,
+                        "' has too many calls waiting for its store; try again"));
+    command->answer();
+  }
+
+  // Calls `start` with a callback, and waits for what that is given.
+  template <class Result>
+  Result await(const auto& start) {
+    if (Workers::inside_step()) return would_deadlock();
+    std::optional<Result> answer;
+    start([&](Result result) {
+      const std::lock_guard lock(mutex_);
+      answer = std::move(result);
+    });
+    std::unique_lock lock(mutex_);
+    while (!answer) {
+      if (workers_->threads() > 0) {
+        round_ended_.wait(lock);
+      } else {
+        lock.unlock();
+        task_.step();
+        lock.lock();
+      }
+    }
+    return *std::move(answer);
+  }
+
+  // Waits until all that was accepted or due before the call is stored, and the feed is applied.
   absl::Status drain(Duration timeout) {
     if (Workers::inside_step()) return would_deadlock();
     const auto deadline = deadline_after(timeout);
+    const std::uint64_t issued = commands_.issued();
     std::unique_lock lock(mutex_);
     std::uint64_t seen = begun_;
     std::optional<Snapshot> goal;
@@ -81,7 +121,9 @@ class Writer {
       seen = ended_;
       if (status_.ok()) {
         if (!goal || goal->epoch != snapshot_.epoch) goal = snapshot_;
-        if (snapshot_.settled >= goal->accepted) return absl::OkStatus();
+        if (snapshot_.settled >= goal->accepted && answered_ >= issued && swept_) {
+          return absl::OkStatus();
+        }
       }
       if (std::chrono::steady_clock::now() >= deadline) break;
     }
@@ -90,8 +132,15 @@ class Writer {
     const std::size_t backlog = reservations_->last_snapshot().backlog;
     return error(absl::StatusCode::kDeadlineExceeded, "sale '", sale_.id, "' ",
                  backlog > 0 ? concat("still has ", backlog, " queued orders")
-                             : "could not read the store's feed in time",
+                             : "did not catch up with its store in time",
                  cause.ok() ? "" : "; last error: ", std::string(cause.message()));
+  }
+
+  // Whether every command so far has had its answer.
+  bool idle() {
+    const std::uint64_t issued = commands_.issued();
+    const std::lock_guard lock(mutex_);
+    return answered_ >= issued;
   }
 
   absl::StatusOr<Audit> audit() const {
@@ -112,8 +161,10 @@ class Writer {
   using Rest = Workers::Rest;
   using Milliseconds = std::chrono::milliseconds;
 
-  static constexpr Duration idle_rest = Milliseconds(250);  // Bounds how stale an owner can be.
-  static constexpr Duration busy_rest = Milliseconds(10);   // While another instance has a backlog.
+  static constexpr std::size_t batch_size = 4096;
+  // Bounds how stale an owner can be, and how late a sweep.
+  static constexpr Duration idle_rest = Milliseconds(250);
+  static constexpr Duration busy_rest = Milliseconds(10);  // While another instance has a backlog.
   static constexpr Duration first_back_off = Milliseconds(10);
   static constexpr Duration last_back_off = Milliseconds(750);
 
@@ -128,27 +179,41 @@ class Writer {
       ++begun_;
     }
     Rest rest{.at_most = idle_rest};
-    const absl::StatusOr<Update> written = write(rest);
+    Batch batch{.commands = commands_.take(batch_size)};
+    // Payments and expiry go on while the outbox cannot be read.
+    absl::Status status = take_pending(batch, rest);
+    status.Update(take_due(batch));
+    const auto written = batch.commit(*store_, *reservations_, sale_, clock_);
     const bool wrote = written.ok() && !written->changes.empty();
     const auto progress = wrote ? reconciler_.catch_up(*written) : reconciler_.catch_up();
-    const absl::Status status = written.ok() ? progress.status() : written.status();
-    const absl::Status deposed = check_owner(progress);
+    status.Update(written.status());
+    status.Update(progress.status());
+    const absl::Status deposed = ownership_.check(progress);
+    const std::uint64_t answered =
+        commands_.put_back(batch.answer(written.status(), *reservations_));
+    const bool swept = batch.due.size() < batch_size || !wrote;
 
-    if (!status.ok()) {
-      back_off_ = std::clamp(back_off_ * 2, first_back_off, last_back_off);
-      rest = {back_off_, back_off_};
-    } else {
+    if (status.ok()) {
       back_off_ = Duration::zero();
       if (progress->reservations.backlog > 0) rest.at_most = std::min(rest.at_most, busy_rest);
+      if (!swept || answered < commands_.issued()) rest.at_most = Duration::zero();
       rest.at_most = std::max(rest.at_most, rest.at_least);
+    } else {
+      back_off_ = std::clamp(back_off_ * 2, first_back_off, last_back_off);
+      rest = {back_off_, back_off_};
     }
-    if (on_error_ && !deposed.ok()) on_error_(deposed);
-    if (on_error_ && !status.ok()) on_error_(status);
+    report(deposed);
+    if (!absl::IsNotFound(status)) report(status);  // Reported once, as the reason for stopping.
+    if (written.ok()) {
+      for (const Veto& veto : written->vetoes) report(veto.reason);
+    }
 
     const std::lock_guard lock(mutex_);
     ++ended_;
     writes_ += wrote ? 1 : 0;
     errors_ += status.ok() ? 0 : 1;
+    answered_ = answered;
+    swept_ = swept;
     status_ = status;
     if (!deposed.ok()) deposed_ = deposed;
     if (status.ok()) snapshot_ = progress->reservations;
@@ -156,52 +221,30 @@ class Writer {
     return rest;
   }
 
-  absl::StatusOr<Update> write(Rest& rest) {
-    const auto pending = reservations_->pending(static_cast<std::size_t>(batch_));
-    SECKILL_TRY(pending);
-    if (pending->empty()) return Update{};
+  absl::Status take_pending(Batch& batch, Rest& rest) {
+    auto pending = reservations_->pending(pending_limit_);
+    if (!pending.ok() || pending->empty()) return pending.status();
     if (pace_) {
       if (const Decision turn = pace_->try_acquire(std::ssize(*pending)); !turn) {
         rest.at_least = std::min(turn.retry_after(), idle_rest);
-        return Update{};
+        return absl::OkStatus();
       }
     }
     rest.at_most = Duration::zero();
-    return place_orders(*store_, sale_, *pending, clock_);
+    batch.pending = *std::move(pending);
+    return absl::OkStatus();
   }
 
-  absl::Status own() {
-    const auto owned = take_ownership(*store_, sale_, reservations_->shared());
-    if (owned.ok()) epoch_.store(owned->epoch);
-    return owned.status();
+  absl::Status take_due(Batch& batch) {
+    if (sale_.terms.pay_within == Duration::zero()) return absl::OkStatus();
+    auto due = store_->due(sale_.id, clock_.wall(), batch_size);
+    SECKILL_TRY(due);
+    batch.due = *std::move(due);
+    return absl::OkStatus();
   }
 
-  // Why this instance must not sell; empty if it may.
-  std::string_view objection(const absl::StatusOr<Reconciler::Progress>& progress) const {
-    if (absl::IsNotFound(progress.status())) return "the store no longer has this sale";
-    if (!progress.ok()) return {};
-    const std::uint64_t epoch = progress->sale.epoch;
-    if (epoch > epoch_.load() && (epoch % 2 == 1 || !reservations_->shared())) {
-      return "another instance has opened this sale; replicas must share it through Redis";
-    }
-    // Each buyer would be queued, fail, and free the same unit for the next.
-    if (progress->surplus() > 0) return "the sale's row has less stock than its orders leave";
-    return {};
-  }
-
-  // Stops selling if it must, and says so the first time.
-  absl::Status check_owner(const absl::StatusOr<Reconciler::Progress>& progress) {
-    if (closed_.load()) return absl::OkStatus();
-    const std::string_view reason = objection(progress);
-    if (reason.empty()) {
-      // The store went back to before we opened. If this fails, the next round tries again.
-      if (progress.ok() && progress->sale.epoch < epoch_.load() && !reservations_->shared()) {
-        own().IgnoreError();
-      }
-      return absl::OkStatus();
-    }
-    close(reason);
-    return error(absl::StatusCode::kAborted, "sale '", sale_.id, "' has stopped selling: ", reason);
+  void report(const absl::Status& status) const {
+    if (on_error_ && !status.ok()) on_error_(status);
   }
 
   // Waits for the end of a round later than `seen`. Without threads, runs it here.
@@ -220,14 +263,14 @@ class Writer {
   const std::shared_ptr<OrderStore> store_;
   const std::shared_ptr<Reservations> reservations_;
   Reconciler reconciler_;
+  Ownership ownership_;
   const Clock clock_;
   const std::function<void(const absl::Status&)> on_error_;
   SaleRecord sale_;  // As it was when we opened it.
-  std::atomic<std::uint64_t> epoch_{0};
-  std::atomic<bool> closed_{false};
+  CommandQueue commands_;
 
   // Only rounds touch these, one at a time.
-  std::int64_t batch_ = 4096;
+  std::size_t pending_limit_ = batch_size;
   std::optional<TokenBucket> pace_;
   Duration back_off_{};
 
@@ -237,12 +280,14 @@ class Writer {
   std::uint64_t ended_ = 0;
   std::uint64_t writes_ = 0;
   std::uint64_t errors_ = 0;
+  std::uint64_t answered_ = 0;  // Every command up to this ticket.
+  bool swept_ = false;
   absl::Status status_;
   absl::Status deposed_;
   Snapshot snapshot_;
 
   const std::shared_ptr<Workers> workers_;
-  Workers::Task task_;  // Last, so that it stops before anything it uses goes.
+  Workers::Task task_;
 };
 
 }  // namespace seckill::detail

@@ -140,14 +140,19 @@ class SqliteConnection final : public SqlConnection {
       case SQLITE_NOMEM:
         return absl::StatusCode::kResourceExhausted;
       case SQLITE_CONSTRAINT:
+      case SQLITE_MISMATCH:
+      case SQLITE_TOOBIG:
         return absl::StatusCode::kFailedPrecondition;
+      case SQLITE_CANTOPEN:
+      case SQLITE_NOTADB:
+        return absl::StatusCode::kInvalidArgument;
       case SQLITE_CORRUPT:
         return absl::StatusCode::kDataLoss;
       case SQLITE_READONLY:
       case SQLITE_PERM:
         return absl::StatusCode::kPermissionDenied;
       default:
-        return absl::StatusCode::kInvalidArgument;
+        return absl::StatusCode::kInternal;
     }
   }
 

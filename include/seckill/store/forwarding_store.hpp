@@ -31,6 +31,7 @@ class ForwardingStore : public OrderStore {
     return inner_->changes(sale, after, limit);
   }
   absl::StatusOr<Tally> tally(std::string_view sale) override { return inner_->tally(sale); }
+  absl::Status erase(std::string_view sale) override { return inner_->erase(sale); }
 
  protected:
   [[nodiscard]] OrderStore& inner() const noexcept { return *inner_; }

@@ -83,6 +83,12 @@ class MemoryStore final : public OrderStore {
     return tally;
   }
 
+  absl::Status erase(std::string_view sale) override {
+    const std::lock_guard lock(mutex_);
+    books_.erase(std::string(sale));
+    return absl::OkStatus();
+  }
+
  private:
   // An order is its latest entry in the feed, so the other members only hold indexes into that.
   struct Book {

@@ -59,6 +59,9 @@ class OrderStore {
   // Reads every order of the sale.
   virtual absl::StatusOr<Tally> tally(std::string_view sale) = 0;
 
+  // Deletes the sale, its orders and its feed, all or nothing. Succeeds if there is no such sale.
+  virtual absl::Status erase(std::string_view sale) = 0;
+
  protected:
   static absl::Status no_such_sale(std::string_view sale) {
     return detail::error(absl::StatusCode::kNotFound, "the store has no sale '", sale, "'");

@@ -36,7 +36,9 @@ class SqlRow {
 // All that a database adapter has to provide. One thread uses a connection at a time.
 //
 // Errors: Aborted when running the transaction again may help (a deadlock); Unavailable when the
-// database is down, locked or slow; FailedPrecondition when a constraint refused the data.
+// database is down, locked or slow; FailedPrecondition when a constraint or a column's type refused
+// the data; Internal for a statement that could never run. None but FailedPrecondition may be one
+// of the codes with which a hook rejects an order.
 class SqlConnection {
  public:
   using OnRow = absl::FunctionRef<void(const SqlRow&)>;
@@ -60,7 +62,7 @@ class SqlConnection {
 
  protected:
   static absl::Status wrong_parameter_count(std::string_view sql, std::size_t given) {
-    return detail::error(absl::StatusCode::kInvalidArgument, given,
+    return detail::error(absl::StatusCode::kInternal, given,
                          " parameters do not match the placeholders in: ", sql);
   }
 };

@@ -2,18 +2,30 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 
 #include <absl/status/status.h>
 
 #include "seckill/core/options.hpp"
+#include "seckill/order/sale_record.hpp"
+#include "seckill/store/sql_connection.hpp"
 
 namespace seckill {
+
+// Runs inside the transaction that writes `change`, so what it writes through `db` commits with the
+// order or not at all. It may run again for the same change, and must not throw.
+//
+// FailedPrecondition (which a violated constraint gives), InvalidArgument, AlreadyExists, NotFound
+// and OutOfRange reject that one change. Any other error fails the transaction, which is retried.
+using SqlHook =
+    std::function<absl::Status(SqlConnection& db, const SaleRecord& sale, const Change& change)>;
 
 struct SqlOptions {
   // How long one statement may wait for a lock or for the server.
   std::chrono::milliseconds timeout{5000};
   // The most connections open at once. They are opened on demand.
   std::size_t max_connections = 8;
+  SqlHook on_change{};
 
   [[nodiscard]] absl::Status validate() const {
     if (timeout.count() <= 0 || timeout > std::chrono::hours(24)) {

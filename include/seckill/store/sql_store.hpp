@@ -15,6 +15,7 @@
 #include "seckill/core/status.hpp"
 #include "seckill/store/order_store.hpp"
 #include "seckill/store/sql_connection.hpp"
+#include "seckill/store/sql_hook.hpp"
 #include "seckill/store/sql_options.hpp"
 #include "seckill/store/sql_pool.hpp"
 #include "seckill/store/sql_rows.hpp"
@@ -55,7 +56,9 @@ class SqlStore final : public OrderStore {
   }
 
   SqlStore(const SqlDialect& dialect, SqlPool::Connect connect, const SqlOptions& options)
-      : dialect_(dialect), pool_(std::move(connect), options.max_connections) {}
+      : dialect_(dialect),
+        hook_(options.on_change),
+        pool_(std::move(connect), options.max_connections) {}
 
   absl::StatusOr<SaleRecord> create(const SaleRecord& sale) override {
     const sql::Values values = sql::sale_values(sale);
@@ -73,6 +76,7 @@ class SqlStore final : public OrderStore {
     return write([&](SqlConnection& db) {
       SaleView view;
       SECKILL_TRY(load(db, sale, buyers, dialect_.lock_row, view));
+      if (hook_) return decide_with_hook(db, std::move(view), decide);
       const SaleRecord before = view.sale;
       const Update& update = decide(std::move(view));
       return update.sale == before ? absl::OkStatus() : save(db, update);
@@ -121,6 +125,16 @@ class SqlStore final : public OrderStore {
     SECKILL_TRY(rows);
     if (rows->empty()) return no_such_sale(sale);
     return std::move(rows->front());
+  }
+
+  absl::Status erase(std::string_view sale) override {
+    return write([&](SqlConnection& db) {
+      SaleView view;
+      const absl::Status loaded = load(db, sale, {}, dialect_.lock_row, view);
+      if (!loaded.ok()) return absl::IsNotFound(loaded) ? absl::OkStatus() : loaded;
+      SECKILL_TRY(erase_rows(db, view.sale));
+      return db.execute("DELETE FROM seckill_sales WHERE sale = ?", {SqlBytes{sale}});
+    });
   }
 
  private:
@@ -202,6 +216,45 @@ class SqlStore final : public OrderStore {
     });
   }
 
+  // A rejection changes what the rules decide for the orders after it, so they decide again.
+  absl::Status decide_with_hook(SqlConnection& db, SaleView view, Decide decide) const {
+    SECKILL_TRY(db.execute("SAVEPOINT seckill_batch"));
+    for (bool hopeful = true;; hopeful = false) {
+      const Update& update = decide(view);
+      if (update.sale == view.sale) return absl::OkStatus();
+      SECKILL_TRY(save(db, update));
+      const auto accepted = hopeful ? hook_accepts_all(hook_, db, update)
+                                    : hook_accepts_each(hook_, db, update, view.vetoes);
+      if (!accepted.ok() || *accepted) return accepted.status();
+      SECKILL_TRY(db.execute("ROLLBACK TO SAVEPOINT seckill_batch"));
+    }
+  }
+
+  // In ranges, so that no statement meets the timeout however large the sale is.
+  static absl::Status erase_rows(SqlConnection& db, const SaleRecord& sale) {
+    constexpr std::uint64_t rows = 10'000;
+    const SqlBytes id{sale.id};
+    for (std::uint64_t after = 0; after < sale.sequence; after += rows) {
+      SECKILL_TRY(db.execute("DELETE FROM seckill_changes WHERE sale = ? AND seq > ? AND seq <= ?",
+                             {id, sql::value(after), sql::value(after + rows)}));
+    }
+    for (std::string first;;) {
+      std::string last(max_id_bytes, '\xff');
+      bool more = false;
+      SECKILL_TRY(
+          db.select("SELECT buyer FROM seckill_orders WHERE sale = ? AND buyer >= ?"
+                    " ORDER BY buyer LIMIT 1 OFFSET ?",
+                    {id, SqlBytes{first}, sql::value(rows)}, [&](const SqlRow& row) {
+                      last = row.bytes(0);
+                      more = true;
+                    }));
+      SECKILL_TRY(db.execute("DELETE FROM seckill_orders WHERE sale = ? AND buyer BETWEEN ? AND ?",
+                             {id, SqlBytes{first}, SqlBytes{last}}));
+      if (!more) return absl::OkStatus();
+      first = std::move(last);
+    }
+  }
+
   absl::Status save(SqlConnection& db, const Update& update) const {
     const SaleRecord& sale = update.sale;
     SECKILL_TRY(db.execute(
@@ -255,6 +308,7 @@ class SqlStore final : public OrderStore {
   }
 
   SqlDialect dialect_;
+  SqlHook hook_;
   SqlPool pool_;
   std::mutex write_turn_;
 };

@@ -66,6 +66,10 @@ class FaultyStore final : public OrderStore {
     return inner_->tally(sale);
   }
 
+  absl::Status erase(std::string_view sale) override {
+    return write([&] { return inner_->erase(sale); });
+  }
+
  private:
   absl::Status reachable() const {
     if (fault_.load() != StoreFault::down) return absl::OkStatus();

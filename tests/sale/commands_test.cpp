@@ -1,0 +1,76 @@
+// How payments and the like travel to the store.
+
+#include <string>
+#include <vector>
+
+#include "support/catch.hpp"
+#include "support/shop.hpp"
+
+namespace seckill::test {
+namespace {
+
+TEST_CASE("waiting calls share one transaction") {
+  Shop shop;
+  const auto sale = shop.open({.stock = 500});
+  CHECK(count_buys(*sale, 0, 500) == 500);
+  int paid = 0;
+  for (int buyer = 0; buyer < 500; ++buyer) {
+    sale->confirm_payment_async({std::to_string(buyer)}, "pay", [&](absl::StatusOr<Payment> told) {
+      paid += told.ok() && *told == Payment::paid ? 1 : 0;
+    });
+  }
+  CHECK(paid == 0);
+  must(sale->shutdown(60s));
+  CHECK(paid == 500);
+  CHECK(sale->stats().store_writes == 1);
+}
+
+TEST_CASE("every call is answered, though the queue is full or the sale is destroyed") {
+  Shop shop;
+  auto sale = shop.open({.stock = 1});
+  std::vector<absl::Status> told;
+  for (std::size_t call = 0; call <= detail::CommandQueue::capacity; ++call) {
+    sale->cancel_async({"1"}, [&](const auto& state) { told.push_back(state.status()); });
+  }
+  REQUIRE(told.size() == 1);
+  CHECK(fails_with(told.front(), "too many calls"));
+  shop.crash(sale);
+  CHECK(told.size() == detail::CommandQueue::capacity + 1);
+  CHECK(fails_with(told.back(), "destroyed"));
+}
+
+TEST_CASE("a failing store is an error to retry, and bad arguments are named") {
+  Shop shop;
+  const auto sale = shop.open({.stock = 1});
+  CHECK(buy(*sale, 1) == Outcome::queued);
+  CHECK(fails_with(sale->confirm_payment({"1"}, ""), "payment id"));
+  CHECK(fails_with(sale->cancel({}), "buyer is empty"));
+  shop.store->set(StoreFault::lose_replies);
+  CHECK(absl::IsUnavailable(sale->confirm_payment({"1"}, "pay").status()));
+  shop.store->set(StoreFault::none);
+  CHECK(must(sale->confirm_payment({"1"}, "pay")) == Payment::already_paid);
+}
+
+TEST_CASE("an instance that no longer sells never says that an order does not exist") {
+  Shop shop;
+  const auto older = shop.open({.stock = 2});
+  CHECK(buy(*older, 1) == Outcome::queued);
+  must(older->shutdown(60s));
+  const auto newer = shop.open({.stock = 2, .workers = std::make_shared<Workers>(0)});
+  CHECK(buy(*newer, 2) == Outcome::queued);
+  CHECK(must(older->confirm_payment({"1"}, "pay-1")) == Payment::paid);
+  CHECK(absl::IsUnavailable(older->confirm_payment({"2"}, "pay-2").status()));
+  CHECK(fails_with(older->erase(60s), "another instance"));
+}
+
+TEST_CASE("the terms of payment are checked, and fixed for life") {
+  Shop shop;
+  CHECK(fails_with(shop.try_open({.stock = 1, .pay_within = 0s}), "'pay_within'"));
+  CHECK(fails_with(shop.try_open({.stock = 1, .max_unpaid = 5}), "'max_unpaid'"));
+  shop.open({.stock = 1, .pay_within = 15min}).reset();
+  CHECK(fails_with(shop.try_open({.stock = 1}), "'pay_within' is none"));
+  CHECK(fails_with(shop.try_open({.stock = 1, .deduct = Deduct::on_payment}), "'deduct'"));
+}
+
+}  // namespace
+}  // namespace seckill::test
