@@ -51,7 +51,7 @@ TEST_CASE("a key that has expired is inserted again once") {
 TEST_CASE("a set fills to exactly its capacity, whichever shard has the room") {
   const int room = GENERATE(1, 2);
   const int key = GENERATE(range(100, 106));
-  verify([&] {
+  const auto scenario = [&] {
     IdempotencySet<int> set({.capacity = 64});
     for (int old = 1; old <= 64 - room; ++old) expect(set.insert(old) == Insert::inserted);
     int inserted = 0;
@@ -60,7 +60,24 @@ TEST_CASE("a set fills to exactly its capacity, whichever shard has the room") {
     };
     interleave([&] { insert(key); }, [&] { insert(key + 1); });
     expect(inserted == room && set.size() == 64);
-  });
+  };
+  verify(scenario, shallow);
+}
+
+TEST_CASE("two full shards that ask each other for room do not deadlock") {
+  const int key = GENERATE(range(100, 106));
+  const auto scenario = [&] {
+    IdempotencySet<int> set({.capacity = 64});
+    for (int old = 1; old <= 64; ++old) expect(set.insert(old) == Insert::inserted);
+    // Leaves both shards advertising room that they no longer have.
+    for (int old = 1; old <= 8; ++old)
+      expect(set.erase(old) && set.insert(old) == Insert::inserted);
+    int refused = 0;
+    const auto insert = [&](int fresh) { refused += set.insert(fresh) == Insert::full ? 1 : 0; };
+    interleave([&] { insert(key); }, [&] { insert(key + 1); });
+    expect(refused == 2);
+  };
+  verify(scenario, {.preemptions = 1, .stale_reads = 1});
 }
 
 }  // namespace

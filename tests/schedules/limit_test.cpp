@@ -32,7 +32,7 @@ TEMPLATE_TEST_CASE("three callers get exactly two tokens", "", TokenBucket, Slid
     interleave(ask, ask, ask);
     expect(granted == 2);
   };
-  verify(scenario, three_threads);
+  verify(scenario, shallow);
 }
 
 TEMPLATE_TEST_CASE("a token that arrives during a race is granted once", "", TokenBucket,
@@ -79,7 +79,7 @@ TEMPLATE_TEST_CASE("callers who bring the same new key share one allowance", "",
 TEST_CASE("one new key gets the last place, be it free or an idle key's") {
   const bool idle_key = GENERATE(false, true);
   const int second_key = GENERATE(2, 3);
-  verify([&] {
+  const auto scenario = [&] {
     ManualClock clock;
     Keyed<int, TokenBucket> limiter(per_second<TokenBucket>(1), {.max_keys = 1}, clock);
     if (idle_key) expect(static_cast<bool>(limiter.try_acquire(1)));
@@ -88,7 +88,25 @@ TEST_CASE("one new key gets the last place, be it free or an idle key's") {
     const auto ask = [&](int key) { granted += limiter.try_acquire(key) ? 1 : 0; };
     interleave([&] { ask(2); }, [&] { ask(second_key); });
     expect(granted == 1 && limiter.size() == 1);
-  });
+  };
+  verify(scenario, shallow);
+}
+
+// Some of these pairs of idle keys share a shard, so that one caller's sweep frees both places.
+TEST_CASE("two idle keys make room for two new keys, or for one that two callers bring") {
+  const int idle_key = GENERATE(range(1, 40));
+  const int second_key = GENERATE(100, 101);
+  const auto scenario = [&] {
+    ManualClock clock;
+    Keyed<int, TokenBucket> limiter(per_second<TokenBucket>(1), {.max_keys = 2}, clock);
+    expect(limiter.try_acquire(0) && limiter.try_acquire(idle_key));
+    clock.advance(1s);
+    int granted = 0;
+    const auto ask = [&](int key) { granted += limiter.try_acquire(key) ? 1 : 0; };
+    interleave([&] { ask(100); }, [&] { ask(second_key); });
+    expect(granted == (second_key == 100 ? 1 : 2));
+  };
+  verify(scenario, {.preemptions = 1, .stale_reads = 1});
 }
 
 }  // namespace

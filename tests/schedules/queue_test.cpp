@@ -78,7 +78,7 @@ TEST_CASE("a consumer that stops at done() has every item") {
                });
     expect(traffic.popped == traffic.pushed);
   };
-  verify(scenario, three_threads);
+  verify(scenario, shallow);
 }
 
 }  // namespace

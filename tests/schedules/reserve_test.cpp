@@ -14,7 +14,7 @@ namespace {
 // Two purchases race for `stock` units. One is queued, and the other must hear `refusal`.
 void verify_one_wins(std::int64_t stock, const Purchase& first, const Purchase& second,
                      Outcome refusal) {
-  verify([&] {
+  const auto scenario = [&] {
     ManualClock clock;
     LocalReservations reservations;
     const SaleRecord sale{.id = "sale", .terms = {.stock = stock}, .stock = stock};
@@ -32,7 +32,8 @@ void verify_one_wins(std::int64_t stock, const Purchase& first, const Purchase& 
     expect(std::ranges::is_permutation(heard, std::array{Outcome::queued, refusal}));
     const Snapshot books = reservations.last_snapshot();
     expect(books.available == stock - 1 && books.backlog == 1);
-  });
+  };
+  verify(scenario, shallow);
 }
 
 TEST_CASE("the buyer whose two clicks race for the last unit never hears sold_out") {

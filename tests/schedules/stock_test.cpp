@@ -16,7 +16,7 @@ TEMPLATE_TEST_CASE("a take that is too large never makes a smaller one fail", ""
     interleave(take_pair, take_pair, [&] { single = stock.try_take(1); });
     expect(pairs == 1 && single && stock.available() == 0);
   };
-  verify(scenario, three_threads);
+  verify(scenario, shallow);
 }
 
 // A stock of 100 is large enough for the first take to leave a loan in its shard.

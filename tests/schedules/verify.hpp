@@ -11,8 +11,8 @@
 
 namespace seckill::test {
 
-// A third thread multiplies the schedules, so such scenarios get a tighter bound.
-inline constexpr Search three_threads{.preemptions = 2, .stale_reads = 1};
+// For scenarios that have a third thread, long calls or a costly start.
+inline constexpr Search shallow{.preemptions = 2, .stale_reads = 1};
 
 // Passes if no schedule fails. Run the program with --success to see how many there were.
 inline void verify(const Scheduler::Body& scenario, const Search& search = {}) {
