@@ -61,6 +61,9 @@ add_subdirectory(headers EXCLUDE_FROM_ALL)
 seckill_test(headers)
 add_subdirectory(docs EXCLUDE_FROM_ALL)
 seckill_test(docs)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  add_subdirectory(fuzz EXCLUDE_FROM_ALL)
+endif()
 
 # One test for each check_NAME function of the script.
 set(script ${CMAKE_CURRENT_SOURCE_DIR}/packaging/check)
