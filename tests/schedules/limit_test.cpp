@@ -95,7 +95,7 @@ TEST_CASE("one new key gets the last place, be it free or an idle key's") {
 // Some of these pairs of idle keys share a shard, so that one caller's sweep frees both places.
 TEST_CASE("two idle keys make room for two new keys, or for one that two callers bring") {
   const int idle_key = GENERATE(range(1, 40));
-  const int second_key = GENERATE(100, 101);
+  const bool same_key = GENERATE(false, true);
   const auto scenario = [&] {
     ManualClock clock;
     Keyed<int, TokenBucket> limiter(per_second<TokenBucket>(1), {.max_keys = 2}, clock);
@@ -103,8 +103,8 @@ TEST_CASE("two idle keys make room for two new keys, or for one that two callers
     clock.advance(1s);
     int granted = 0;
     const auto ask = [&](int key) { granted += limiter.try_acquire(key) ? 1 : 0; };
-    interleave([&] { ask(100); }, [&] { ask(second_key); });
-    expect(granted == (second_key == 100 ? 1 : 2));
+    interleave([&] { ask(100); }, [&] { ask(same_key ? 100 : 100 + idle_key); });
+    expect(granted == (same_key ? 1 : 2));
   };
   verify(scenario, {.preemptions = 1, .stale_reads = 1});
 }

@@ -44,7 +44,7 @@ TEST_CASE("the scheduler tries every interleaving") {
     interleave(thread('a'), thread('b'), thread('c'));
     orders.insert(order);
   };
-  verify(scenario, {.preemptions = 3});
+  CHECK_FALSE(fails(scenario, {.preemptions = 3}));
   CHECK(orders.size() == 90);  // 6! / (2! 2! 2!)
 }
 

@@ -3,7 +3,10 @@
 // Every file of this suite includes this first, which puts the scheduler under the library.
 #define SECKILL_ATOMICS_HEADER "schedules/atomics.hpp"
 
+#include <algorithm>
 #include <atomic>
+
+#include <absl/base/config.h>
 
 #include "schedules/scheduler.hpp"
 #include "seckill/core/atomic.hpp"
@@ -15,7 +18,11 @@ namespace seckill::test {
 inline constexpr Search shallow{.preemptions = 2, .stale_reads = 1};
 
 // Passes if no schedule fails. Run the program with --success to see how many there were.
-inline void verify(const Scheduler::Body& scenario, const Search& search = {}) {
+inline void verify(const Scheduler::Body& scenario, Search search = {}) {
+#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
+  // A schedule costs up to twenty times as much here, and the plain build has tried the rest.
+  search.preemptions = std::min(search.preemptions, 1);
+#endif
   const Report report = explore(scenario, search);
   INFO(report.failure);
   REQUIRE(report.failure.empty());
