@@ -114,7 +114,7 @@ class IdempotencySet {
 
  private:
   using Cell = detail::KeyCell<Key>;
-  static constexpr std::size_t look_ahead = 16;
+  static constexpr std::size_t look_ahead = 32;
 
   template <class Use>
   auto with_table(Use use) const {

@@ -128,9 +128,12 @@ class StateTable {
 
   void sweep(std::size_t block, Duration now, const Rule& rule, const Hash& hash) noexcept {
     const std::size_t first = block * block_slots;
+    const std::size_t end = std::min(first + block_slots, slots_.size());
+    // The block has lain unused, so its cache misses are best taken together.
+    for (std::size_t index = first; index < end; index += 2) detail::prefetch(&slots_[index]);
     bounds_[block] = Duration::max();
     // Backwards, so that an erasure has fewer idle keys after it to shift.
-    for (std::size_t index = std::min(first + block_slots, slots_.size()); index-- > first;) {
+    for (std::size_t index = end; index-- > first;) {
       while (tags_[index] != vacant && rule.idle(slots_[index].state, now))
         erase(index, rule, hash);
       if (tags_[index] != vacant) cover(index, rule);

@@ -58,7 +58,8 @@ class BoundedMpscQueue {
   }
 
   // A refusal leaves `item` intact. Running out of memory reads as `full`.
-  [[nodiscard]] Push try_push(T&& item) noexcept {
+  // Inlined, because an item passed through the stack stalls behind the last push's stores.
+  [[nodiscard, gnu::always_inline]] Push try_push(T&& item) noexcept {
     const std::size_t lane = thread_index_() % detail::queue_lanes;
     bool had_slot = false;
     const Push result = slots_.admit(lane, [&] {
@@ -74,28 +75,20 @@ class BoundedMpscQueue {
     return result;
   }
 
-  [[nodiscard]] Push try_push(const T& item)
+  [[nodiscard, gnu::always_inline]] Push try_push(const T& item)
     requires std::copy_constructible<T>
   {
     return try_push(T(item));
   }
 
   // Blocks up to `timeout` for room. Waiting producers are not served in order of arrival.
-  [[nodiscard]] Push push(T&& item, Duration timeout) {
-    const auto attempt = [&] { return try_push(std::move(item)); };
-    Push result = attempt();
-    if (result != Push::full || timeout <= Duration::zero()) return result;
-    const auto deadline = detail::deadline_after(timeout);
-    const auto worth_trying = [&] { return slots_.has_room() || slots_.closed(); };
-    while (result == Push::full && std::chrono::steady_clock::now() < deadline) {
-      if (spin_until(worth_trying) || room_freed_.wait_until(deadline, worth_trying)) {
-        result = attempt();
-      }
-    }
-    return result;
+  [[nodiscard, gnu::always_inline]] Push push(T&& item, Duration timeout) {
+    const Push result = try_push(std::move(item));
+    // NOLINTNEXTLINE(bugprone-use-after-move): a refusal left it intact.
+    return result == Push::full && timeout > Duration::zero() ? push_later(item, timeout) : result;
   }
 
-  [[nodiscard]] Push push(const T& item, Duration timeout)
+  [[nodiscard, gnu::always_inline]] Push push(const T& item, Duration timeout)
     requires std::copy_constructible<T>
   {
     return push(T(item), timeout);
@@ -173,6 +166,19 @@ class BoundedMpscQueue {
       if (ready()) return true;
     }
     return false;
+  }
+
+  [[gnu::noinline]] Push push_later(T& item, Duration timeout) {
+    const auto deadline = detail::deadline_after(timeout);
+    const auto attempt = [&] { return try_push(std::move(item)); };
+    const auto worth_trying = [&] { return slots_.has_room() || slots_.closed(); };
+    Push result = Push::full;
+    while (result == Push::full && std::chrono::steady_clock::now() < deadline) {
+      if (spin_until(worth_trying) || room_freed_.wait_until(deadline, worth_trying)) {
+        result = attempt();
+      }
+    }
+    return result;
   }
 
   std::size_t staged_left() const noexcept { return staged_.size() - next_staged_; }

@@ -49,7 +49,7 @@ class SlotLedger {
 
   // Claims a slot and runs `store()` with the lane locked. If that fails, the answer is `full`.
   template <class Store>
-  [[nodiscard]] Push admit(std::size_t index, Store store) noexcept {
+  [[nodiscard, gnu::always_inline]] Push admit(std::size_t index, Store store) noexcept {
     Lane& lane = lanes_[index];
     // A full queue refuses without a write. Looking at the credits first spares the pool's line.
     while (credits_of(lane) != 0 || reclaim_if_dry()) {
