@@ -1,12 +1,15 @@
 // The set and the map against brute-force models. The seed fixes every call and every answer.
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <random>
 #include <vector>
+
+#include <absl/numeric/int128.h>
 
 #include "seckill/idempotency/idempotency_map.hpp"
 #include "seckill/idempotency/idempotency_set.hpp"
@@ -18,18 +21,30 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Draws keys and moves time: mostly a little, now and then by years or backwards.
+constexpr Duration decade = 24h * 3650;
+constexpr std::uint64_t seeds = 42;
+
+// Draws keys and moves time: mostly a little, now and then by years or backwards. Seeds pair each
+// kind of ttl with a start near zero and near either end of the clock's range.
 class Traffic {
  public:
   explicit Traffic(std::uint64_t seed)
       : random_(seed), capacity_(1 + below(seed % 2 == 0 ? 8 : 200)) {
-    clock.set(-1h);
+    const Duration usual(6 * capacity_);
+    ttl_ = std::array{usual, usual, usual, usual, 1ns, decade + usual, Duration::max()}[seed % 7];
+    clock.set(std::array{Duration(-1us), Duration::min() + 1h, Duration::max() - 3us}[seed % 3]);
   }
 
   std::uint64_t below(std::uint64_t bound) { return random_() % bound; }
   std::uint64_t key() { return below(3 * capacity_); }
   std::size_t capacity() const { return capacity_; }
-  Duration ttl() const { return Duration(6 * capacity_); }
+  Duration ttl() const { return ttl_; }
+
+  // Duration::max(), which the clock never reaches here, if that is past the end of time.
+  Duration after(Duration span) const {
+    const absl::int128 sum = absl::int128(clock.now().count()) + span.count();
+    return sum > Duration::max().count() ? Duration::max() : clock.now() + span;
+  }
 
   // An expired key may or may not have been dropped, which shows once the clock steps back. So
   // before it does, size() drops them all.
@@ -40,7 +55,7 @@ class Traffic {
       REQUIRE(subject.size() == model.size());
       clock.advance(-Duration(below(12 * capacity_)));
     } else {
-      clock.advance(dice == 4 ? Duration(24h * 3650) : Duration(below(3)));
+      clock.set(std::min(after(dice == 4 ? decade : Duration(below(3))), Duration::max() - 1ns));
     }
     std::erase_if(model, [&](const auto& entry) { return entry.second.expires <= clock.now(); });
   }
@@ -50,6 +65,7 @@ class Traffic {
  private:
   std::mt19937_64 random_;
   std::size_t capacity_;
+  Duration ttl_{};
 };
 
 struct ModelEntry {
@@ -61,7 +77,7 @@ struct ModelEntry {
 };
 
 TEST_CASE("the set agrees with its model") {
-  for (std::uint64_t seed = 0; seed < 30; ++seed) {
+  for (std::uint64_t seed = 0; seed < seeds; ++seed) {
     CAPTURE(seed);
     Traffic traffic(seed);
     const auto ttl = seed % 5 == 0 ? std::nullopt : std::optional(traffic.ttl());
@@ -81,7 +97,7 @@ TEST_CASE("the set agrees with its model") {
         REQUIRE(set.insert(key) == Insert::full);
       } else {
         REQUIRE(set.insert(key) == Insert::inserted);
-        model[key].expires = ttl ? traffic.clock.now() + *ttl : Duration::max();
+        model[key].expires = ttl ? traffic.after(*ttl) : Duration::max();
       }
     }
   }
@@ -96,11 +112,12 @@ Begin model_begin(const ModelEntry* entry, bool full, std::uint64_t fingerprint,
 
 TEST_CASE("the map agrees with its model") {
   using Map = IdempotencyMap<std::uint64_t, int>;
-  for (std::uint64_t seed = 0; seed < 30; ++seed) {
+  for (std::uint64_t seed = 0; seed < seeds; ++seed) {
     CAPTURE(seed);
     Traffic traffic(seed);
     const Duration ttl = traffic.ttl();
-    Map map({.capacity = traffic.capacity(), .ttl = ttl, .lease = ttl / 4}, traffic.clock);
+    const Duration lease = std::max(ttl / 4, 1ns);
+    Map map({.capacity = traffic.capacity(), .ttl = ttl, .lease = lease}, traffic.clock);
     std::map<std::uint64_t, ModelEntry> model;
     std::vector<std::pair<std::uint64_t, Map::Claim>> claims;
     for (int step = 0; step < 4000; ++step) {
@@ -116,7 +133,7 @@ TEST_CASE("the map agrees with its model") {
         REQUIRE(claim.outcome() == expected);
         if (expected == Begin::replay) REQUIRE(*claim.result() == model[key].result);
         if (expected == Begin::fresh) {
-          model[key] = {now + ttl, now + ttl / 4, fingerprint, claims.size()};
+          model[key] = {traffic.after(ttl), traffic.after(lease), fingerprint, claims.size()};
         }
         claims.emplace_back(key, claim);
         continue;
@@ -132,7 +149,7 @@ TEST_CASE("the map agrees with its model") {
         REQUIRE(claim.complete(step) == owns);
         if (!owns) continue;
         model[key].result = step;
-        model[key].expires = now + ttl;
+        model[key].expires = traffic.after(ttl);
       }
     }
   }

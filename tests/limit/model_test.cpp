@@ -154,16 +154,23 @@ void follow_model(Dice& dice, Model model) {
   }
 }
 
-template <class Limiter, class Model>
-void follow_model_per_key(Dice& dice, const Model& fresh) {
+// `pace(retry_after)` is the next step of the clock.
+template <class Limiter, class Model, class Pace>
+void follow_model_per_key(Dice& dice, const Model& fresh, std::int64_t max_keys, int steps,
+                          Pace pace) {
   ManualClock clock;
-  const std::int64_t max_keys = 1 + dice.below(200);
   Keyed<std::int64_t, Limiter> limiter(fresh.options, {.max_keys = max_keys}, clock);
   std::map<std::int64_t, Model> in_use;
-  for (int step = 0; step < 1500; ++step) {
-    clock.advance(Duration(dice.below(fresh.options.per.count() / max_keys)));
+  Duration latest{};
+  Duration retry_after{};
+  for (int step = 0; step < steps; ++step) {
+    const Duration change = pace(retry_after);
+    // Each shard stays at the latest time it saw. trim() shows that time to them all.
+    if (change < Duration::zero()) limiter.trim();
+    clock.advance(change);
+    latest = std::max(latest, clock.now());
     std::erase_if(in_use, [&](const auto& entry) {
-      return entry.second.free_at(clock.now().count()) == fresh.most();
+      return entry.second.free_at(latest.count()) == fresh.most();
     });
     const std::int64_t key = dice.below(3 * max_keys);
     const std::int64_t n = 1 + dice.below(fresh.most());
@@ -171,10 +178,39 @@ void follow_model_per_key(Dice& dice, const Model& fresh) {
     if (!in_use.contains(key) && std::ssize(in_use) == max_keys) {
       REQUIRE(ours.verdict() == Verdict::table_full);
     } else {
-      require_same(ours, ask_model(in_use.emplace(key, fresh).first->second, clock.now(), n, true));
+      require_same(ours, ask_model(in_use.emplace(key, fresh).first->second, latest, n, true));
     }
     REQUIRE(limiter.size() <= static_cast<std::size_t>(max_keys));
+    retry_after = ours.retry_after();
   }
+}
+
+// Many keys, which fall idle about as fast as new ones come.
+template <class Limiter, class Model>
+void follow_crowd(Dice& dice, const Model& fresh) {
+  const std::int64_t max_keys = 1 + dice.below(200);
+  follow_model_per_key<Limiter>(dice, fresh, max_keys, 1500, [&](Duration) {
+    return Duration(dice.below(fresh.options.per.count() / max_keys));
+  });
+}
+
+// A few keys, on a clock that leaps both ways.
+template <class Limiter, class Model>
+void follow_leaps(Dice& dice, const Model& fresh) {
+  follow_model_per_key<Limiter>(dice, fresh, 1 + dice.below(4), 150, [&](Duration retry_after) {
+    return dice.step(fresh.options.per, retry_after, true);
+  });
+}
+
+TokenBucketOptions any_bucket(Dice& dice) {
+  return {.tokens = dice.up_to(TokenBucketOptions::max_count),
+          .per = Duration(dice.up_to(Duration::max().count())),
+          .burst = dice.up_to(TokenBucketOptions::max_count)};
+}
+
+SlidingWindowOptions any_window(Dice& dice) {
+  return {.limit = dice.up_to(dice.below(2) == 0 ? 40 : SlidingWindowOptions::max_limit),
+          .per = Duration(dice.up_to(Duration::max().count()))};
 }
 
 }  // namespace
@@ -183,9 +219,7 @@ TEST_CASE("model: the bucket, at any rate, over long idles and steps back") {
   for (int seed = 0; seed < 300; ++seed) {
     CAPTURE(seed);
     Dice dice(seed);
-    TokenBucketOptions options{.tokens = dice.up_to(TokenBucketOptions::max_count),
-                               .per = Duration(dice.up_to(Duration::max().count())),
-                               .burst = dice.up_to(TokenBucketOptions::max_count)};
+    TokenBucketOptions options = any_bucket(dice);
     if (seed % 2 == 0) options.initial = dice.below(options.burst + 1);
     follow_model<TokenBucket>(dice, BucketModel{options});
   }
@@ -195,10 +229,7 @@ TEST_CASE("model: the window, at any limit, over long idles and steps back") {
   for (int seed = 0; seed < 200; ++seed) {
     CAPTURE(seed);
     Dice dice(seed);
-    const SlidingWindowOptions options{
-        .limit = dice.up_to(seed % 2 == 0 ? 40 : SlidingWindowOptions::max_limit),
-        .per = Duration(dice.up_to(Duration::max().count()))};
-    follow_model<SlidingWindow>(dice, WindowModel{options});
+    follow_model<SlidingWindow>(dice, WindowModel{any_window(dice)});
   }
 }
 
@@ -207,8 +238,17 @@ TEST_CASE("model: forgetting keys changes no answer, and the table is full only 
     CAPTURE(seed);
     Dice dice(seed);
     const Duration per(1000 + dice.below(1'000'000'007));
-    follow_model_per_key<TokenBucket>(dice, BucketModel{{.tokens = 3, .per = per, .burst = 7}});
-    follow_model_per_key<SlidingWindow>(dice, WindowModel{{.limit = 4, .per = per}});
+    follow_crowd<TokenBucket>(dice, BucketModel{{.tokens = 3, .per = per, .burst = 7}});
+    follow_crowd<SlidingWindow>(dice, WindowModel{{.limit = 4, .per = per}});
+  }
+}
+
+TEST_CASE("model: keyed limiters, at any rate, over long idles and steps back") {
+  for (int seed = 0; seed < 100; ++seed) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    follow_leaps<TokenBucket>(dice, BucketModel{any_bucket(dice)});
+    follow_leaps<SlidingWindow>(dice, WindowModel{any_window(dice)});
   }
 }
 
