@@ -4,8 +4,10 @@ find_package(TBB CONFIG QUIET)
 
 # What most services ship with; CMake's Release means -O3.
 add_compile_options(-O2)
+# Where a loop of a few cycles happens to lie would otherwise decide its row.
+add_compile_options(-falign-loops=64)
 
-add_library(bench_harness OBJECT harness.cpp main.cpp report.cpp round.cpp)
+add_library(bench_harness OBJECT chart.cpp harness.cpp main.cpp report.cpp round.cpp)
 target_compile_features(bench_harness PUBLIC cxx_std_20)
 target_link_libraries(bench_harness PRIVATE Threads::Threads absl::flags absl::flags_parse
   absl::str_format absl::strings benchmark::benchmark nlohmann_json::nlohmann_json)

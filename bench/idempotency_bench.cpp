@@ -23,18 +23,17 @@
 #include <tbb/concurrent_hash_map.h>
 #endif
 
+#include "growth.hpp"
 #include "harness.hpp"
 #include "seckill/core/spin_lock.hpp"
 #include "seckill/idempotency/idempotency_map.hpp"
 #include "seckill/idempotency/idempotency_set.hpp"
-#include "seckill/testing/manual_clock.hpp"
 
 namespace seckill::bench {
 namespace {
 
 using namespace std::chrono_literals;
 using Id = std::uint64_t;
-constexpr std::size_t million = 1'024'000;
 constexpr std::size_t batch = 256;
 
 // Distinct for distinct indices, and scattered like real request ids.
@@ -106,6 +105,9 @@ struct Folly {
 #ifdef SECKILL_BENCH_TBB
 template <class Key>
 struct Tbb {
+  // Its allocator reuses the memory of earlier rounds, so the resident size would flatter it.
+  using Unweighable = void;
+
   explicit Tbb(std::size_t capacity) : map(capacity) {}
   bool insert(const Key& key) { return map.insert({key, true}); }
   tbb::concurrent_hash_map<Key, bool> map;
@@ -126,7 +128,9 @@ void fill(Round& round, Time time) {
       keep(set.insert(keys[i * 1'000'003 % keys.size()]));
   }
   const std::size_t inserted = time(set, std::span(keys));
-  round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(keys.size()));
+  if constexpr (!requires { typename Set::Unweighable; }) {
+    round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(keys.size()));
+  }
   round.check(inserted == (Kind == Keys::fresh ? keys.size() : 0), "each key was new once");
 }
 
@@ -177,24 +181,53 @@ void add_set_rows(Table& table, const std::string& name) {
       .ours("IdempotencySet", one_by_one<Ours<std::string>, std::string, Kind>);
 }
 
-// What new keys meet in a set that was filled to its capacity.
-enum class Filled : std::uint8_t { live, expired, erased_in_turn };
+template <class Set>
+void store_ids(Round& round, Set& set, std::size_t keys) {
+  std::size_t stored = 0;
+  for (std::size_t i = 0; i < keys; ++i) stored += set.insert(id_at(i)) ? 1U : 0U;
+  round.check(stored == keys, "every key was stored");
+}
 
-template <Filled State>
-void at_capacity(Round& round) {
-  const std::size_t capacity = round.operations();
-  ManualClock clock;
-  IdempotencySet<Id> set({.capacity = capacity, .ttl = 1h}, clock);
-  for (std::size_t i = 0; i < capacity; ++i) {
-    keep(set.insert(id_at(i)));
-    clock.advance(1ns);
-  }
-  if (State == Filled::expired) clock.advance(1h);
-  const std::size_t inserted = round.run([&set, capacity](std::size_t index) {
-    if (State == Filled::erased_in_turn) set.erase(id_at(index));
-    return set.insert(id_at(capacity + index)) == Insert::inserted;
+// Fills a set, weighs it, and expects `successes` from operation(set, index).
+template <class Set, class Operation>
+void when_full(Round& round, std::size_t keys, std::size_t successes, Operation operation) {
+  const double before = resident_bytes();
+  Set set(keys);
+  store_ids(round, set, keys);
+  round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(keys));
+  const auto on_set = [&set, operation](std::size_t index) { return operation(set, index); };
+  round.check(round.run(on_set) == successes, "answers were right");
+}
+
+void repeating(Round& round, std::size_t keys) {
+  when_full<Ours<Id>>(round, keys, 0, [keys](Ours<Id>& set, std::size_t index) {
+    return set.insert(id_at((id_at(index) >> 32) * keys >> 32));
   });
-  round.check(inserted == (State == Filled::live ? 0 : capacity), "all room was used, and no more");
+}
+
+void refusing(Round& round, std::size_t keys) {
+  when_full<OursWithTtl>(round, keys, 0, [keys](OursWithTtl& set, std::size_t index) {
+    return set.insert(id_at(keys + index));
+  });
+}
+
+// The hardest case: the only room is one erased key's, and nearly always in another shard.
+void swapping(Round& round, std::size_t keys) {
+  const std::size_t calls = round.operations() / round.threads();
+  const std::size_t own = keys / round.threads();
+  when_full<OursWithTtl>(round, keys, round.operations(), [=](OursWithTtl& set, std::size_t index) {
+    const std::size_t turn = index % calls;
+    const std::size_t oldest = turn < own ? index / calls * own + turn : keys + index - own;
+    return set.set.erase(id_at(oldest)) && set.insert(id_at(keys + index));
+  });
+}
+
+template <Live Share>
+void churning(Round& round, std::size_t keys) {
+  Churn churn(keys, Share);
+  IdempotencySet<Id> set({.capacity = keys, .ttl = churn.lifetime()}, churn.clock());
+  churn.run(round,
+            [&set](std::size_t index) { return set.insert(id_at(index)) == Insert::inserted; });
 }
 
 void map_first_call(Round& round) {
@@ -230,10 +263,16 @@ void abseil_first_call(Round& round) {
 const Family idempotency([](Table& table) {
   add_set_rows<Keys::fresh>(table, "new");
   add_set_rows<Keys::repeated>(table, "repeat");
-  table.row("set/at capacity", {million, {{2}}})
-      .ours("replacing expired keys", at_capacity<Filled::expired>)
-      .reference("refusing", at_capacity<Filled::live>)
-      .reference("erase, then insert", at_capacity<Filled::erased_in_turn>);
+
+  const Work many{million, {{2}}};
+  const Work few{million / 4, {{2}}};
+  const std::string timed = "IdempotencySet with a ttl";
+  add_growth_rows(table, "set repeat", many, "IdempotencySet", repeating);
+  add_growth_rows(table, "set churn 90% live", few, timed, churning<Live::nine_tenths>);
+  add_growth_rows(table, "set churn full", few, timed, churning<Live::to_the_brim>);
+  add_growth_rows(table, "set refuse full", many, timed, refusing);
+  add_growth_rows(table, "set erase + insert full", few, timed, swapping);
+
   table.row("map/begin and complete", {million / 2, {{2}}})
       .ours("IdempotencyMap", map_first_call)
       .peer("sharded Abseil, unbounded", abseil_first_call);

@@ -16,6 +16,7 @@
 #include <folly/TokenBucket.h>
 #endif
 
+#include "growth.hpp"
 #include "harness.hpp"
 #include "seckill/limit/keyed.hpp"
 #include "seckill/limit/sliding_window.hpp"
@@ -199,23 +200,25 @@ void new_keys(Round& round) {
   round.check(granted == round.operations(), "every key was stored");
 }
 
-void full_table(Round& round) {
-  const std::size_t keys = round.operations();
+void full_table(Round& round, std::size_t keys) {
   KeyedBuckets limiter(hourly, {.max_keys = static_cast<std::int64_t>(keys)});
   store_keys(round, limiter, keys);
   const std::size_t refused = round.run([&](std::size_t index) {
     return limiter.try_acquire(key_at(keys + index)).verdict() == Verdict::table_full;
   });
-  round.check(refused == keys, "every new key was refused");
+  round.check(refused == round.operations(), "every new key was refused");
 }
 
-// Keys fall idle after 5 ms, so the table is forever forgetting old keys to admit new ones.
-void churning_table(Round& round) {
-  constexpr std::size_t keys = 10'000;
-  KeyedBuckets limiter({.tokens = 1, .per = 5ms, .burst = 1}, {.max_keys = keys});
-  const std::size_t granted = round.run(
-      [&](std::size_t index) { return static_cast<bool>(limiter.try_acquire(key_at(index))); });
-  round.check(granted >= keys && limiter.size() <= keys, "the table filled, and kept its bound");
+template <Live Share>
+void churning_table(Round& round, std::size_t keys) {
+  const double before = resident_bytes();
+  Churn churn(keys, Share);
+  KeyedBuckets limiter({.tokens = 1, .per = churn.lifetime(), .burst = 1},
+                       {.max_keys = static_cast<std::int64_t>(keys)}, churn.clock());
+  churn.run(round, [&](std::size_t index) {
+    return static_cast<bool>(limiter.try_acquire(key_at(index)));
+  });
+  round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(keys));
 }
 
 const Family limit([](Table& table) {
@@ -244,9 +247,12 @@ const Family limit([](Table& table) {
       .peer(sharded, known_keys<ShardedBuckets, 1>);
   table.row("keyed/new keys", small)
       .ours("Keyed", new_keys<KeyedBuckets>)
-      .peer(sharded, new_keys<ShardedBuckets>)
-      .reference("Keyed, full and refusing", full_table)
-      .reference("Keyed, full and churning", churning_table);
+      .peer(sharded, new_keys<ShardedBuckets>);
+
+  const Work few{million / 4, {{2}}};
+  add_growth_rows(table, "keyed churn 90% live", few, "Keyed", churning_table<Live::nine_tenths>);
+  add_growth_rows(table, "keyed churn full", few, "Keyed", churning_table<Live::to_the_brim>);
+  add_growth_rows(table, "keyed refuse full", {million, {{2}}}, "Keyed", full_table);
 });
 
 }  // namespace

@@ -23,6 +23,7 @@ ABSL_FLAG(std::size_t, threads, 0, "run only this thread count");
 ABSL_FLAG(int, rounds, 5, "timed rounds per contender");
 ABSL_FLAG(bool, quick, false, "one short round each: checks the work, but measures nothing useful");
 ABSL_FLAG(std::string, json, "", "save the results to this file");
+ABSL_FLAG(std::string, markdown, "", "save the summary to this file, as Markdown tables");
 ABSL_FLAG(std::string, svg, "", "draw the ratios in this file");
 
 namespace seckill::bench {
@@ -145,5 +146,7 @@ int main(int argc, char** argv) {
   std::cout << bench::as_text(results);
   const bool saved_json = bench::save(absl::GetFlag(FLAGS_json), bench::as_json(results));
   const bool saved_svg = bench::save(absl::GetFlag(FLAGS_svg), bench::as_svg(results));
-  return checked && saved_json && saved_svg ? 0 : 1;
+  const bool saved_markdown =
+      bench::save(absl::GetFlag(FLAGS_markdown), bench::as_markdown(results));
+  return checked && saved_json && saved_markdown && saved_svg ? 0 : 1;
 }

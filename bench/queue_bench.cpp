@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <thread>
 #include <utility>
@@ -21,6 +22,7 @@
 #include <tbb/concurrent_queue.h>
 #endif
 
+#include "growth.hpp"
 #include "harness.hpp"
 #include "seckill/queue/bounded_mpsc_queue.hpp"
 #include "seckill/queue/peak_shaver.hpp"
@@ -204,6 +206,28 @@ void transfer(Round& round) {
   delivery.check(round);
 }
 
+// One thread pops an item and pushes it again, so the queue stays full. A "key" is an item.
+void with_backlog(Round& round, std::size_t backlog) {
+  const auto fill = [backlog](BoundedMpscQueue<Job>& queue) {
+    for (std::size_t id = 0; id < backlog; ++id) keep(queue.try_push(Job{.id = id}));
+  };
+  // A twin is weighed, since a new thread's allocator starts with pages that are already resident.
+  const double before = resident_bytes();
+  BoundedMpscQueue<Job> twin(backlog);
+  fill(twin);
+  round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(backlog));
+
+  BoundedMpscQueue<Job> queue(backlog);
+  const std::size_t moved = round.run_each([&](std::size_t /*thread*/) {
+    fill(queue);
+    return [&queue](std::size_t /*index*/) {
+      const std::optional<Job> job = queue.try_pop();
+      return job && queue.try_push(*job) == Push::pushed;
+    };
+  });
+  round.check(moved == round.operations() && queue.size() == backlog, "the backlog stood");
+}
+
 // The shaver rows cap the rate beyond reach, so that they show what pacing costs.
 constexpr TokenBucketOptions unreached_rate{.tokens = 1, .per = 1ns, .burst = 1'000'000};
 
@@ -248,6 +272,7 @@ const Family queue_rows([](Table& table) {
   table.row("queue/peak shaver", {.operations = 500'000})
       .ours("PeakShaver", shave)
       .peer("std::mutex + deque + bucket", transfer<Paced<MutexQueue>>);
+  add_growth_rows(table, "queue backlog", {million, {{1}}}, "BoundedMpscQueue", with_backlog);
 #ifdef SECKILL_BENCH_FOLLY
   polling.peer("folly::MPMCQueue", transfer<FollyQueue>);
   blocking.peer("folly::MPMCQueue", transfer<FollyBlockingQueue>);

@@ -1,10 +1,9 @@
 #include "report.hpp"
 
 #include <algorithm>
-#include <cmath>
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
-#include <absl/strings/str_replace.h>
 #include <nlohmann/json.hpp>
 
 namespace seckill::bench {
@@ -24,13 +23,6 @@ const char* name_of(Role role) {
   return "missing";
 }
 
-// Three significant digits, and never an exponent.
-std::string figure(std::optional<double> value, const char* unit = "") {
-  if (!value) return "-";
-  const int decimals = (*value < 10 ? 1 : 0) + (*value < 100 ? 1 : 0);
-  return absl::StrFormat("%.*f%s", decimals, *value, unit);
-}
-
 std::string details(const std::vector<Result>& results) {
   std::string text;
   for (const Result& result : results) {
@@ -45,6 +37,12 @@ std::string details(const std::vector<Result>& results) {
     }
   }
   return text;
+}
+
+// Without figures if nobody in that role finished.
+Score best_of(const Result& result, Role role) {
+  const Score* score = result.fastest(role);
+  return score != nullptr ? *score : Score{nullptr};
 }
 
 std::string best_peer_name(const Result& result) {
@@ -65,16 +63,13 @@ std::string summary(const std::vector<Result>& results) {
   std::string text = absl::StrFormat(line, width, "work", "threads", "ours ns", "peer ns", "ratio",
                                      "target", "", "p99.9 ns", "B/key", "best peer");
   for (const Result& result : results) {
-    const auto best = [&](Role role) {
-      const Score* score = result.fastest(role);
-      return score != nullptr ? *score : Score{nullptr};
-    };
-    const Score ours = best(Role::ours);
-    absl::StrAppendFormat(
-        &text, line, width, result.row->name, std::to_string(result.threads.count),
-        figure(ours.ns_per_op), figure(best(Role::peer).ns_per_op), figure(result.ratio(), "x"),
-        figure(result.threads.target, "x"), result.misses_target() ? "MISSED" : "",
-        figure(ours.p999_ns), figure(ours.bytes_per_key), best_peer_name(result));
+    const Score ours = best_of(result, Role::ours);
+    absl::StrAppendFormat(&text, line, width, result.row->name,
+                          std::to_string(result.threads.count), figure(ours.ns_per_op),
+                          figure(best_of(result, Role::peer).ns_per_op),
+                          figure(result.ratio(), "x"), figure(result.threads.target, "x"),
+                          result.misses_target() ? "MISSED" : "", figure(ours.p999_ns),
+                          figure(ours.bytes_per_key), best_peer_name(result));
   }
   return text;
 }
@@ -83,15 +78,13 @@ nlohmann::ordered_json or_null(std::optional<double> value) {
   return value ? nlohmann::ordered_json(*value) : nlohmann::ordered_json();
 }
 
-std::string svg_text(double x, int y, const char* anchor, const std::string& text) {
-  return absl::StrFormat("<text x='%.1f' y='%d' text-anchor='%s'>%s</text>\n", x, y, anchor,
-                         absl::StrReplaceAll(text, {{"&", "&amp;"}, {"<", "&lt;"}}));
-}
-
-// The chart's axis is logarithmic, so that twice as slow looks as large as twice as fast.
-double svg_x(double ratio) { return 420 + 50 * std::log2(std::clamp(ratio, 0.25, 64.0)); }
-
 }  // namespace
+
+std::string figure(std::optional<double> value, const char* unit) {
+  if (!value) return "-";
+  const int decimals = (*value < 10 ? 1 : 0) + (*value < 100 ? 1 : 0);
+  return absl::StrFormat("%.*f%s", decimals, *value, unit);
+}
 
 const Score* Result::fastest(Role role) const {
   const Score* best = nullptr;
@@ -136,37 +129,30 @@ std::string as_json(const std::vector<Result>& results) {
   return rows.dump(2) + "\n";
 }
 
-std::string as_svg(const std::vector<Result>& results) {
-  std::string bars;
-  int y = 56;
+std::string as_markdown(const std::vector<Result>& results) {
+  std::string compared =
+      "| Work | Threads | Ours, ns | Peer, ns | Ratio | Target | p99.9, ns | B/key | Best peer |\n"
+      "|---|--:|--:|--:|--:|--:|--:|--:|---|\n";
+  std::string alone;
   for (const Result& result : results) {
-    if (!result.ratio()) continue;
-    const double ratio = *result.ratio();
-    const auto [left, right] = std::minmax({svg_x(1), svg_x(ratio)});
-    bars += svg_text(310, y + 11, "end",
-                     absl::StrFormat("%s, %d thread%s", result.row->name, result.threads.count,
-                                     result.threads.count == 1 ? "" : "s"));
-    absl::StrAppendFormat(&bars, "<rect x='%.1f' y='%d' width='%.1f' height='14' fill='%s'/>\n",
-                          left, y, right - left, ratio < 1 ? "#d55e00" : "#56a0d3");
-    if (result.threads.target) {
-      absl::StrAppendFormat(&bars, "<path d='M%.1f %dv14' stroke='#000' stroke-width='2'/>\n",
-                            svg_x(*result.threads.target), y);
+    const Score ours = best_of(result, Role::ours);
+    const std::string work = absl::StrFormat("| %s | %d | %s |", result.row->name,
+                                             result.threads.count, figure(ours.ns_per_op));
+    const std::string costs =
+        absl::StrFormat(" %s | %s |", figure(ours.p999_ns), figure(ours.bytes_per_key));
+    if (result.scores.size() == 1) {
+      absl::StrAppend(&alone, work, costs, "\n");
+      continue;
     }
-    bars += svg_text(775, y + 11, "end", figure(ratio, "×"));
-    bars += svg_text(785, y + 11, "start", result.fastest(Role::peer)->contender->name);
-    y += 20;
+    absl::StrAppendFormat(&compared, "%s %s | %s | %s%s |%s %s |\n", work,
+                          figure(best_of(result, Role::peer).ns_per_op),
+                          figure(result.ratio(), "×"), result.misses_target() ? "**missed** " : "",
+                          result.threads.target ? absl::StrCat(*result.threads.target, "×") : "-",
+                          costs, best_peer_name(result));
   }
-
-  std::string svg = absl::StrFormat(
-      "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 1040 %d' font-family='sans-serif' "
-      "font-size='12'>\n<rect width='100%%' height='100%%' fill='#fff'/>\n",
-      y + 10);
-  svg += svg_text(520, 20, "middle", "Speed relative to the best peer; a black tick is the target");
-  for (const double ratio : {0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0}) {
-    svg += svg_text(svg_x(ratio), 44, "middle", absl::StrFormat("%g×", ratio));
-    absl::StrAppendFormat(&svg, "<path d='M%.1f 50V%d' stroke='#ddd'/>\n", svg_x(ratio), y);
-  }
-  return svg + bars + "</svg>\n";
+  if (alone.empty()) return compared;
+  return compared + "\n| Work | Threads | ns | p99.9, ns | B/key |\n|---|--:|--:|--:|--:|\n" +
+         alone;
 }
 
 }  // namespace seckill::bench

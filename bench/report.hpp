@@ -1,6 +1,6 @@
 #pragma once
 
-// The results of a run, and three ways to show them.
+// The results of a run, and the ways to show them.
 
 #include <optional>
 #include <string>
@@ -32,8 +32,13 @@ struct Result {
   std::vector<Score> scores{};
 };
 
+// Three significant digits, and never an exponent.
+std::string figure(std::optional<double> value, const char* unit = "");
+
 std::string as_text(const std::vector<Result>& results);
 std::string as_json(const std::vector<Result>& results);
+// The summary, with the rows that we play alone in a second table.
+std::string as_markdown(const std::vector<Result>& results);
 std::string as_svg(const std::vector<Result>& results);
 
 }  // namespace seckill::bench
