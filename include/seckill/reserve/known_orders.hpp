@@ -28,6 +28,17 @@ struct KnownOrder {
   OrderState counted() const noexcept { return pending() ? OrderState::queued : state; }
 };
 
+// The answer to a purchase that names an order which exists.
+Reply repeat_of(const auto& order, std::int64_t quantity, std::uint64_t fingerprint,
+                Clock clock) noexcept {
+  // A cancel that overtook its order never saw a quantity or a payload.
+  const bool same =
+      order.quantity == 0 || (order.quantity == quantity && order.fingerprint == fingerprint);
+  return {
+      .outcome = same ? Outcome::duplicate : Outcome::mismatch,
+      .state = order.deadline ? state_at(order.state, order.deadline, clock.wall()) : order.state};
+}
+
 // One buyer's orders.
 class KnownOrders {
  public:
@@ -55,13 +66,7 @@ class KnownOrders {
   std::optional<Reply> refusal(const Purchase& purchase, std::int64_t max_per_buyer,
                                Clock clock) noexcept {
     if (const KnownOrder* order = find(purchase.key)) {
-      // A cancel that overtook its order never saw a quantity or a payload.
-      const bool same =
-          order->quantity == 0 || (order->quantity == purchase.quantity &&
-                                   order->fingerprint == stable_hash(purchase.payload));
-      return Reply{.outcome = same ? Outcome::duplicate : Outcome::mismatch,
-                   .state = order->deadline ? state_at(order->state, order->deadline, clock.wall())
-                                            : order->state};
+      return repeat_of(*order, purchase.quantity, stable_hash(purchase.payload), clock);
     }
     if (orders_.size() >= max_orders_per_buyer ||
         purchase.quantity > max_per_buyer - live_units()) {

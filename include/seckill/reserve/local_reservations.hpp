@@ -32,10 +32,7 @@ class LocalReservations final : public Reservations {
       : journal_(std::move(journal)) {}
 
   absl::Status attach(Binding binding) override {
-    if (till_) {
-      return detail::error(absl::StatusCode::kFailedPrecondition,
-                           "these reservations already serve sale '", binding_.sale.id, "'");
-    }
+    if (till_) return already_attached(binding_);
     SECKILL_TRY(journal_->bind(binding.sale, binding.max_backlog));
     binding_ = std::move(binding);
     winners_ = detail::WinnerFilter(most_pending(binding_.sale.stock));

@@ -13,6 +13,7 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/core/clock.hpp"
+#include "seckill/core/status.hpp"
 #include "seckill/order/purchase.hpp"
 #include "seckill/order/sale_record.hpp"
 
@@ -51,7 +52,8 @@ class Reservations {
   struct Binding {
     SaleRecord sale{};
     std::size_t max_backlog = 65'536;
-    std::int64_t max_unpaid = 1000;  // Applies with Deduct::on_payment.
+    std::int64_t max_unpaid = 1000;       // Applies with Deduct::on_payment.
+    std::optional<WallTime> closes_at{};  // From then on, shared ones answer `closed`.
     Clock clock{};
     std::function<void()> on_pending{};  // Called when there is news for a writer. Must not block.
   };
@@ -109,6 +111,12 @@ class Reservations {
 
   // After close(), deletes whatever it keeps outside this process.
   virtual absl::Status erase() = 0;
+
+ protected:
+  static absl::Status already_attached(const Binding& binding) {
+    return detail::error(absl::StatusCode::kFailedPrecondition,
+                         "these reservations already serve sale '", binding.sale.id, "'");
+  }
 };
 
 }  // namespace seckill

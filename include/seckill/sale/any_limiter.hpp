@@ -4,41 +4,57 @@
 #include <string_view>
 #include <utility>
 
+#include <absl/functional/any_invocable.h>
+
 #include "seckill/limit/decision.hpp"
 
 namespace seckill {
+
+enum class Ask : bool { peek, acquire };
 
 // A shared pointer to a limiter of any type, or to none. Sales that are given the same limiter
 // share its allowance.
 template <bool PerBuyer>
 class AnyLimiter {
  public:
+  using Done = absl::AnyInvocable<void(Decision) &&>;
+
   AnyLimiter() = default;
 
   template <class Limiter>
     requires(PerBuyer == requires(Limiter& limiter) { limiter.try_acquire(std::string_view()); })
   AnyLimiter(std::shared_ptr<Limiter> limiter)
-      : calls_(limiter ? std::make_shared<Bound<Limiter>>(std::move(limiter)) : nullptr) {}
+      : remote_(limiter && Bound<Limiter>::remote),
+        calls_(limiter ? std::make_shared<Bound<Limiter>>(std::move(limiter)) : nullptr) {}
 
   explicit operator bool() const noexcept { return calls_ != nullptr; }
 
-  // Without a limiter, both grant.
-  Decision peek(std::string_view buyer) const { return calls_ ? calls_->peek(buyer) : unlimited; }
-  Decision try_acquire(std::string_view buyer) const {
-    return calls_ ? calls_->try_acquire(buyer) : unlimited;
+  // Whether it asks a server, so that the first of these two blocks. Without a limiter, both grant.
+  [[nodiscard]] bool remote() const noexcept { return remote_; }
+
+  Decision ask(Ask what, std::string_view buyer) const {
+    return calls_ ? calls_->ask(what, buyer) : Decision::granted(1, Duration::zero());
+  }
+
+  void ask(Ask what, std::string_view buyer, Done done) const {
+    if (remote_) {
+      calls_->ask(what, buyer, std::move(done));
+    } else {
+      std::move(done)(ask(what, buyer));
+    }
   }
 
  private:
-  static constexpr Decision unlimited = Decision::granted(1, Duration::zero());
-
   struct Calls {
     virtual ~Calls() = default;
-    virtual Decision peek(std::string_view buyer) = 0;
-    virtual Decision try_acquire(std::string_view buyer) = 0;
+    virtual Decision ask(Ask what, std::string_view buyer) = 0;
+    virtual void ask(Ask what, std::string_view buyer, Done done) = 0;
   };
 
   template <class Limiter>
   struct Bound final : Calls {
+    static constexpr bool remote = requires { &Limiter::try_acquire_async; };
+
     explicit Bound(std::shared_ptr<Limiter> bound) : limiter(std::move(bound)) {}
 
     static auto with_key(std::string_view buyer, const auto& call) {
@@ -49,20 +65,28 @@ class AnyLimiter {
       }
     }
 
-    Decision peek(std::string_view buyer) override {
-      return with_key(buyer, [this](auto... key) { return limiter->peek(key...); });
+    Decision ask(Ask what, std::string_view buyer) override {
+      return with_key(buyer, [&](auto... key) {
+        return what == Ask::peek ? limiter->peek(key...) : limiter->try_acquire(key...);
+      });
     }
-    Decision try_acquire(std::string_view buyer) override {
-      return with_key(buyer, [this](auto... key) { return limiter->try_acquire(key...); });
+
+    void ask([[maybe_unused]] Ask what, [[maybe_unused]] std::string_view buyer,
+             [[maybe_unused]] Done done) override {
+      if constexpr (remote) {
+        const auto method = what == Ask::peek ? &Limiter::peek_async : &Limiter::try_acquire_async;
+        with_key(buyer, [&](auto... key) { ((*limiter).*method)(key..., 1, std::move(done)); });
+      }
     }
 
     std::shared_ptr<Limiter> limiter;
   };
 
+  bool remote_ = false;
   std::shared_ptr<Calls> calls_;
 };
 
-using GlobalLimiter = AnyLimiter<false>;  // Such as TokenBucket or SlidingWindow.
+using GlobalLimiter = AnyLimiter<false>;  // Such as TokenBucket or RedisSlidingWindow.
 using BuyerLimiter = AnyLimiter<true>;    // Such as Keyed<std::string, TokenBucket>.
 
 }  // namespace seckill

@@ -64,7 +64,6 @@ class Ownership {
 
   // Deletes the sale, unless it has passed to another owner or its id to another sale. Blocks.
   absl::Status erase() {
-    if (erased_.load()) return absl::OkStatus();
     const auto view = store_.read(sale_, {});
     if (!absl::IsNotFound(view.status())) {
       SECKILL_TRY(view);
@@ -78,6 +77,8 @@ class Ownership {
     erased_.store(true);
     return absl::OkStatus();
   }
+
+  [[nodiscard]] bool erased() const noexcept { return erased_.load(); }
 
  private:
   std::string_view objection(const absl::StatusOr<Reconciler::Progress>& progress) const {

@@ -14,6 +14,7 @@
 #include "seckill/order/purchase.hpp"
 #include "seckill/reconcile/audit.hpp"
 #include "seckill/reserve/local_reservations.hpp"
+#include "seckill/sale/funnel.hpp"
 #include "seckill/sale/opening.hpp"
 #include "seckill/sale/sale_options.hpp"
 #include "seckill/sale/stats.hpp"
@@ -62,12 +63,9 @@ class Sale {
   Sale(Key /*key*/, std::shared_ptr<OrderStore> store, const SaleOptions& options)
       : reservations_(options.reservations),
         clock_(options.clock),
-        opens_at_(options.opens_at),
-        closes_at_(options.closes_at),
-        limiter_(options.limiter),
-        buyer_limiter_(options.buyer_limiter),
         id_(options.id),
         store_(std::move(store)),
+        funnel_(options),
         writer_(store_, reservations_, options) {}
 
   Sale(const Sale&) = delete;
@@ -76,28 +74,20 @@ class Sale {
   // Unless shutdown() was called, gives queued orders five seconds to be stored. Blocks.
   ~Sale() {
     if (selling_.load()) shutdown(std::chrono::seconds(5)).IgnoreError();
+    // No callback may come after this.
+    funnel_.wait_for_errands();
+    if (attached_) reservations_->close("this instance has shut down");
   }
 
   // Never waits for the store. With in-process reservations and limiters it never blocks.
-  Reply buy(const Purchase& purchase) {
-    if (const auto refused = screen(purchase)) return counted(*refused);
-    if (const auto refused = throttle(purchase.buyer)) return counted(*refused);
-    return counted(reservations_->reserve(purchase));
-  }
+  Reply buy(const Purchase& purchase) { return funnel_.buy(purchase); }
 
   // Never blocks. Calls `done(Reply)` once: before returning if the answer is known at once,
-  // otherwise on another thread. The purchase's text need not outlive this call.
+  // otherwise on a Redis client's thread, where it must be quick and must not wait for the sale or
+  // destroy it. The purchase's text need not outlive this call.
   template <std::invocable<Reply> Done>
   void buy_async(const Purchase& purchase, Done done) {
-    auto refused = screen(purchase);
-    if (!refused) refused = throttle(purchase.buyer);
-    if (refused) {
-      std::move(done)(counted(*refused));
-      return;
-    }
-    reservations_->reserve(purchase, [this, done = std::move(done)](Reply reply) mutable {
-      std::move(done)(counted(reply));
-    });
+    funnel_.buy_async(purchase, std::move(done));
   }
 
   // Asks the reservations, so polling buyers cost the store nothing. Blocks on the store only while
@@ -193,7 +183,7 @@ class Sale {
   [[nodiscard]] Stats stats() const {
     const Snapshot snapshot = reservations_->last_snapshot();
     const WallTime now = clock_.wall();
-    Stats stats{.outcomes = counts_.totals(),
+    Stats stats{.outcomes = funnel_.counts().totals(),
                 .available = std::max<std::int64_t>(snapshot.available, 0),
                 .backlog = snapshot.backlog,
                 .oldest_queued = now - std::min(snapshot.oldest.value_or(now), now)};
@@ -218,6 +208,7 @@ class Sale {
   // Shuts down, and deletes the sale, its orders and its journal for good. Refuses, and goes on
   // selling, while unpaid holds are running. Blocks; may be called again.
   absl::Status erase(Duration timeout) {
+    if (writer_.ownership().erased()) return absl::OkStatus();
     const auto no_holds = [&] {
       const auto holds = store_->due(id_, WallTime::max(), 1);
       if (!holds.ok() || holds->empty()) return holds.status();
@@ -252,46 +243,14 @@ class Sale {
         {.sale = record,
          .max_backlog = options.max_backlog,
          .max_unpaid = options.max_unpaid.value_or(std::max<std::int64_t>(1000, 2 * options.stock)),
+         .closes_at = options.closes_at,
          .clock = clock_,
          .on_pending = [this] { writer_.wake(); }}));
+    attached_ = true;
     const absl::Status started = writer_.start(record);
     if (!started.ok()) reservations_->close("the sale did not open");
     selling_.store(started.ok());
     return started;
-  }
-
-  // All the refusals that cost nothing. A loser is gone before the clock is read.
-  std::optional<Reply> screen(const Purchase& purchase) const {
-    if (const std::string_view why = defect(purchase); !why.empty()) [[unlikely]] {
-      return Reply{.outcome = Outcome::invalid, .reason = why};
-    }
-    std::optional<Reply> refused = reservations_->screen(purchase);
-    // "Try again" would be the wrong advice outside the sale's hours.
-    const bool passing =
-        !refused || refused->outcome == Outcome::busy || refused->outcome == Outcome::not_open;
-    if (!passing || !(opens_at_ || closes_at_)) return refused;
-    const WallTime now = clock_.wall();
-    if (closes_at_ && now >= *closes_at_) return Reply{.outcome = Outcome::closed};
-    if (opens_at_ && now < *opens_at_) {
-      return Reply{.outcome = Outcome::not_open, .retry_after = *opens_at_ - now};
-    }
-    return refused;
-  }
-
-  // The buyer's own limit comes before the global one, or a bot could spend everyone's tokens. The
-  // look before both keeps a crowd that would be refused anyway from spending its own.
-  std::optional<Reply> throttle(std::string_view buyer) const {
-    if (!limiter_ && !buyer_limiter_) return std::nullopt;
-    Decision decision = limiter_.peek(buyer);
-    if (decision) decision = buyer_limiter_.try_acquire(buyer);
-    if (decision) decision = limiter_.try_acquire(buyer);
-    if (decision) return std::nullopt;
-    return Reply{.outcome = Outcome::throttled, .retry_after = decision.retry_after()};
-  }
-
-  Reply counted(Reply reply) noexcept {
-    counts_.add(reply.outcome);
-    return reply;
   }
 
   OrderState current_state(const Order& order) const noexcept {
@@ -300,14 +259,11 @@ class Sale {
 
   const std::shared_ptr<Reservations> reservations_;
   const Clock clock_;
-  const std::optional<WallTime> opens_at_;
-  const std::optional<WallTime> closes_at_;
-  const GlobalLimiter limiter_;
-  const BuyerLimiter buyer_limiter_;
   const std::string id_;
   const std::shared_ptr<OrderStore> store_;
+  bool attached_ = false;
   std::atomic<bool> selling_{false};
-  detail::OutcomeCounts counts_;
+  detail::Funnel funnel_;
   detail::Writer writer_;
 };
 

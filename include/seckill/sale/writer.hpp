@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "seckill/core/status.hpp"
+#include "seckill/core/waiting.hpp"
 #include "seckill/limit/token_bucket.hpp"
 #include "seckill/reconcile/reconciler.hpp"
 #include "seckill/sale/batch.hpp"
@@ -89,7 +90,7 @@ class Writer {
   // Calls `start` with a callback, and waits for what that is given.
   template <class Result>
   Result await(const auto& start) {
-    if (Workers::inside_step()) return would_deadlock();
+    if (Workers::inside_step() || on_io_thread) return would_deadlock();
     std::optional<Result> answer;
     start([&](Result result) {
       const std::lock_guard lock(mutex_);
@@ -110,7 +111,7 @@ class Writer {
 
   // Waits until all that was accepted or due before the call is stored, and the feed is applied.
   absl::Status drain(Duration timeout) {
-    if (Workers::inside_step()) return would_deadlock();
+    if (Workers::inside_step() || on_io_thread) return would_deadlock();
     const auto deadline = deadline_after(timeout);
     const std::uint64_t issued = commands_.issued();
     std::unique_lock lock(mutex_);
@@ -244,7 +245,7 @@ class Writer {
   }
 
   void report(const absl::Status& status) const {
-    if (on_error_ && !status.ok()) on_error_(status);
+    if (on_error_ && !status.ok() && !ownership_.erased()) on_error_(status);
   }
 
   // Waits for the end of a round later than `seen`. Without threads, runs it here.

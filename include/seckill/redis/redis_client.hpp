@@ -1,0 +1,123 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "seckill/core/options.hpp"
+#include "seckill/core/waiting.hpp"
+#include "seckill/redis/router.hpp"
+
+namespace seckill {
+
+struct RedisOptions {
+  // The longest that any call takes, waiting and connecting included.
+  std::chrono::milliseconds timeout{1000};
+  // How long a writer may sit on pending orders before another takes them over. Doing so early
+  // costs a wasted write, and nothing else.
+  std::chrono::milliseconds reclaim_after{2000};
+
+  [[nodiscard]] absl::Status validate() const {
+    if (timeout < std::chrono::milliseconds(150) || timeout > std::chrono::hours(1)) {
+      return detail::invalid_option("timeout", "must be between 150 ms and 1 h");
+    }
+    if (reclaim_after.count() <= 0 || reclaim_after > std::chrono::hours(1)) {
+      return detail::invalid_option("reclaim_after", "must be between 1 ms and 1 h");
+    }
+    return absl::OkStatus();
+  }
+};
+
+// A connection, and a thread, to each server in use of one Redis, Valkey or cluster of either. Any
+// number of sales and limiters may share it.
+//
+// Callbacks run on those threads. They must be quick, and must not destroy the client.
+class RedisClient {
+  struct Key {};  // Only connect() can construct.
+
+ public:
+  // redis[s]://[[user]:password@]host[:port][/database]. For a cluster, name one node or several,
+  // with commas. Blocks.
+  static absl::StatusOr<std::shared_ptr<RedisClient>> connect(std::string_view url,
+                                                              const RedisOptions& options = {}) {
+    SECKILL_TRY(options.validate());
+    auto address = detail::redis::Address::parse(url);
+    SECKILL_TRY(address);
+    if (address->tls) SECKILL_TRY(detail::redis::check_tls_support());
+    auto client = std::make_shared<RedisClient>(Key{}, *std::move(address), options);
+    SECKILL_TRY(client->router_.discover());
+    return client;
+  }
+
+  RedisClient(Key /*key*/, detail::redis::Address address, const RedisOptions& options)
+      : options_(options), router_(std::move(address), options.timeout) {}
+
+  [[nodiscard]] const RedisOptions& options() const noexcept { return options_; }
+
+  // The rest is for the library's own use.
+
+  using Script = std::shared_ptr<const detail::redis::Script>;
+  using Result = detail::redis::Result;
+
+  void submit(std::unique_ptr<detail::redis::Call> call) { router_.submit(std::move(call)); }
+
+  // `script` may be null. Never blocks.
+  void call(std::size_t slot, Script script, std::vector<std::string> words,
+            detail::redis::PlainCall::Done done) {
+    auto call = std::make_unique<detail::redis::PlainCall>(std::move(words), std::move(done));
+    call->slot = slot;
+    call->script = std::move(script);
+    submit(std::move(call));
+  }
+
+  // Blocks. `read` turns the result into a Status or StatusOr, on the thread that received it.
+  template <class Read>
+  auto await(std::size_t slot, Script script, std::vector<std::string> words, const Read& read) {
+    using Answer = std::invoke_result_t<Read, const redisReply&>;
+    if (detail::on_io_thread) {
+      return Answer(detail::error(absl::StatusCode::kFailedPrecondition,
+                                  "a blocking call from a Redis callback would wait for itself"));
+    }
+    return detail::wait_for<Answer>([&](auto done) {
+      call(slot, std::move(script), std::move(words), [&read, done](const Result& result) {
+        done(result.ok() ? read(**result) : Answer(result.status()));
+      });
+    });
+  }
+
+  // Blocks.
+  absl::StatusOr<Script> load(std::size_t slot, const std::string& source) {
+    return await(slot, nullptr, {"SCRIPT", "LOAD", source},
+                 [&](const redisReply& sha) -> absl::StatusOr<Script> {
+                   return std::make_shared<const detail::redis::Script>(
+                       detail::redis::Script{source, std::string(detail::redis::text_of(sha))});
+                 });
+  }
+
+  // Asks INFO, since managed servers hide CONFIG. One that hides this too is trusted. Blocks.
+  absl::Status check_eviction(std::size_t slot) {
+    const absl::Status status =
+        await(slot, nullptr, {"INFO", "memory"}, [](const redisReply& info) {
+          const std::string_view text = detail::redis::text_of(info);
+          const std::size_t at = text.find("maxmemory_policy:allkeys");
+          if (at == std::string_view::npos) return absl::OkStatus();
+          const std::string_view policy = text.substr(text.find(':', at) + 1);
+          return detail::error(absl::StatusCode::kFailedPrecondition, "Redis has maxmemory-policy ",
+                               policy.substr(0, policy.find('\r')),
+                               ", so it may evict a live sale's keys; set noeviction");
+        });
+    return absl::IsFailedPrecondition(status) ? status : absl::OkStatus();
+  }
+
+ private:
+  const RedisOptions options_;
+  detail::redis::Router router_;
+};
+
+}  // namespace seckill
