@@ -4,8 +4,6 @@ find_package(TBB CONFIG QUIET)
 
 # What most services ship with; CMake's Release means -O3.
 add_compile_options(-O2)
-# Where a loop of a few cycles happens to lie would otherwise decide its row.
-add_compile_options(-falign-loops=64)
 
 add_library(bench_harness OBJECT chart.cpp harness.cpp main.cpp report.cpp round.cpp)
 target_compile_features(bench_harness PUBLIC cxx_std_20)
