@@ -58,11 +58,8 @@ class IdempotencySet {
 
   [[nodiscard]] Insert insert(KeyView key) {
     const std::uint64_t hash = hash_(key);
-    return with_table([&](auto& table) {
-      if (table.shows(hash, key)) return Insert::duplicate;
-      table.prepare(hash);
-      return insert_into(table, hash, key, now());
-    });
+    if (lasting_ && lasting_->shows(hash, key)) return Insert::duplicate;
+    return insert_locked(hash, key);
   }
 
   // Inserts the keys in order, with their cache misses overlapped, and returns how many were new.
@@ -122,6 +119,14 @@ class IdempotencySet {
   }
 
   Duration now() const noexcept { return timed_ ? clock_.now() : Duration::zero(); }
+
+  // Out of line, so that a caller's loop over repeats stays short and overlaps its cache misses.
+  [[gnu::noinline]] Insert insert_locked(std::uint64_t hash, KeyView key) {
+    return with_table([&](auto& table) {
+      table.prepare(hash);
+      return insert_into(table, hash, key, now());
+    });
+  }
 
   template <class Table>
   Insert insert_into(Table& table, std::uint64_t hash, KeyView key, Duration time) const {

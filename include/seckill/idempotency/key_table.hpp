@@ -112,7 +112,6 @@ class KeyTable {
   template <class View>
   bool shows(std::uint64_t hash, View key) const noexcept {
     if constexpr (!Timed && std::integral<View>) {
-      prefetch(&shard_of(hash));
       return chain_of(hash).shows(key);
     } else {
       return false;
