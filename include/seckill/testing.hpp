@@ -4,3 +4,4 @@
 
 #include "seckill/testing/faulty_store.hpp"
 #include "seckill/testing/manual_clock.hpp"
+#include "seckill/testing/store_conformance.hpp"
