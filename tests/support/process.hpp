@@ -123,8 +123,13 @@ class Process {
   std::string output() const { return read_file(log_); }
   bool running() { return !reap(WNOHANG); }
 
+  // With SIGSTOP, returns once all of its threads have stopped.
   void signal(int number) const {
-    if (!ended_) ::kill(-pid_, number);
+    if (ended_) return;
+    ::kill(-pid_, number);
+    siginfo_t info{};
+    if (number == SIGSTOP)
+      ::waitid(P_PID, static_cast<id_t>(pid_), &info, WSTOPPED | WEXITED | WNOWAIT);
   }
 
   // The exit code, or 128 plus the signal that ended it.

@@ -110,7 +110,7 @@ class MysqlServer : public SqlServer {
     if (::geteuid() == 0) common.emplace_back("--user=root");
     if (disk == Disk::fast) {
       common = join(common, {"--innodb-flush-log-at-trx-commit=2", "--innodb-flush-method=nosync",
-                             "--innodb-log-file-size=16M", "--skip-log-bin"});
+                             "--loose-innodb-log-file-size=16M", "--skip-log-bin"});
     }
     if (run({mysqld, "--version"}).find("MariaDB") != std::string::npos) {
       run(join(join({"mariadb-install-db"}, common), {"--skip-test-db", "--skip-name-resolve"}));
@@ -119,7 +119,7 @@ class MysqlServer : public SqlServer {
       common.emplace_back("--mysqlx=OFF");
     }
     write_file(path("init.sql"),
-               "CREATE DATABASE IF NOT EXISTS shop;\n"
+               "CREATE DATABASE IF NOT EXISTS shop CHARACTER SET utf8mb4;\n"
                "CREATE USER IF NOT EXISTS shop@'127.0.0.1' IDENTIFIED BY '" +
                    Login{}.password +
                    "';\n"

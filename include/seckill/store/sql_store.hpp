@@ -15,32 +15,13 @@
 #include "seckill/core/status.hpp"
 #include "seckill/store/order_store.hpp"
 #include "seckill/store/sql_connection.hpp"
+#include "seckill/store/sql_dialect.hpp"
 #include "seckill/store/sql_hook.hpp"
 #include "seckill/store/sql_options.hpp"
 #include "seckill/store/sql_pool.hpp"
 #include "seckill/store/sql_rows.hpp"
 
 namespace seckill::detail {
-
-inline constexpr std::int64_t sql_schema_version = 1;
-
-// Where databases differ.
-struct SqlDialect {
-  std::span<const std::string_view> schema;  // Creates the tables; each statement can be repeated.
-  std::string_view count_schema_tables;      // Yields 1 if seckill_schema exists.
-  std::string_view lock_schema;              // Keeps instances from creating it at once; or empty.
-  std::string_view begin;
-  std::string_view lock_row;      // Ends a SELECT.
-  std::string_view keep_sale;     // Ends an INSERT, so that it keeps an existing row.
-  std::string_view update_order;  // Ends an INSERT, so that it updates the moving columns.
-  bool single_writer;             // The whole database has one write lock.
-};
-
-// The same in SQLite and PostgreSQL.
-inline constexpr std::string_view on_conflict_update_order =
-    " ON CONFLICT (sale, buyer, order_key) DO UPDATE SET state = excluded.state,"
-    " seq = excluded.seq, changed_at = excluded.changed_at, deadline = excluded.deadline,"
-    " payment_id = excluded.payment_id, retakes = excluded.retakes";
 
 // The OrderStore behind every SQL adapter.
 class SqlStore final : public OrderStore {
@@ -91,8 +72,10 @@ class SqlStore final : public OrderStore {
 
   absl::StatusOr<std::vector<Order>> due(std::string_view sale, WallTime now,
                                          std::size_t limit) override {
-    return select<Order>(concat(select_orders(), "deadline <= ? ORDER BY deadline LIMIT ?"),
-                         {SqlBytes{sale}, sql::value(now), bounded(limit)}, sql::read_order);
+    return select<Order>(
+        select_orders(dialect_.orders_by_deadline,
+                      " WHERE sale = ? AND deadline <= ? ORDER BY deadline LIMIT ?"),
+        {SqlBytes{sale}, sql::value(now), bounded(limit)}, sql::read_order);
   }
 
   absl::StatusOr<std::vector<Change>> changes(std::string_view sale, std::uint64_t after,
@@ -100,11 +83,11 @@ class SqlStore final : public OrderStore {
     // The feed has no gaps, so a range of sequence numbers is a page.
     const std::uint64_t first = std::min(after, largest);
     return select<Change>(
-        "SELECT o.quantity, o.payload, o.created_at, c.buyer, c.order_key, c.state, c.seq,"
-        " c.changed_at, c.deadline, c.payment_id, c.retakes, c.previous"
-        " FROM seckill_changes c LEFT JOIN seckill_orders o"
-        " ON o.sale = c.sale AND o.buyer = c.buyer AND o.order_key = c.order_key"
-        " WHERE c.sale = ? AND c.seq > ? AND c.seq <= ? ORDER BY c.seq",
+        concat("SELECT o.quantity, o.payload, o.created_at, c.buyer, c.order_key, c.state, c.seq,"
+               " c.changed_at, c.deadline, c.payment_id, c.retakes, c.previous"
+               " FROM seckill_changes c LEFT JOIN ",
+               dialect_.order_of_change,
+               " WHERE c.sale = ? AND c.seq > ? AND c.seq <= ? ORDER BY c.seq"),
         {SqlBytes{sale}, sql::value(first),
          bounded(first + std::min<std::uint64_t>(limit, largest))},
         [](sql::Columns& columns) { return Change{sql::read_order(columns), columns.state()}; });
@@ -143,9 +126,8 @@ class SqlStore final : public OrderStore {
   static constexpr std::uint64_t largest = std::numeric_limits<std::int64_t>::max();
   static SqlValue bounded(std::uint64_t count) { return sql::value(std::min(count, largest)); }
 
-  static std::string select_orders() {
-    return concat("SELECT ", sql::fixed_columns, ", ", sql::moving_columns,
-                  " FROM seckill_orders WHERE sale = ? AND ");
+  static std::string select_orders(const auto&... from) {
+    return concat("SELECT ", sql::fixed_columns, ", ", sql::moving_columns, " FROM ", from...);
   }
 
   absl::Status check_schema(SqlConnection& db) const {
@@ -195,8 +177,8 @@ class SqlStore final : public OrderStore {
     return rows;
   }
 
-  static absl::Status load(SqlConnection& db, std::string_view sale, Buyers buyers,
-                           std::string_view lock, SaleView& view) {
+  absl::Status load(SqlConnection& db, std::string_view sale, Buyers buyers, std::string_view lock,
+                    SaleView& view) const {
     view = {};
     SECKILL_TRY(
         db.select(concat("SELECT ", sql::sale_columns, " FROM seckill_sales WHERE sale = ?", lock),
@@ -208,7 +190,8 @@ class SqlStore final : public OrderStore {
     return sql::in_chunks(buyers, [&](Buyers chunk) {
       sql::Values values{SqlBytes{sale}};
       for (const std::string_view buyer : chunk) values.emplace_back(SqlBytes{buyer});
-      return db.query(concat(select_orders(), "buyer IN (", sql::repeated("?", chunk.size()), ")"),
+      return db.query(select_orders(dialect_.before_buyers, sql::repeated("?", chunk.size()),
+                                    dialect_.after_buyers),
                       values, [&](const SqlRow& row) {
                         sql::Columns columns(row);
                         view.orders.push_back(sql::read_order(columns));

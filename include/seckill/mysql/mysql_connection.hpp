@@ -1,0 +1,237 @@
+#pragma once
+
+// MariaDB Connector/C, as Debian and as vcpkg lay it out. Conan puts it on the path.
+#if __has_include(<mariadb/mysql.h>)
+#include <mariadb/mysql.h>
+#elif __has_include(<mysql.h>)
+#include <mysql.h>
+#else
+#include <mysql/mysql.h>
+#endif
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "seckill/core/handle.hpp"
+#include "seckill/core/status.hpp"
+#include "seckill/mysql/address.hpp"
+#include "seckill/mysql/errors.hpp"
+#include "seckill/store/sql_connection.hpp"
+#include "seckill/store/sql_text_row.hpp"
+#include "seckill/store/statement_cache.hpp"
+
+namespace seckill {
+
+// A connection to MySQL 8.0.16 or newer, or MariaDB. A statement with parameters is prepared once.
+class MysqlConnection final : public SqlConnection {
+ public:
+  // The server ends a wait for a lock after `timeout`, rounded up to seconds, and a transaction
+  // that idles for twice as long. If the server is silent for a second more, we give up. Blocks.
+  static absl::StatusOr<std::unique_ptr<SqlConnection>> open(std::string_view url,
+                                                             std::chrono::milliseconds timeout) {
+    const auto address = detail::mysql::Address::parse(url);
+    SECKILL_TRY(address);
+    const auto seconds =
+        static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(timeout).count());
+    std::unique_ptr<MysqlConnection> db(new MysqlConnection());
+    SECKILL_TRY(db->connect(*address, seconds + 1));
+    SECKILL_TRY(db->execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"));
+    // MySQL can only limit all idleness. The pool replaces a connection that it has closed.
+    const bool mariadb = mariadb_connection(db->db_.get()) != 0;
+    SECKILL_TRY(db->execute(detail::concat(
+        "SET autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
+        ", innodb_lock_wait_timeout = ", seconds, ", lock_wait_timeout = ", seconds,
+        ", net_read_timeout = ", 2 * seconds, ", net_write_timeout = ", 2 * seconds,
+        mariadb ? ", idle_transaction_timeout = " : ", wait_timeout = ", 2 * seconds)));
+    return db;
+  }
+
+  absl::Status query(std::string_view sql, std::span<const SqlValue> params,
+                     OnRow on_row) override {
+    if (!usable()) return lost_;
+    // MySQL cannot prepare BEGIN or SAVEPOINT.
+    return params.empty() ? run_once(sql, on_row) : run_prepared(sql, params, on_row);
+  }
+
+  [[nodiscard]] bool usable() const override { return lost_.ok(); }
+
+ private:
+  using Statement = detail::Handle<MYSQL_STMT, mysql_stmt_close>;
+  using Result = detail::Handle<MYSQL_RES, mysql_free_result>;
+
+  MysqlConnection() = default;
+
+  absl::Status connect(const detail::mysql::Address& address, unsigned patience) {
+    MYSQL* db = db_.get();
+    if (!db) return detail::error(absl::StatusCode::kResourceExhausted, "MySQL: out of memory");
+    const my_bool tls = address.tls ? 1 : 0;
+    const unsigned no = 0;
+    const char* socket = address.option("socket");
+    const unsigned protocol = socket ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
+    const std::initializer_list<std::pair<mysql_option, const void*>> options{
+        {MYSQL_OPT_CONNECT_TIMEOUT, &patience},
+        {MYSQL_OPT_READ_TIMEOUT, &patience},
+        {MYSQL_OPT_WRITE_TIMEOUT, &patience},
+        {MYSQL_OPT_PROTOCOL, &protocol},
+        {MYSQL_OPT_LOCAL_INFILE, &no},
+        {MYSQL_SET_CHARSET_NAME, "utf8mb4"},
+        {MYSQL_OPT_SSL_ENFORCE, &tls},
+        {MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &tls},
+        {MYSQL_OPT_SSL_CA, address.option("ssl-ca")},
+        {MYSQL_OPT_SSL_CERT, address.option("ssl-cert")},
+        {MYSQL_OPT_SSL_KEY, address.option("ssl-key")}};
+    for (const auto& [name, value] : options) {
+      if (value && mysql_options(db, name, value) != 0) return failure(db);
+    }
+    const detail::Url& url = address.url;
+    const detail::Endpoint& server = url.endpoints.front();
+    if (!mysql_real_connect(db, server.host.c_str(), url.user.c_str(), url.password.c_str(),
+                            url.path.c_str(), server.port, socket, 0)) {
+      return detail::error(absl::StatusCode::kUnavailable, "MySQL at ", server.text(), ": ",
+                           mysql_error(db));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status run_once(std::string_view sql, OnRow on_row) {
+    MYSQL* db = db_.get();
+    if (mysql_real_query(db, sql.data(), sql.size()) != 0) return failure(db);
+    for (;;) {  // A CALL has several results.
+      const Result result(mysql_store_result(db));
+      if (!result && mysql_field_count(db) != 0) return failure(db);
+      if (result) read_rows(result.get(), on_row);
+      if (mysql_more_results(db) == 0) return absl::OkStatus();
+      if (mysql_next_result(db) != 0) return failure(db);
+    }
+  }
+
+  static void read_rows(MYSQL_RES* result, OnRow on_row) {
+    detail::SqlTextRow cells;
+    while (MYSQL_ROW row = mysql_fetch_row(result)) {
+      const auto* lengths = mysql_fetch_lengths(result);
+      cells.clear();
+      for (unsigned i = 0; i < mysql_num_fields(result); ++i) {
+        cells.add(row[i] ? detail::SqlTextRow::Cell({row[i], lengths[i]}) : std::nullopt);
+      }
+      on_row(cells);
+    }
+  }
+
+  absl::Status run_prepared(std::string_view sql, std::span<const SqlValue> params, OnRow on_row) {
+    const auto cached = statements_.get(sql, [&] { return prepare(sql); });
+    SECKILL_TRY(cached);
+    MYSQL_STMT* statement = (*cached)->get();
+    if (mysql_stmt_param_count(statement) != params.size()) {
+      return wrong_parameter_count(sql, params.size());
+    }
+    std::vector<MYSQL_BIND> binds(params.size());
+    std::ranges::transform(params, binds.begin(), bind);
+    if (mysql_stmt_bind_param(statement, binds.data()) != 0 || mysql_stmt_execute(statement) != 0) {
+      return failure(statement);
+    }
+    for (;;) {
+      if (mysql_stmt_field_count(statement) != 0) SECKILL_TRY(read_rows(statement, on_row));
+      if (mysql_stmt_more_results(statement) == 0) return absl::OkStatus();
+      if (mysql_stmt_next_result(statement) != 0) return failure(statement);
+    }
+  }
+
+  absl::StatusOr<Statement> prepare(std::string_view sql) {
+    Statement statement(mysql_stmt_init(db_.get()));
+    if (!statement) return failure(db_.get());
+    const my_bool yes = 1;
+    if (mysql_stmt_attr_set(statement.get(), STMT_ATTR_UPDATE_MAX_LENGTH, &yes) != 0 ||
+        mysql_stmt_prepare(statement.get(), sql.data(), sql.size()) != 0) {
+      return failure(statement.get());
+    }
+    return statement;
+  }
+
+  // Points into `value`, which the library only reads.
+  static MYSQL_BIND bind(const SqlValue& value) {
+    const auto of = [](enum_field_types type, const void* data, std::size_t size) {
+      MYSQL_BIND bound{};
+      bound.buffer_type = type;
+      bound.buffer = const_cast<void*>(data ? data : "");
+      bound.buffer_length = size;
+      return bound;
+    };
+    if (const auto* number = std::get_if<std::int64_t>(&value)) {
+      return of(MYSQL_TYPE_LONGLONG, number, sizeof *number);
+    }
+    if (const auto* text = std::get_if<std::string_view>(&value)) {
+      return of(MYSQL_TYPE_STRING, text->data(), text->size());
+    }
+    if (const auto* blob = std::get_if<SqlBytes>(&value)) {
+      return of(MYSQL_TYPE_BLOB, blob->bytes.data(), blob->bytes.size());
+    }
+    return of(MYSQL_TYPE_NULL, nullptr, 0);
+  }
+
+  absl::Status read_rows(MYSQL_STMT* statement, OnRow on_row) {
+    constexpr std::size_t longest_number = 512;  // Its max_length is not that of its digits.
+    struct Column {
+      std::string buffer;
+      unsigned long length = 0;
+      my_bool null = 0;
+    };
+    if (mysql_stmt_store_result(statement) != 0) return failure(statement);
+    std::vector<Column> columns(mysql_stmt_field_count(statement));
+    std::vector<MYSQL_BIND> binds;
+    for (const MYSQL_FIELD* field = mariadb_stmt_fetch_fields(statement);
+         Column & column : columns) {
+      column.buffer.resize(std::max<std::size_t>((field++)->max_length, longest_number));
+      binds.push_back(bind(std::string_view(column.buffer)));
+      binds.back().length = &column.length;
+      binds.back().is_null = &column.null;
+    }
+    if (mysql_stmt_bind_result(statement, binds.data()) != 0) return failure(statement);
+
+    detail::SqlTextRow cells;
+    int code = 0;
+    while ((code = mysql_stmt_fetch(statement)) == 0) {
+      cells.clear();
+      for (const Column& column : columns) {
+        const std::string_view text = std::string_view(column.buffer).substr(0, column.length);
+        cells.add(column.null != 0 ? std::nullopt : detail::SqlTextRow::Cell(text));
+      }
+      on_row(cells);
+    }
+    return code == MYSQL_NO_DATA ? absl::OkStatus() : failure(statement);
+  }
+
+  absl::Status failure(MYSQL* db) {
+    return failure(mysql_errno(db), mysql_sqlstate(db), mysql_error(db));
+  }
+
+  absl::Status failure(MYSQL_STMT* statement) {
+    return failure(mysql_stmt_errno(statement), mysql_stmt_sqlstate(statement),
+                   mysql_stmt_error(statement));
+  }
+
+  absl::Status failure(unsigned number, std::string_view state, std::string_view why) {
+    const absl::StatusCode code = detail::mysql::classify(number, state);
+    absl::Status status = detail::error(code, "MySQL: ", why, " (", number, ")");
+    // A deadlock ends the transaction, and so may a lock's timeout. If a hook ignored that, what
+    // followed would commit by itself. After the other causes a new connection is the best hope.
+    if (absl::IsAborted(status) || absl::IsUnavailable(status)) lost_ = status;
+    return status;
+  }
+
+  detail::Handle<MYSQL, mysql_close> db_{mysql_init(nullptr)};
+  detail::StatementCache<Statement> statements_;  // After db_, so that it is closed first.
+  absl::Status lost_;
+};
+
+}  // namespace seckill

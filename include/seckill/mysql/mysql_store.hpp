@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <absl/status/statusor.h>
+
+#include "seckill/mysql/dialect.hpp"
+#include "seckill/mysql/mysql_connection.hpp"
+#include "seckill/store/order_store.hpp"
+#include "seckill/store/sql_options.hpp"
+#include "seckill/store/sql_store.hpp"
+
+namespace seckill {
+
+// Orders in MySQL or MariaDB, beside your own tables: all of ours start with `seckill_`.
+class MysqlStore {
+ public:
+  static constexpr const auto& schema = detail::mysql::schema;
+
+  // mysql://user:password@host:3306/database?ssl-mode=VERIFY_IDENTITY&ssl-ca=ca.pem
+  // Creates the tables if they are missing. Blocks.
+  static absl::StatusOr<std::shared_ptr<OrderStore>> open(std::string_view url,
+                                                          const SqlOptions& options = {}) {
+    return detail::SqlStore::open(
+        detail::mysql::dialect,
+        [text = std::string(url), timeout = options.timeout] {
+          return MysqlConnection::open(text, timeout);
+        },
+        options);
+  }
+};
+
+}  // namespace seckill

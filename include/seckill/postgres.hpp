@@ -1,0 +1,6 @@
+#pragma once
+
+// The PostgreSQL adapter. Link seckill::postgres.
+
+#include "seckill/postgres/postgres_store.hpp"
+#include "seckill/seckill.hpp"

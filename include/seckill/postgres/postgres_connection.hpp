@@ -1,0 +1,161 @@
+#pragma once
+
+#include <libpq-fe.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "seckill/core/handle.hpp"
+#include "seckill/core/status.hpp"
+#include "seckill/postgres/link.hpp"
+#include "seckill/postgres/placeholders.hpp"
+#include "seckill/store/sql_connection.hpp"
+#include "seckill/store/sql_text_row.hpp"
+#include "seckill/store/statement_cache.hpp"
+
+namespace seckill {
+
+// A connection to PostgreSQL 12 or newer. A statement with parameters is prepared once.
+class PostgresConnection final : public SqlConnection {
+ public:
+  // The server ends a statement after `timeout`, and a transaction that idles for twice as long.
+  // If the server hangs, we give up a second after `timeout`. Blocks.
+  static absl::StatusOr<std::unique_ptr<SqlConnection>> open(const std::string& url,
+                                                             std::chrono::milliseconds timeout) {
+    auto link = Link::open(url, timeout + std::chrono::seconds(1));
+    SECKILL_TRY(link);
+    const std::string settings = detail::concat(
+        "SET statement_timeout = ", timeout.count(),
+        "; SET idle_in_transaction_session_timeout = ", 2 * timeout.count(),
+        "; SET tcp_user_timeout = ", 2 * timeout.count(),  // For a client that stops reading.
+        "; SET default_transaction_isolation = 'read committed'"
+        "; SET standard_conforming_strings = on"
+        // A sale fills its tables faster than statistics follow, and a plan outlives both.
+        "; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off");
+    SECKILL_TRY(link->request(PQsendQuery, settings.c_str()));
+    return std::unique_ptr<SqlConnection>(new PostgresConnection(*std::move(link)));
+  }
+
+  absl::Status query(std::string_view sql, std::span<const SqlValue> params,
+                     OnRow on_row) override {
+    const auto result = params.empty() ? run_once(sql) : run_prepared(sql, params);
+    SECKILL_TRY(result);
+    // PostgreSQL reports no error for this.
+    if (sql == "COMMIT" && std::string_view(PQcmdStatus(result->get())) == "ROLLBACK") {
+      return Link::failure(absl::StatusCode::kInternal,
+                           "the transaction was rolled back, since a statement in it had failed");
+    }
+    return read_rows(result->get(), on_row);
+  }
+
+  [[nodiscard]] bool usable() const override { return link_.usable(); }
+
+ private:
+  using Link = detail::postgres::Link;
+  using Result = detail::postgres::Result;
+
+  static constexpr Oid bool_type = 16;
+  static constexpr Oid bytea_type = 17;
+
+  struct Statement {
+    std::string name;
+    std::vector<Oid> types{};  // Of the parameters, as the server inferred them.
+  };
+
+  explicit PostgresConnection(Link link) : link_(std::move(link)) {}
+
+  absl::StatusOr<Result> run_once(std::string_view sql) {
+    return link_.request(PQsendQueryParams, detail::postgres::number_placeholders(sql).c_str(), 0,
+                         nullptr, nullptr, nullptr, nullptr, 0);
+  }
+
+  absl::StatusOr<Result> run_prepared(std::string_view sql, std::span<const SqlValue> params) {
+    const auto cached = statements_.get(sql, [&] { return prepare(sql); });
+    SECKILL_TRY(cached);
+    const Statement& statement = **cached;
+    const std::size_t count = params.size();
+    if (statement.types.size() != count) return wrong_parameter_count(sql, count);
+
+    // A bytea travels as it is. All else travels as text, which the server checks and converts.
+    std::vector<std::string> texts(count);
+    std::vector<const char*> values(count);
+    std::vector<int> lengths(count);
+    std::vector<int> binary(count);
+    for (std::size_t i = 0; i < count; ++i) {
+      if (std::holds_alternative<std::nullptr_t>(params[i])) continue;
+      texts[i] = text_of(params[i]);
+      values[i] = texts[i].c_str();
+      lengths[i] = static_cast<int>(texts[i].size());
+      binary[i] = statement.types[i] == bytea_type ? 1 : 0;
+      if (binary[i] == 0 && texts[i].find('\0') != std::string::npos) {
+        return Link::failure(absl::StatusCode::kFailedPrecondition, "only a bytea can hold a NUL");
+      }
+    }
+    return link_.request(PQsendQueryPrepared, statement.name.c_str(), static_cast<int>(count),
+                         values.data(), lengths.data(), binary.data(), 0);
+  }
+
+  static std::string text_of(const SqlValue& value) {
+    if (const auto* number = std::get_if<std::int64_t>(&value)) return std::to_string(*number);
+    if (const auto* blob = std::get_if<SqlBytes>(&value)) return std::string(blob->bytes);
+    return std::string(std::get<std::string_view>(value));
+  }
+
+  absl::StatusOr<Statement> prepare(std::string_view sql) {
+    if (statements_.empty() && prepared_ > 0) SECKILL_TRY(run_once("DEALLOCATE ALL"));
+    Statement statement{detail::concat("seckill_", ++prepared_)};
+    SECKILL_TRY(link_.request(PQsendPrepare, statement.name.c_str(),
+                              detail::postgres::number_placeholders(sql).c_str(), 0, nullptr));
+    const auto described = link_.request(PQsendDescribePrepared, statement.name.c_str());
+    SECKILL_TRY(described);
+    for (int i = 0; i < PQnparams(described->get()); ++i) {
+      statement.types.push_back(PQparamtype(described->get(), i));
+    }
+    return statement;
+  }
+
+  static absl::Status read_rows(const PGresult* result, OnRow on_row) {
+    detail::SqlTextRow cells;
+    std::vector<detail::Handle<unsigned char, PQfreemem>> decoded;
+    for (int row = 0; row < PQntuples(result); ++row) {
+      cells.clear();
+      decoded.clear();
+      for (int column = 0; column < PQnfields(result); ++column) {
+        const char* text = PQgetvalue(result, row, column);
+        if (PQgetisnull(result, row, column) != 0) {
+          cells.add(std::nullopt);
+        } else if (PQftype(result, column) == bytea_type) {
+          std::size_t size = 0;
+          decoded.emplace_back(
+              PQunescapeBytea(reinterpret_cast<const unsigned char*>(text), &size));
+          if (!decoded.back()) {
+            return Link::failure(absl::StatusCode::kResourceExhausted, "out of memory");
+          }
+          cells.add(std::string_view(reinterpret_cast<const char*>(decoded.back().get()), size));
+        } else if (PQftype(result, column) == bool_type) {
+          cells.add(*text == 't' ? "1" : "0");
+        } else {
+          cells.add(text);
+        }
+      }
+      on_row(cells);
+    }
+    return absl::OkStatus();
+  }
+
+  Link link_;
+  detail::StatementCache<Statement> statements_;
+  std::uint64_t prepared_ = 0;
+};
+
+}  // namespace seckill

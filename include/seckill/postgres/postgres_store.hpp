@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <absl/status/statusor.h>
+
+#include "seckill/postgres/dialect.hpp"
+#include "seckill/postgres/postgres_connection.hpp"
+#include "seckill/store/order_store.hpp"
+#include "seckill/store/sql_options.hpp"
+#include "seckill/store/sql_store.hpp"
+
+namespace seckill {
+
+// Orders in PostgreSQL, beside your own tables: all of ours start with `seckill_`.
+class PostgresStore {
+ public:
+  static constexpr const auto& schema = detail::postgres::schema;
+
+  // Takes any URL that libpq does: postgres://user:password@host:5432/database?sslmode=verify-full
+  // Creates the tables if they are missing. Blocks.
+  static absl::StatusOr<std::shared_ptr<OrderStore>> open(std::string_view url,
+                                                          const SqlOptions& options = {}) {
+    return detail::SqlStore::open(
+        detail::postgres::dialect,
+        [text = std::string(url), timeout = options.timeout] {
+          return PostgresConnection::open(text, timeout);
+        },
+        options);
+  }
+};
+
+}  // namespace seckill
