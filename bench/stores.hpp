@@ -70,7 +70,7 @@ inline void store_each_in_a_transaction(
         must(db.execute(begin));
         must(db.execute("INSERT INTO bought VALUES (?)",
                         {buyer_id(static_cast<std::size_t>(index))}));
-        must(db.execute("UPDATE item SET stock = stock - 1 WHERE id = 1"));  // Last: it locks.
+        must(db.execute("UPDATE item SET stock = stock - 1 WHERE id = ?", {1}));  // Last: it locks.
         must(db.execute("COMMIT"));
       }
     });

@@ -5,6 +5,17 @@ function(seckill_example name)
   target_link_libraries(${name}_example PRIVATE seckill::sqlite)
 endfunction()
 
+# For open_store.hpp: each SQL server whose client library is here.
+add_library(example_stores INTERFACE)
+target_include_directories(example_stores INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+foreach(adapter postgres mysql)
+  if(seckill_${adapter}_found)
+    string(TOUPPER ${adapter} macro)
+    target_compile_definitions(example_stores INTERFACE SECKILL_EXAMPLE_${macro})
+    target_link_libraries(example_stores INTERFACE seckill::${adapter})
+  endif()
+endforeach()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
@@ -14,6 +25,6 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS race/*.cpp)
 if(sources)
   seckill_example(race ${sources})
-  target_link_libraries(race_example PRIVATE
+  target_link_libraries(race_example PRIVATE example_stores
     absl::cleanup absl::flags absl::flags_parse absl::str_format absl::time)
 endif()

@@ -14,8 +14,7 @@
 #include <absl/flags/usage.h>
 #include <absl/time/time.h>
 
-#include <seckill/sqlite.hpp>
-
+#include "open_store.hpp"
 #include "report.hpp"
 #include "strategies.hpp"
 
@@ -23,7 +22,8 @@ ABSL_FLAG(std::int64_t, stock, 100, "Units on sale");
 ABSL_FLAG(std::int64_t, buyers, 5000, "Buyers, each of whom asks for one unit");
 ABSL_FLAG(int, threads, 200, "Threads that the buyers share");
 ABSL_FLAG(std::int64_t, rate, 300, "Requests a second that the limited strategy lets through");
-ABSL_FLAG(std::string, db, "", "A SQLite file; by default, one in a temporary folder");
+ABSL_FLAG(std::string, db, "",
+          "A postgres:// or mysql:// URL, or a SQLite file; by default, a temporary one");
 ABSL_FLAG(std::string, strategy, "all", "unprotected, limited, sale or all");
 ABSL_FLAG(absl::Duration, write_delay, absl::Milliseconds(1),
           "Added to each transaction of every strategy; also spelt --write-delay");
@@ -73,7 +73,7 @@ absl::Status run() {
   const absl::Cleanup remove = [&] { std::filesystem::remove_all(folder); };
 
   const std::string db = absl::GetFlag(FLAGS_db);
-  const auto store = seckill::SqliteStore::open(db.empty() ? (folder / "shop.db").string() : db);
+  const auto store = example::open_store(db.empty() ? (folder / "shop.db").string() : db);
   SECKILL_TRY(store);
   const absl::Duration delay = absl::GetFlag(FLAGS_write_delay);
   const Setup setup{
