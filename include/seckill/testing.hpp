@@ -4,4 +4,5 @@
 
 #include "seckill/testing/faulty_store.hpp"
 #include "seckill/testing/manual_clock.hpp"
+#include "seckill/testing/reservations_conformance.hpp"
 #include "seckill/testing/store_conformance.hpp"

@@ -95,8 +95,10 @@ struct LimitRule<SlidingWindow> {
   static constexpr std::string_view kind = "window1";
 
   // A sorted set of grants, scored by time. Each is named by the running total before and after it.
+  // Totals wrap, so that a key which is never idle stays exact. So grants of one instant are
+  // merged.
   static constexpr std::string_view script = R"lua(
-local limit, per = tonumber(ARGV[4]), tonumber(ARGV[5])
+local limit, per, WRAP = tonumber(ARGV[4]), tonumber(ARGV[5]), 2 ^ 32
 local function grant(rank)
   local found = call('ZRANGE', key, rank, rank, 'WITHSCORES')
   if not found[1] then return nil end
@@ -106,11 +108,13 @@ end
 local last, size = grant(-1), call('ZCARD', key)
 local at, total = math.max(now, last and last.at or now), last and last.after or 0
 local ended = call('ZCOUNT', key, '-inf', at - per)
-local used = ended < size and total - grant(ended).before or 0
+local used = ended < size and (total - grant(ended).before) % WRAP or 0
 local reset = used > 0 and last.at + per - now or 0
 if n > 0 and used + n <= limit then
   if not take then return {1, limit - used, 0, reset} end
-  call('ZADD', key, at, string.format('%016d:%d', total, total + n))
+  local merged = last and last.at == at
+  call('ZADD', key, at, string.format('%d:%d', merged and last.before or total, (total + n) % WRAP))
+  if merged then call('ZREM', key, string.format('%d:%d', last.before, total)) end
   if ended > 0 then call('ZREMRANGEBYRANK', key, 0, ended - 1) end
   keep_for(at + per - now)
   return {1, limit - used - n, 0, at + per - now}
@@ -119,7 +123,7 @@ if n == 0 then return {0, math.max(limit - used, 0), 0, reset} end
 local low, high = ended, size - 1
 while low < high do
   local middle = quotient(low + high, 2)
-  if total - grant(middle).after + n <= limit then high = middle else low = middle + 1 end
+  if (total - grant(middle).after) % WRAP + n <= limit then high = middle else low = middle + 1 end
 end
 return {0, math.max(limit - used, 0), grant(low).at + per - now, reset}
 )lua";

@@ -16,8 +16,8 @@ namespace seckill::detail::redis {
 // What this process knows of a sale in Redis: its latest summary and, once it is sold out, its
 // winners.
 //
-// Invariant: while a lease runs, Redis lets nobody win, and the filter has every buyer who has an
-//            order. So whoever is not in the filter can be refused here.
+// Invariant: while a lease runs, Redis lets nobody win, and the filter has every buyer who has
+//            won. So whoever is not in the filter can be refused here.
 // Threads:   any thread may call any method.
 class LocalView {
  public:

@@ -91,15 +91,21 @@ class Purchases {
     }
     Batch(const Batch&) = delete;
     Batch& operator=(const Batch&) = delete;
-    ~Batch() override { owner_.calls_.leave(); }
+    ~Batch() override {
+      waiters.clear();  // What a callback has captured must not outlive close() either.
+      owner_.calls_.leave();
+    }
 
     void compose(Words& words) override {
       seal();
       const Reservations::Binding& binding = owner_.binding_;
       const bool over = binding.closes_at && binding.clock.wall() >= *binding.closes_at;
+      // One call at a time, or each in a long pipeline would fetch the same chunk.
+      reads_log_ = reads_log_ || !owner_.reading_log_.exchange(true);
       const LocalView::Place place = owner_.view_.place();
       head_ = owner_.keys_.words();
-      head_.insert(head_.end(), {over ? "1" : "0", concat(place.offset), place.last_word});
+      head_.insert(head_.end(),
+                   {over ? "1" : "0", reads_log_ ? concat(place.offset) : "", place.last_word});
       words.insert(words.end(), head_.begin(), head_.end());
       for (const Waiter& waiter : waiters) words.insert(words.end(), {waiter.buyer, waiter.bytes});
       sent_at_ = LocalView::now();
@@ -107,6 +113,7 @@ class Purchases {
 
     std::optional<Duration> finish(Result result) override {
       seal();
+      if (std::exchange(reads_log_, false)) owner_.reading_log_.store(false);
       const auto parts = result.ok() ? items_of(**result) : std::span<redisReply* const>();
       // Stock is back, but some instance may still be refusing by itself.
       const bool early = parts.size() > 1 && parts[1]->type == REDIS_REPLY_INTEGER;
@@ -171,6 +178,7 @@ class Purchases {
     Purchases& owner_;
     std::vector<std::string> head_;
     Duration sent_at_{};
+    bool reads_log_ = false;
   };
 
   RedisClient& client_;
@@ -179,6 +187,7 @@ class Purchases {
   SaleKeys& keys_;
   LocalView& view_;
   std::atomic<bool> renewing_{false};
+  std::atomic<bool> reading_log_{false};
   InFlight calls_;
 
   std::mutex mutex_;       // Guards the rest, and the open batch's waiters.

@@ -15,7 +15,7 @@ static_assert(OrderState{1} == OrderState::queued && OrderState{2} == OrderState
 static_assert(Outcome{0} == Outcome::queued && Outcome{1} == Outcome::duplicate &&
               Outcome{3} == Outcome::sold_out && Outcome{4} == Outcome::quota_exceeded &&
               Outcome{6} == Outcome::busy && Outcome{7} == Outcome::not_open &&
-              Outcome{8} == Outcome::closed);
+              Outcome{8} == Outcome::closed && Outcome{10} == Outcome::invalid);
 
 // ARGV starts with: uid, a random word, max_per_buyer, on_order, max_backlog, max_unpaid.
 inline constexpr std::string_view prelude = R"lua(
@@ -39,6 +39,7 @@ end
 local whole = stored[1] and call('EXISTS', buyers, stream, winners) == 3
 local s = {}
 for i, name in ipairs(names) do s[name] = whole and tonumber(stored[i + 2]) or 0 end
+s.paused, s.quiet_until = tonumber(stored[13]) or 0, tonumber(stored[14]) or 0
 local function ready() return s.epoch ~= 0 and s.cursor >= s.ready_at end
 
 local function save()
@@ -121,8 +122,8 @@ end
 
 inline constexpr std::string_view snapshot = "return {summary()}";
 
-// Then: whether the sale's hours are over, how much of the winners' log the caller has and its last
-// word, and for each purchase its buyer and pending order.
+// Then: whether the sale's hours are over, how much of the winners' log the caller has (empty if
+// it wants none) and its last word, and for each purchase its buyer and pending order.
 //
 // It answers each with an Outcome, or with the record of the order that it repeats. If the sale is
 // sold out it also sends the rest of the log, and with the last of that a lease: for that many
@@ -141,6 +142,7 @@ local answers, changed, hashes, entry = {}, {}, {}, {}
 
 local function decide(id, body)
   local quantity, _, sequence = read('<dBd', body)
+  if not (quantity >= 1) then return 10 end
   local orders, retake, found, live, total = values[id], sequence ~= 0, nil, 0, 0
   if orders then found, live, total = look_up(orders, key_of(body)) end
   if retake then
@@ -171,9 +173,9 @@ if #entry > 0 then
   store_buyers(values, changed, hashes)
   save()
 end
-if s.available > 0 then return {summary(), answers} end
-
 local from = tonumber(ARGV[8])
+if s.available > 0 or not from then return {summary(), answers} end
+
 if from > 0 and call('GETRANGE', winners, from - 8, from - 1) ~= ARGV[9] then from = 0 end
 local tail = call('GETRANGE', winners, from, from + CHUNK - 1)
 local lease = #tail < CHUNK and LEASE or 0
@@ -294,11 +296,19 @@ return {summary(), out}
 )lua";
 
 // Then: the epoch expected, the new one, the initial stock, the sequence at which it is ready, and
-// whether the caller last saw it paused. Whatever is left of the stream is pending again.
+// whether the caller last saw it paused. The stream's queued orders stay pending.
 inline constexpr std::string_view reset = R"lua(
 if s.epoch ~= tonumber(ARGV[7]) then return {summary()} end
+-- An entry outlives those of its orders that are stored. If nothing tells which, the feed will.
 local entries = call('XRANGE', stream, '-', '+')
-local paused, quiet_until = whole and s.paused or tonumber(ARGV[11]), s.quiet_until
+for _, entry in ipairs(whole and entries or {}) do
+  local fields = entry[2]
+  for i = 1, #fields, 2 do
+    local found = look_up(call('HGET', buyers, fields[i]) or '', key_of(fields[i + 1]))
+    if found and entry_id(found.ticket) ~= entry[1] then fields[i] = '' end
+  end
+end
+local paused, quiet_until = stored[1] and s.paused or tonumber(ARGV[11]), s.quiet_until
 for _, name in ipairs(names) do s[name] = 0 end
 s.epoch, s.available, s.ready_at = tonumber(ARGV[8]), tonumber(ARGV[9]), tonumber(ARGV[10])
 s.paused, s.quiet_until = paused, quiet_until
@@ -314,7 +324,7 @@ for _, entry in ipairs(entries) do
     local id, body = fields[i], fields[i + 1]
     local quantity, order_state = read('<dB', body)
     local orders = call('HGET', buyers, id) or ''
-    if order_state == QUEUED and not look_up(orders, key_of(body)) then
+    if id ~= '' and order_state == QUEUED and not look_up(orders, key_of(body)) then
       call('HSET', buyers, id, orders .. ticket .. sub(body, 1, record_end(body, 1)))
       count_pending(quantity, 1)
       local n = #kept

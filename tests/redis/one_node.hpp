@@ -1,0 +1,55 @@
+#pragma once
+
+// One healthy server, for the cases that need no more.
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "seckill/redis.hpp"
+#include "support/redis_servers.hpp"
+#include "support/status.hpp"
+
+namespace seckill::test::one_node {
+
+inline const RedisServer& server() {
+  static const RedisServer running;
+  return running;
+}
+
+inline std::shared_ptr<RedisClient> client(
+    std::chrono::milliseconds reclaim_after = std::chrono::hours(1)) {
+  return must(RedisClient::connect(
+      server().url(), {.timeout = std::chrono::seconds(20), .reclaim_after = reclaim_after}));
+}
+
+inline std::shared_ptr<Reservations> reservations() {
+  return std::make_shared<RedisReservations>(client());
+}
+
+inline void flatten(const redisReply& reply, std::vector<std::string>& out) {
+  if (reply.type == REDIS_REPLY_INTEGER) out.push_back(std::to_string(reply.integer));
+  if (reply.str) out.emplace_back(reply.str, reply.len);
+  for (const redisReply* item : detail::redis::items_of(reply)) flatten(*item, out);
+}
+
+// Every string and number of the server's reply, in order.
+inline std::vector<std::string> command(std::vector<std::string> words) {
+  return must(client()->await(0, nullptr, std::move(words), [](const redisReply& reply) {
+    absl::StatusOr<std::vector<std::string>> out(absl::in_place);
+    flatten(reply, *out);
+    return out;
+  }));
+}
+
+inline long long number(std::vector<std::string> words) {
+  return std::stoll(command(std::move(words)).at(0));
+}
+
+inline std::string key(const std::string& sale, const std::string& name) {
+  return "seckill:{" + detail::redis::escaped(sale) + "}:" + name;
+}
+
+}  // namespace seckill::test::one_node
