@@ -3,8 +3,10 @@
 // Redis on a loopback port, with nothing saved. SECKILL_REDIS_SERVER may name another program, such
 // as valkey-server.
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <deque>
 #include <optional>
 #include <string>
 #include <utility>
@@ -20,7 +22,9 @@ class RedisServer {
   explicit RedisServer(Process::Command flags = {}) : flags_(std::move(flags)) { start(); }
 
   std::uint16_t port() const { return port_; }
-  std::string url() const { return "redis://127.0.0.1:" + std::to_string(port_); }
+  std::string address() const { return "127.0.0.1:" + std::to_string(port_); }
+  std::string url() const { return "redis://" + address(); }
+  bool running() const { return process_.has_value(); }
 
   void kill() { process_.reset(); }
   void signal(int number) const { process_.value().signal(number); }
@@ -52,6 +56,57 @@ class RedisServer {
   std::uint16_t port_ = free_port();
   Process::Command flags_;
   std::optional<Process> process_;
+};
+
+// Three masters with a replica each, ready to fail over once constructed.
+class RedisCluster {
+ public:
+  RedisCluster() {
+    Process::Command create{"--cluster", "create"};
+    for (int i = 0; i < 6; ++i) {
+      nodes.emplace_back(Process::Command{
+          "--cluster-enabled", "yes", "--cluster-port", std::to_string(free_port()),
+          "--cluster-node-timeout", "1000", "--cluster-replica-validity-factor", "0",
+          "--cluster-allow-replica-migration", "no", "--repl-diskless-sync-delay", "0"});
+      create.push_back(nodes.back().address());
+    }
+    create.insert(create.end(), {"--cluster-replicas", "1", "--cluster-yes"});
+    nodes.front().cli(create);
+    for (const RedisServer& node : nodes) {
+      eventually([&] { return ready(node); }, "the cluster to form");
+    }
+  }
+
+  // Names one node, which is a replica at first.
+  std::string url() const { return nodes.back().url(); }
+
+  // Waits until a running node serves the keys that have this hash tag.
+  RedisServer& master_of(const std::string& tag) {
+    auto master = nodes.end();
+    eventually(
+        [&] {
+          master = std::ranges::find_if(nodes, [&](const RedisServer& node) {
+            return node.running() && node.cli({"EXISTS", "{" + tag + "}"}) == "0\n";
+          });
+          return master != nodes.end();
+        },
+        "a master of " + tag);
+    return *master;
+  }
+
+  std::deque<RedisServer> nodes;
+
+ private:
+  static bool ready(const RedisServer& node) {
+    const std::string peers = node.cli({"CLUSTER", "NODES"});
+    int replicas = 0;
+    for (auto at = peers.find("slave"); at != std::string::npos; at = peers.find("slave", at + 1)) {
+      ++replicas;
+    }
+    return replicas == 3 &&
+           node.cli({"CLUSTER", "INFO"}).find("cluster_state:ok") != std::string::npos &&
+           node.cli({"INFO", "replication"}).find("link_status:down") == std::string::npos;
+  }
 };
 
 }  // namespace seckill::test

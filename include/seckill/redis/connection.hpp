@@ -1,6 +1,5 @@
 #pragma once
 
-#include <hiredis/hiredis.h>
 #include <poll.h>
 #include <sys/time.h>
 
@@ -18,6 +17,7 @@
 #include "seckill/core/handle.hpp"
 #include "seckill/core/status.hpp"
 #include "seckill/redis/address.hpp"
+#include "seckill/redis/hiredis.hpp"
 #include "seckill/redis/tls.hpp"
 
 namespace seckill::detail::redis {
@@ -33,6 +33,13 @@ using Result = absl::StatusOr<OwnedReply>;
 inline std::string_view text_of(const redisReply& reply) { return {reply.str, reply.len}; }
 inline std::span<redisReply* const> items_of(const redisReply& reply) {
   return {reply.element, reply.elements};
+}
+
+// The first word of an error, such as MOVED. Empty for any other reply.
+inline std::string_view error_code_of(const redisReply& reply) {
+  if (reply.type != REDIS_REPLY_ERROR) return {};
+  const std::string_view code = text_of(reply).substr(0, text_of(reply).find(' '));
+  return code.empty() ? "ERR" : code;
 }
 
 // One blocking socket to one server. Any failure closes it. One thread uses it at a time.
@@ -73,9 +80,13 @@ class Connection {
   Result receive(Instant deadline) {
     if (!context_) return failure("the connection was lost");
     void* reply = nullptr;
-    if (redisGetReplyFromReader(context_.get(), &reply) == REDIS_OK && !reply) {
+    errno = 0;
+    // Not redisGetReply, which would give each of its reads and writes the whole time.
+    for (int flushed = 0; redisGetReplyFromReader(context_.get(), &reply) == REDIS_OK && !reply;) {
       redisSetTimeout(context_.get(), time_left(deadline));
-      redisGetReply(context_.get(), &reply);
+      const int step = flushed != 0 ? redisBufferRead(context_.get())
+                                    : redisBufferWrite(context_.get(), &flushed);
+      if (step != REDIS_OK) break;
     }
     if (reply) return OwnedReply(static_cast<redisReply*>(reply));
     absl::Status status = failure(
@@ -102,8 +113,9 @@ class Connection {
   absl::Status connect(Instant deadline) {
     context_.reset(
         redisConnectWithTimeout(endpoint_.host.c_str(), endpoint_.port, time_left(deadline)));
-    if (!context_ || context_->err != 0)
-      return failure(context_ ? context_->errstr : "out of memory");
+    if (!context_) return failure("out of memory");
+    if (context_->err != 0) return failure(context_->errstr);
+    redisEnableKeepAlive(context_.get());  // Or a firewall may drop an idle connection unseen.
     redisSetTimeout(context_.get(), time_left(deadline));
     if (address_.tls) SECKILL_TRY(start_tls(*context_, address_, endpoint_.host));
     if (!address_.password.empty()) {
@@ -119,11 +131,13 @@ class Connection {
     send(words);
     const Result reply = receive(deadline);
     if (!reply.ok() || (*reply)->type != REDIS_REPLY_ERROR) return reply.status();
+    const std::string_view text = text_of(**reply);
     // A server that does not know AUTH quotes its arguments back.
-    if (words.front() == "AUTH") {
+    if (words.front() == "AUTH" && !text.starts_with("ERR max number of clients")) {
       return failure("it did not accept the user and password", absl::StatusCode::kUnauthenticated);
     }
-    return failure(text_of(**reply), absl::StatusCode::kUnavailable);
+    return failure(text, error_code_of(**reply) == "NOAUTH" ? absl::StatusCode::kUnauthenticated
+                                                            : absl::StatusCode::kUnavailable);
   }
 
   const Address& address_;

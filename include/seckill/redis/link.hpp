@@ -140,8 +140,7 @@ class Link {
     for (auto& call : calls) {
       if (std::exchange(call->asking, false)) connection_.receive(deadline).IgnoreError();
       Result result = connection_.receive(deadline);
-      demoted |= result.ok() && (*result)->type == REDIS_REPLY_ERROR &&
-                 text_of(**result).starts_with("READONLY");
+      demoted |= result.ok() && error_code_of(**result) == "READONLY";
       deliver_(*this, std::move(call), std::move(result));
     }
     if (demoted) connection_.close();  // Its name may lead to the new master by now.

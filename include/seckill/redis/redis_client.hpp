@@ -17,7 +17,8 @@
 namespace seckill {
 
 struct RedisOptions {
-  // The longest that any call takes, waiting and connecting included.
+  // The longest that any call takes, waiting and connecting included. Looking up a host name has
+  // the system's own limit.
   std::chrono::milliseconds timeout{1000};
   // How long a writer may sit on pending orders before another takes them over. Doing so early
   // costs a wasted write, and nothing else.
@@ -112,7 +113,7 @@ class RedisClient {
                                policy.substr(0, policy.find('\r')),
                                ", so it may evict a live sale's keys; set noeviction");
         });
-    return absl::IsFailedPrecondition(status) ? status : absl::OkStatus();
+    return absl::IsUnimplemented(status) ? absl::OkStatus() : status;
   }
 
  private:

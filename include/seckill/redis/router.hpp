@@ -1,12 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -69,11 +71,11 @@ class Router {
         std::ranges::fill(slots_, &link_to(seed));
         ask_for_map(seed, done);
       });
-      if (status.ok()) return status;
+      if (status.ok() || absl::IsUnauthenticated(status)) return status;
       if (!absl::IsUnimplemented(status)) continue;
       if (address_.seeds.size() == 1) return absl::OkStatus();
       return error(absl::StatusCode::kInvalidArgument, "the URL has several hosts, but ",
-                   seed.text(), " is not in a Redis Cluster");
+                   seed.text(), " is not in a Redis Cluster, or forbids CLUSTER SLOTS");
     }
     return status;
   }
@@ -101,30 +103,39 @@ class Router {
 
   void deliver(Link& from, std::unique_ptr<Call> call, Result result) {
     const Connection& connection = from.connection();
-    if (!result.ok()) {
-      refresh_map();
-    } else if ((*result)->type == REDIS_REPLY_ERROR) {
-      const std::string text(text_of(**result));
-      if (text.starts_with("NOSCRIPT")) {
-        call->with_source = true;
-        forward(std::move(call));
-        return;
-      }
-      if (text.starts_with("MOVED ") || text.starts_with("ASK ")) {
-        call->asking = text.starts_with("ASK ");
-        const Endpoint target = redirection(text, connection.endpoint());
-        forward(std::move(call), &target);
-        return;
-      }
-      // Other errors (OOM, LOADING, CLUSTERDOWN, our own…) come before a script's first write.
-      const bool midway = text.starts_with("ERR") || text.starts_with("WRONGTYPE");
-      result = connection.failure(
-          text, midway ? absl::StatusCode::kUnknown : absl::StatusCode::kUnavailable);
+    const std::string_view code = result.ok() ? error_code_of(**result) : "";
+    if (!result.ok() || code == "MOVED" || code == "CLUSTERDOWN") refresh_map();
+    if (code == "NOSCRIPT") {
+      call->with_source = true;
+      forward(std::move(call));
+      return;
     }
+    if (code == "MOVED" || code == "ASK") {
+      call->asking = code == "ASK";
+      const Endpoint target = redirection(std::string(text_of(**result)), connection.endpoint());
+      forward(std::move(call), &target);
+      return;
+    }
+    if (!code.empty()) result = connection.failure(text_of(**result), meaning(code, *call));
     if (const auto delay = call->finish(std::move(result))) {
       call->not_before = deadline_after(*delay);
       forward(std::move(call));
     }
+  }
+
+  // Unimplemented means a plain command that this server lacks, hides or forbids.
+  static absl::StatusCode meaning(std::string_view code, const Call& call) {
+    if (!call.script) {
+      return code == "ERR" || code == "NOPERM" ? absl::StatusCode::kUnimplemented
+                                               : absl::StatusCode::kUnavailable;
+    }
+    // Only these are sure to come before a script's first write. Redis 6 reports some of them as
+    // ERR, which errs on the side of doubt.
+    constexpr auto before_writing = std::to_array<std::string_view>(
+        {"BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "MISCONF", "NOAUTH", "NOREPLICAS", "OOM",
+         "READONLY", "SECKILL", "TRYAGAIN"});
+    return std::ranges::count(before_writing, code) > 0 ? absl::StatusCode::kUnavailable
+                                                        : absl::StatusCode::kUnknown;
   }
 
   // "MOVED 3999 10.0.0.2:6381". An empty host means that of the sender.
@@ -155,24 +166,21 @@ class Router {
 
   // Unimplemented means a server that answers, and has no map.
   void ask_for_map(const Endpoint& sender, auto done) {
-    auto call = std::make_unique<PlainCall>(
-        std::vector<std::string>{"CLUSTER", "SLOTS"}, [this, sender, done](const Result& map) {
-          if (map.ok()) {
-            const std::lock_guard lock(mutex_);
-            adopt(**map, sender);
-          }
-          const std::string message(map.status().message());
-          const bool refused = message.find(": ERR") != std::string::npos ||
-                               message.find(": NOPERM") != std::string::npos;
-          done(refused ? absl::UnimplementedError(message) : map.status());
-        });
+    auto call = std::make_unique<PlainCall>(std::vector<std::string>{"CLUSTER", "SLOTS"},
+                                            [this, sender, done](const Result& map) {
+                                              if (map.ok()) {
+                                                const std::lock_guard lock(mutex_);
+                                                adopt(**map, sender);
+                                              }
+                                              done(map.status());
+                                            });
     call->deadline = deadline_after(timeout_);
     link_to(sender).push(std::move(call));
   }
 
   // Each range is: first slot, last slot, master, replicas…
   void adopt(const redisReply& map, const Endpoint& sender) {
-    if (stopping_) return;
+    if (stopping_ || map.elements == 0) return;  // A node that has left knows nobody.
     std::vector<Endpoint> nodes = address_.seeds;
     for (const redisReply* range : items_of(map)) {
       const auto parts = items_of(*range);

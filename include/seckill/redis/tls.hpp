@@ -3,16 +3,14 @@
 // TLS needs hiredis_ssl and OpenSSL. The CMake target defines SECKILL_REDIS_TLS where it finds
 // both.
 
-#include <hiredis/hiredis.h>
-
 #include <string>
 
 #include "seckill/core/handle.hpp"
 #include "seckill/core/status.hpp"
 #include "seckill/redis/address.hpp"
+#include "seckill/redis/hiredis.hpp"
 
 #ifdef SECKILL_REDIS_TLS
-#include <hiredis/hiredis_ssl.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #endif

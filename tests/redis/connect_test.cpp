@@ -1,0 +1,107 @@
+// URLs, logins, and servers that are unfit for a sale.
+
+#include <string>
+
+#include "redis/faults.hpp"
+#include "support/catch.hpp"
+
+namespace seckill::test {
+namespace {
+
+absl::Status connecting(const std::string& url) {
+  return RedisReservations::connect(url, patient).status();
+}
+
+TEST_CASE("a Redis URL carries user, password and database") {
+  const RedisServer server;
+  server.cli({"ACL", "SETUSER", "shop", "on", ">p@ss:w/rd", "~seckill:*", "+@all", "-@dangerous"});
+  const std::string password = GENERATE("p@ss:w/rd", "p%40ss%3Aw%2Frd");
+  const auto sale = open_on_redis("redis://shop:" + password + "@" + server.address() + "/3",
+                                  {.id = "s", .stock = 5});
+  CHECK(count_buys(*sale, 0, 10) == 5);
+  CHECK(contains(server.cli({"CLIENT", "LIST"}), "user=shop"));
+  CHECK(server.cli({"-n", "3", "DBSIZE"}) == "4\n");
+  CHECK(server.cli({"DBSIZE"}) == "0\n");
+}
+
+TEST_CASE("a refused Redis login says so, without the password") {
+  const RedisServer server({"--requirepass", "open-sesame"});
+  const RedisServer without_auth({"--rename-command", "AUTH", ""});
+  const std::string at = "@" + server.address();
+  CHECK(connecting("redis://:open-sesame" + at).ok());
+  CHECK(connecting("redis://open-sesame" + at).ok());
+  CHECK(absl::IsUnauthenticated(connecting(server.url())));
+  CHECK(fails_with(connecting("redis://:open-sesame" + at + "/99"), "DB index"));
+
+  RedisServer dead;
+  dead.kill();
+  for (const std::string& rest :
+       {":hunter2" + at, "nobody:hunter2" + at, ":hunter2" + at + "," + dead.address(),
+        ":hunter2@" + without_auth.address()}) {
+    const absl::Status status = connecting("redis://" + rest);
+    CAPTURE(rest, status);
+    CHECK(absl::IsUnauthenticated(status));
+    CHECK_FALSE(fails_with(status, "hunter2"));
+  }
+  const absl::Status status = connecting("redis://:hunter2@" + dead.address());
+  CHECK(absl::IsUnavailable(status));
+  CHECK(fails_with(status, dead.address()));
+  CHECK_FALSE(fails_with(status, "hunter2"));
+}
+
+TEST_CASE("a bad Redis URL is refused with the cause, without the password") {
+  for (const auto& [url, cause] : {std::pair{":hunter2@host", "scheme"},
+                                   {"http://:hunter2@host", "redis://"},
+                                   {"redis://:hunter2@", "no host"},
+                                   {"redis://user:hunter2", "port"},
+                                   {"redis://:hunter2@host:65536", "port"},
+                                   {"redis://host/hunter2", "database"},
+                                   {"redis://host?password=hunter2", "parameters"},
+                                   {"redis://:hunter2@host?ca=file", "rediss://"}}) {
+    const absl::Status status = detail::redis::Address::parse(url).status();
+    CAPTURE(url, status);
+    CHECK(absl::IsInvalidArgument(status));
+    CHECK(fails_with(status, cause));
+    CHECK_FALSE(fails_with(status, "hunter2"));
+  }
+}
+
+TEST_CASE("several hosts must be a cluster") {
+  const RedisServer one;
+  const RedisServer other;
+  CHECK(fails_with(connecting(one.url() + "," + other.address()), "not in a Redis Cluster"));
+}
+
+TEST_CASE("rediss:// is never downgraded") {
+  const RedisServer plain;
+  const auto client = RedisClient::connect("rediss://" + plain.address(), {.timeout = 300ms});
+  CHECK(fails_with(client, "TLS"));
+  CHECK(absl::IsUnimplemented(client.status()) == !detail::redis::check_tls_support().ok());
+  CHECK_FALSE(contains(plain.cli({"INFO", "commandstats"}), "cmdstat_ping"));
+}
+
+TEST_CASE("a server that may evict a sale is refused, even if it hides CONFIG") {
+  const std::string policy = GENERATE("allkeys-lru", "allkeys-random");
+  const RedisServer server({"--maxmemory-policy", policy, "--rename-command", "CONFIG", ""});
+  const absl::Status status = connecting(server.url());
+  CHECK(absl::IsFailedPrecondition(status));
+  CHECK(fails_with(status, "maxmemory-policy " + policy + ", so it may evict"));
+}
+
+TEST_CASE("a server that does not answer has not passed the eviction check") {
+  RedisServer server;
+  const auto client = must(RedisClient::connect(server.url(), patient));
+  server.kill();
+  CHECK(absl::IsUnavailable(client->check_eviction(0)));
+}
+
+TEST_CASE("a managed server that hides a command still sells") {
+  const RedisServer server({"--maxmemory-policy", "volatile-lru", "--rename-command",
+                            GENERATE("CONFIG", "INFO", "CLUSTER"), ""});
+  const auto sale = open_on_redis(server.url(), {.id = "s", .stock = 5});
+  CHECK(count_buys(*sale, 0, 10) == 5);
+  CHECK(placed_at_rest(*sale) == 5);
+}
+
+}  // namespace
+}  // namespace seckill::test
