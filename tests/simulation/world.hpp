@@ -13,6 +13,7 @@
 
 #include "seckill/sale/sale.hpp"
 #include "seckill/testing.hpp"
+#include "simulation/shared_filter.hpp"
 #include "simulation/witness.hpp"
 
 namespace seckill::test {
@@ -35,7 +36,7 @@ class World {
 
   void run() {
     for (int step = 0; step < 160; ++step) {
-      act(processes_.at(rivals_ ? pick<std::size_t>(0, 1) : 0));
+      act(processes_.at(rivals_ || shared_ ? pick<std::size_t>(0, 1) : 0));
       check();
     }
     heal();
@@ -82,6 +83,8 @@ class World {
       store_->set(fault_);
     } else if (die < 95) {
       redeliver();
+    } else if (shared_ && die > 96) {
+      roll_back();
     } else {
       kill(process);
       if (die == 99) tear(process.journal);
@@ -93,7 +96,7 @@ class World {
     auto sale = Sale::open(
         store_, {.id = id_,
                  .stock = terms_.stock,
-                 .journal = process.journal,
+                 .journal = shared_ ? std::filesystem::path() : process.journal,
                  .max_per_buyer = terms_.max_per_buyer,
                  .max_backlog = pick<std::size_t>(1, 8),
                  .workers = process.workers,
@@ -101,9 +104,10 @@ class World {
                  .deduct = terms_.deduct,
                  .max_unpaid =
                      terms_.deduct == Deduct::on_payment ? std::optional(pick(1, 8)) : std::nullopt,
-                 .clock = clock_});
+                 .clock = clock_,
+                 .reservations = shared_ ? filter_.connect() : nullptr});
     promise(sale.ok() || fault_ != StoreFault::none, "a sale reopens once its store is well");
-    if (&process != processes_.data()) witness_.excuse_failures();
+    if (&process != processes_.data() && !shared_) witness_.excuse_failures();
     if (!sale.ok()) return;
     process.sale = *std::move(sale);
     owner_ = &process;
@@ -116,6 +120,14 @@ class World {
     process.sale->shutdown(Duration::zero()).IgnoreError();
     process.sale.reset();
     store_->set(fault_);
+  }
+
+  // A failover or a flush. Orders that the store lacks may be lost, and their units sold again.
+  void roll_back() {
+    const std::size_t lost = pick(0, 3) == 0 ? filter_.writes() : pick<std::size_t>(1, 12);
+    filter_.roll_back(filter_.writes() - std::min(lost, filter_.writes()));
+    witness_.excuse_failures();
+    for (const Order& order : witness_.accepted()) witness_.excuse_loss({order.buyer, order.key});
   }
 
   // Damages a slot, as a power cut might. That order, and no other, may be lost.
@@ -180,7 +192,7 @@ class World {
 
   void step(Process& process) {
     process.workers->step();
-    if (&process == owner_ || fault_ != StoreFault::none) return;
+    if (shared_ || &process == owner_ || fault_ != StoreFault::none) return;
     promise(process.sale->buy({.buyer = "late"}).outcome == Outcome::unavailable,
             "an older owner fails closed");
   }
@@ -199,13 +211,17 @@ class World {
     for (const auto& answer : std::exchange(answers_, {})) answer();
     if (fault_ == StoreFault::down) return;
     for (const Process& process : processes_) {
-      if (process.sale) promise(must(process.sale->audit()).balanced(), "the audit balances");
+      if (!process.sale) continue;
+      const auto audit = process.sale->audit();
+      promise(audit.ok() ? audit->balanced() : shared_ && fails_with(audit, "rebuilt"),
+              "the audit balances");
     }
   }
 
   // Faults stop. Every journal is drained, and what is left must sell.
   void heal() {
     store_->set(fault_ = StoreFault::none);
+    if (shared_ && !owner_->sale) open(*owner_);
     for (Process& process : processes_) {
       if (!process.sale && std::filesystem::exists(process.journal)) open(process);
       if (process.sale) must(process.sale->drain(std::chrono::minutes(1)));
@@ -235,7 +251,9 @@ class World {
   const std::string id_ = "sale";
   const Terms terms_ = pick_terms();
   const bool rivals_ = pick(0, 2) == 0;
+  const bool shared_ = pick(0, 3) == 0;
   ManualClock clock_;
+  SharedFilter filter_;
   const std::shared_ptr<OrderStore> truth_ = std::make_shared<MemoryStore>();
   const std::shared_ptr<FaultyStore> store_ = std::make_shared<FaultyStore>(truth_);
   StoreFault fault_ = StoreFault::none;
