@@ -3,6 +3,12 @@
 // All of seckill that needs only Abseil and concurrentqueue. Link seckill::seckill.
 // Each of these headers also works alone, and compiles faster that way.
 
+#include "seckill/guard/blocklist.hpp"
+#include "seckill/guard/circuit_breaker.hpp"
+#include "seckill/guard/concurrency_limit.hpp"
+#include "seckill/hot/hot_keys.hpp"
+#include "seckill/hot/lanes.hpp"
+#include "seckill/hot/local_cache.hpp"
 #include "seckill/idempotency/idempotency_map.hpp"
 #include "seckill/idempotency/idempotency_set.hpp"
 #include "seckill/limit/keyed.hpp"

@@ -239,6 +239,39 @@ TEST_CASE("max_write_rate caps the orders written per second") {
   shop.crash(sale);
 }
 
+TEST_CASE("blocked buyers spend no stock and no tokens, and the list can change while selling") {
+  Shop shop;
+  const auto blocklist = std::make_shared<Blocklist>();
+  blocklist->add("1");
+  int asked = 0;
+  const auto sale =
+      shop.open({.stock = 2,
+                 .limiter = std::make_shared<TokenBucket>(
+                     TokenBucketOptions{.tokens = 1, .per = 1h, .burst = 2}, shop.clock),
+                 .blocklist = blocklist,
+                 .is_risky = [&](const Purchase& purchase) {
+                   ++asked;
+                   return purchase.buyer == "2";
+                 }});
+  CHECK(count_buys(*sale, 1, 3, Outcome::blocked) == 2);
+  blocklist->remove("1");
+  CHECK(count_buys(*sale, 0, 2) == 2);
+  CHECK(count_buys(*sale, 2, 100, Outcome::sold_out) == 98);
+  CHECK(asked == 3);
+}
+
+TEST_CASE("a flooded sale does not starve another on the same workers") {
+  Shop shop;
+  auto flooded = shop.open({.id = "flooded", .stock = 20'000, .journal = no_journal});
+  const auto quiet = shop.open({.id = "quiet", .stock = 1, .journal = no_journal});
+  CHECK(count_buys(*flooded, 0, 20'000) == 20'000);
+  CHECK(buy(*quiet, 1) == Outcome::queued);
+  shop.workers->step();
+  CHECK(must(quiet->order_state({"1"})) == OrderState::placed);
+  CHECK(flooded->stats().backlog > 10'000);
+  shop.crash(flooded);
+}
+
 TEST_CASE("300 sales share two threads") {
   Shop shop;
   const auto workers = std::make_shared<Workers>(2);

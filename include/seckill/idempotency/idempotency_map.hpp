@@ -66,7 +66,7 @@ struct IdempotencyMapOptions {
 // Progress:  every call can block, briefly, on the spin lock of its key's shard. Result's move
 //            constructor and destructor run under that lock, and must not call the map.
 // Ordering:  what an owner did before complete() is visible to whoever gets the replay.
-template <IdempotencyKey Key, class Result>
+template <SimpleKey Key, class Result>
 class IdempotencyMap {
   struct Attempt;
 

@@ -40,7 +40,7 @@ struct IdempotencySetOptions {
 //            or sweeps. Only a stored key allocates; if that throws, the key is not stored.
 // Ordering:  what a thread did before inserting or erasing a key is visible to whoever next asks
 //            about that key.
-template <IdempotencyKey Key>
+template <SimpleKey Key>
 class IdempotencySet {
  public:
   using Options = IdempotencySetOptions;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What may be an idempotency key, and how one is stored.
+// How an idempotency key is stored.
 
 #include <atomic>
 #include <concepts>
@@ -11,17 +11,9 @@
 #include <type_traits>
 
 #include "seckill/core/atomic.hpp"
-#include "seckill/core/secret_hash.hpp"
+#include "seckill/core/simple_key.hpp"
 
-namespace seckill {
-
-template <class Key>
-concept IdempotencyKey = detail::WordSized<Key> || std::same_as<Key, std::string>;
-
-namespace detail {
-
-template <class Key>
-using KeyView = std::conditional_t<std::integral<Key>, Key, std::string_view>;
+namespace seckill::detail {
 
 // A key as a table holds it. Cells are plain words, so that buckets can lie in untouched pages:
 // the table calls destroy() in place of a destructor.
@@ -68,5 +60,4 @@ struct KeyCell<std::string> {
   const char* bytes;
 };
 
-}  // namespace detail
-}  // namespace seckill
+}  // namespace seckill::detail

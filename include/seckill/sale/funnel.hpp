@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,6 +25,8 @@ class Funnel {
         opens_at_(options.opens_at),
         // Shared reservations keep the closing time themselves, since only they can tell a repeat.
         closes_at_(reservations_->shared() ? std::nullopt : options.closes_at),
+        blocklist_(options.blocklist),
+        is_risky_(options.is_risky),
         limiter_(options.limiter),
         buyer_limiter_(options.buyer_limiter) {}
 
@@ -80,13 +83,24 @@ class Funnel {
     // "Try again" would be the wrong advice outside the sale's hours.
     const bool passing =
         !refused || refused->outcome == Outcome::busy || refused->outcome == Outcome::not_open;
-    if (!passing || !(opens_at_ || closes_at_)) return refused;
+    if (!passing) return refused;
+    if (auto outside = check_hours()) return outside;
+    if (refused) return refused;
+    if ((blocklist_ && blocklist_->contains(purchase.buyer)) ||
+        (is_risky_ && is_risky_(purchase))) {
+      return Reply{.outcome = Outcome::blocked};
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Reply> check_hours() const noexcept {
+    if (!opens_at_ && !closes_at_) return std::nullopt;
     const WallTime now = clock_.wall();
     if (closes_at_ && now >= *closes_at_) return Reply{.outcome = Outcome::closed};
     if (opens_at_ && now < *opens_at_) {
       return Reply{.outcome = Outcome::not_open, .retry_after = *opens_at_ - now};
     }
-    return refused;
+    return std::nullopt;
   }
 
   // The buyer's own limit comes before the global one, or a bot could spend everyone's tokens. The
@@ -142,6 +156,8 @@ class Funnel {
   const Clock clock_;
   const std::optional<WallTime> opens_at_;
   const std::optional<WallTime> closes_at_;
+  const std::shared_ptr<const Blocklist> blocklist_;
+  const std::function<bool(const Purchase&)> is_risky_;
   const GlobalLimiter limiter_;
   const BuyerLimiter buyer_limiter_;
   InFlight errands_;

@@ -15,10 +15,11 @@
 
 #include "seckill/core/clock.hpp"
 #include "seckill/core/options.hpp"
+#include "seckill/guard/blocklist.hpp"
+#include "seckill/limit/any_limiter.hpp"
 #include "seckill/order/sale_record.hpp"
 #include "seckill/reserve/journal.hpp"
 #include "seckill/reserve/reservations.hpp"
-#include "seckill/sale/any_limiter.hpp"
 #include "seckill/sale/workers.hpp"
 
 namespace seckill {
@@ -52,6 +53,11 @@ struct SaleOptions {
   // Each purchase that might win takes one token from each.
   GlobalLimiter limiter{};
   BuyerLimiter buyer_limiter{};
+  // Buyers on the list, and purchases that the callback finds risky, hear `blocked`. Neither is
+  // asked about a loser. The callback runs on the buyer's thread, so buy_async needs one that never
+  // blocks.
+  std::shared_ptr<const Blocklist> blocklist{};
+  std::function<bool(const Purchase&)> is_risky{};
   // By default, a sale has one thread of its own.
   std::shared_ptr<Workers> workers{};
   // The most new orders a second that this instance writes.

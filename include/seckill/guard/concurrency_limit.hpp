@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include <absl/status/status.h>
+
+#include "seckill/core/atomic.hpp"
+#include "seckill/core/options.hpp"
+
+namespace seckill {
+
+struct ConcurrencyLimitOptions {
+  std::int64_t limit = 0;
+
+  [[nodiscard]] absl::Status validate() const {
+    return limit < 1 ? detail::invalid_option("limit", "must be positive") : absl::OkStatus();
+  }
+};
+
+// Caps the work in flight, and sheds the rest at once instead of queueing it.
+//
+// Invariant: no permit is given while `limit` are out.
+// Threads:   any thread may call any method. It must outlive its permits.
+// Progress:  lock-free; never allocates. A refusal only reads.
+// Ordering:  a holder sees what earlier holders wrote before they left.
+class ConcurrencyLimit {
+  struct Leave {
+    void operator()(ConcurrencyLimit* limit) const noexcept {
+      limit->in_flight_.fetch_sub(1, std::memory_order_release);
+    }
+  };
+
+ public:
+  // True if granted. It is given back by reset() or its destructor, on any thread.
+  using Permit = std::unique_ptr<ConcurrencyLimit, Leave>;
+
+  explicit ConcurrencyLimit(const ConcurrencyLimitOptions& options)
+      : limit_(detail::validated(options).limit) {}
+
+  [[nodiscard]] Permit try_enter() noexcept {
+    // Relaxed, but for the acquire that pairs with Leave.
+    const std::int64_t limit = limit_.load(std::memory_order_relaxed);
+    for (std::int64_t seen = in_flight(); seen < limit;) {
+      if (in_flight_.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire,
+                                           std::memory_order_relaxed)) {
+        return Permit(this);
+      }
+    }
+    return nullptr;
+  }
+
+  // Permits that are out stay valid.
+  absl::Status set_limit(std::int64_t limit) {
+    absl::Status status = ConcurrencyLimitOptions{limit}.validate();
+    if (status.ok()) limit_.store(limit, std::memory_order_relaxed);
+    return status;
+  }
+
+  [[nodiscard]] std::int64_t in_flight() const noexcept {
+    return in_flight_.load(std::memory_order_relaxed);
+  }
+
+ private:
+  alignas(detail::cache_line_bytes) detail::Atomic<std::int64_t> in_flight_{0};
+  detail::Atomic<std::int64_t> limit_;
+};
+
+}  // namespace seckill

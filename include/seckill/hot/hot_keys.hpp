@@ -1,0 +1,199 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "seckill/core/atomic.hpp"
+#include "seckill/core/clock.hpp"
+#include "seckill/core/options.hpp"
+#include "seckill/core/read_mostly_mutex.hpp"
+#include "seckill/core/simple_key.hpp"
+#include "seckill/hot/sketch.hpp"
+
+namespace seckill {
+
+struct HotKeysOptions {
+  std::size_t top = 100;           // How many keys top() can name, and how many may be marked.
+  std::size_t bytes = 256 * 1024;  // All the memory it ever uses, marked keys aside.
+  Duration half_life = std::chrono::seconds(10);  // Every count halves this often.
+  std::uint32_t hot_at = 1000;                    // The count from which is_hot() is true.
+
+  [[nodiscard]] absl::Status validate() const {
+    if (top < 1 || top > 10'000) return detail::invalid_option("top", "must be from 1 to 10,000");
+    if (bytes < 1024 * (top + 4) || bytes > std::size_t{1} << 30U) {
+      return detail::invalid_option("bytes", "must be from 1 KB for each of 'top' + 4, to 1 GB");
+    }
+    if (half_life <= Duration::zero())
+      return detail::invalid_option("half_life", "must be positive");
+    if (hot_at < 1) return detail::invalid_option("hot_at", "must be positive");
+    return absl::OkStatus();
+  }
+};
+
+// Finds the keys that a stream repeats most, in fixed memory.
+//
+// Invariant: a count is a little too low, never too high, unless two keys share a 32-bit print.
+//            Keys are hashed under a secret, so clients cannot arrange that.
+// Threads:   any thread may call any method. Threads that race on one key may lose counts.
+// Progress:  record() touches one cache line. It takes a lock only when counts halve, or when one
+// of
+//            the leading keys has grown by an eighth.
+template <SimpleKey Key>
+class HotKeys {
+  using View = detail::KeyView<Key>;
+
+ public:
+  static constexpr std::size_t max_key_bytes = 255;  // A longer key is not counted.
+
+  struct Entry {
+    Key key{};
+    std::uint32_t count = 0;
+    bool marked = false;
+  };
+
+  // The coarse clock is good enough for a half-life, and is read on every call.
+  explicit HotKeys(const HotKeysOptions& options = {}, Clock clock = Clock::coarse())
+      : options_(detail::validated(options)),
+        clock_(clock),
+        sketch_(options.bytes - sizeof(HotKeys) - most_leaders() * leader_bytes),
+        next_decay_(detail::saturating_add(clock.now(), options.half_life)) {
+    leaders_.reserve(most_leaders());
+  }
+
+  // Counts one sighting, and returns the key's count.
+  std::uint32_t record(View key) {
+    if (!fits(key)) return 0;
+    decay();
+    const std::uint64_t hash = hash_(key);
+    const std::uint32_t count = sketch_.add(hash);
+    // Relaxed: only a hint to take the lock.
+    if (count > floor_.load(std::memory_order_relaxed) && is_milestone(count))
+      nominate(key, hash, count);
+    return count;
+  }
+
+  [[nodiscard]] std::uint32_t count(View key) {
+    decay();
+    return sketch_.count(hash_(key));
+  }
+
+  [[nodiscard]] bool is_hot(View key) {
+    if (count(key) >= options_.hot_at) return true;
+    const auto lock = marks_mutex_.read();
+    return std::binary_search(marks_.begin(), marks_.end(), key);
+  }
+
+  // Makes a key hot ahead of its traffic. False if `top` others are marked, or it is too long.
+  [[nodiscard]] bool mark(View key) {
+    const std::lock_guard lock(marks_mutex_);
+    const auto at = std::lower_bound(marks_.begin(), marks_.end(), key);
+    if (at != marks_.end() && *at == key) return true;
+    if (marks_.size() == options_.top || !fits(key)) return false;
+    marks_.emplace(at, key);
+    return true;
+  }
+
+  void unmark(View key) {
+    const std::lock_guard lock(marks_mutex_);
+    std::erase(marks_, key);
+  }
+
+  // Up to `top` keys: the marked ones, then the others, each from hottest to coolest.
+  [[nodiscard]] std::vector<Entry> top() {
+    decay();
+    std::vector<Entry> entries;
+    const auto marks_lock = marks_mutex_.read();
+    const std::lock_guard lock(leaders_mutex_);
+    for (const Key& key : marks_) entries.push_back({key, sketch_.count(hash_(key)), true});
+    for (const Leader& leader : leaders_) {
+      const std::uint32_t count = sketch_.count(leader.hash);
+      if (count > 0 && !std::ranges::binary_search(marks_, leader.key)) {
+        entries.push_back({leader.key, count});
+      }
+    }
+    std::ranges::sort(entries, std::greater(),
+                      [](const Entry& entry) { return std::pair(entry.marked, entry.count); });
+    entries.resize(std::min(entries.size(), options_.top));
+    return entries;
+  }
+
+ private:
+  // The sketch has only prints. These are the names of the keys that lead it.
+  struct Leader {
+    std::uint64_t hash;
+    Key key;
+  };
+
+  static constexpr std::size_t leader_bytes =
+      sizeof(Leader) + (std::integral<Key> ? 0 : max_key_bytes + 17);
+
+  std::size_t most_leaders() const noexcept { return 2 * options_.top; }
+
+  static bool fits([[maybe_unused]] View key) noexcept {
+    if constexpr (std::integral<Key>) {
+      return true;
+    } else {
+      return key.size() <= max_key_bytes;
+    }
+  }
+
+  // Eight times in each doubling.
+  static bool is_milestone(std::uint32_t count) noexcept {
+    return std::countl_zero(count) + std::countr_zero(count) >= 28;
+  }
+
+  [[gnu::noinline]] void nominate(View key, std::uint64_t hash, std::uint32_t count) {
+    const std::lock_guard lock(leaders_mutex_);
+    if (std::ranges::find(leaders_, hash, &Leader::hash) != leaders_.end()) return;
+    if (leaders_.size() < most_leaders()) {
+      leaders_.push_back({hash, Key(key)});
+      return;
+    }
+    const auto count_of = [&](const Leader& leader) { return sketch_.count(leader.hash); };
+    const auto coolest = std::ranges::min_element(leaders_, {}, count_of);
+    const std::uint32_t least = count_of(*coolest);
+    floor_.store(least, std::memory_order_relaxed);
+    if (count > least) *coolest = {hash, Key(key)};
+  }
+
+  void decay() {
+    const Duration now = clock_.now();
+    if (now >= next_decay_.load(std::memory_order_relaxed)) [[unlikely]] {
+      halve(now);
+    }
+  }
+
+  [[gnu::noinline]] void halve(Duration now) {
+    const std::lock_guard lock(leaders_mutex_);
+    const Duration due = next_decay_.load(std::memory_order_relaxed);
+    if (now < due) return;
+    const Duration late = (now - due) % options_.half_life;
+    next_decay_.store(detail::saturating_add(now - late, options_.half_life),
+                      std::memory_order_relaxed);
+    sketch_.halve(
+        static_cast<unsigned>(std::min<Duration::rep>((now - due) / options_.half_life, 31)) + 1);
+    floor_.store(0, std::memory_order_relaxed);
+  }
+
+  const HotKeysOptions options_;
+  const Clock clock_;
+  const detail::SecretHash hash_;
+  detail::Sketch sketch_;
+  detail::Atomic<Duration> next_decay_;
+  detail::Atomic<std::uint32_t> floor_{0};  // A key needs more than this to join the leaders.
+
+  alignas(detail::cache_line_bytes) std::mutex leaders_mutex_;
+  std::vector<Leader> leaders_;
+  detail::ReadMostlyMutex marks_mutex_;
+  std::vector<Key> marks_;  // Sorted.
+};
+
+}  // namespace seckill

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <string_view>
+#include <utility>
+
+#include <absl/status/status.h>
+
+#include "seckill/core/options.hpp"
+#include "seckill/core/stable_hash.hpp"
+#include "seckill/queue/bounded_mpsc_queue.hpp"
+
+namespace seckill {
+
+struct LanesOptions {
+  std::size_t lanes = 0;
+  std::size_t capacity = 0;  // Of each lane.
+
+  [[nodiscard]] absl::Status validate() const {
+    if (lanes < 1 || lanes > 4096)
+      return detail::invalid_option("lanes", "must be from 1 to 4,096");
+    return detail::check_queue_size("capacity", capacity);
+  }
+};
+
+// Bounded queues, of which each item id always uses the same. A hot item fills only its own lane.
+//
+// Invariant: an id's lane depends only on the number of lanes, in every process. Going from n lanes
+//            to n + 1 moves one id in n + 1, each to the new lane.
+// Threads:   any thread may push. Either give each lane() a consumer, or let one call pop_batch().
+template <class T>
+class Lanes {
+ public:
+  explicit Lanes(const LanesOptions& options) {
+    detail::require(options.validate());
+    for (std::size_t lane = 0; lane < options.lanes; ++lane) lanes_.emplace_back(options.capacity);
+  }
+
+  // Lamping and Veach's jump consistent hash: as lanes are added, an id jumps to the new one ever
+  // more rarely, and this follows its jumps.
+  [[nodiscard]] std::size_t lane_of(std::string_view item) const noexcept {
+    std::uint64_t random = detail::stable_hash(item);
+    for (std::uint64_t lane = 0;;) {
+      random = random * 6'364'136'223'846'793'005U + 1;
+      const std::uint64_t next = ((lane + 1) << 32U) / ((random >> 32U) + 1);
+      if (next >= lanes_.size()) return lane;
+      lane = next;
+    }
+  }
+
+  // A refusal leaves `job` intact.
+  [[nodiscard]] Push try_push(std::string_view item, T&& job) noexcept {
+    return lanes_[lane_of(item)].try_push(std::move(job));
+  }
+  [[nodiscard]] Push try_push(std::string_view item, const T& job) {
+    return lanes_[lane_of(item)].try_push(job);
+  }
+
+  // Takes up to `max` jobs from the next lane in turn that has any. Never waits.
+  template <class Out>
+  [[nodiscard]] std::size_t pop_batch(Out out, std::size_t max) {
+    for (std::size_t tried = 0; tried < lanes_.size(); ++tried) {
+      const std::size_t popped = lanes_[turn_++ % lanes_.size()].pop_batch(out, max);
+      if (popped > 0) return popped;
+    }
+    return 0;
+  }
+
+  [[nodiscard]] BoundedMpscQueue<T>& lane(std::size_t index) { return lanes_.at(index); }
+  [[nodiscard]] std::size_t lanes() const noexcept { return lanes_.size(); }
+
+  void close() {
+    for (auto& queue : lanes_) queue.close();
+  }
+  [[nodiscard]] bool done() {
+    return std::ranges::all_of(lanes_, [](auto& queue) { return queue.done(); });
+  }
+
+ private:
+  std::deque<BoundedMpscQueue<T>> lanes_;
+  alignas(detail::cache_line_bytes) std::size_t turn_ = 0;
+};
+
+}  // namespace seckill

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_replace.h>
+
+#include "seckill/limit/any_limiter.hpp"
+#include "seckill/limit/keyed.hpp"
+#include "seckill/limit/token_bucket.hpp"
+#include "seckill/openssl/signer.hpp"
+
+namespace seckill {
+
+struct ChallengeOptions {
+  // As in PurchaseTokenOptions. The two may share their keys.
+  std::vector<std::string> keys{};
+  Duration min_time = std::chrono::seconds(1);  // A quicker answer is refused.
+  Duration ttl = std::chrono::minutes(2);
+  // Each answer takes one of the buyer's tokens. By default a buyer has five, and gains five a
+  // minute, on this instance; give a RedisKeyed to count across instances.
+  BuyerLimiter attempts{};
+
+  [[nodiscard]] absl::Status validate() const {
+    SECKILL_TRY(detail::check_signing(keys, ttl));
+    if (min_time < Duration::zero() || min_time >= ttl) {
+      return detail::invalid_option("min_time", "must be from zero to less than 'ttl'");
+    }
+    return absl::OkStatus();
+  }
+};
+
+// A sum to work out before buying. People take different times over it, which spreads the peak over
+// seconds. It is no CAPTCHA: a script can do sums, and is only made to wait `min_time`.
+//
+// Threads: any thread may call any method. verify() blocks if its limiter does.
+class Challenge {
+ public:
+  struct Question {
+    std::string text{};    // Such as "7 × 8 + 23".
+    std::string ticket{};  // URL-safe. It comes back with the answer, and does not reveal it.
+  };
+
+  static absl::StatusOr<Challenge> create(ChallengeOptions options, Clock clock = {}) {
+    SECKILL_TRY(options.validate());
+    auto signer = detail::Signer::create("challenge1", std::exchange(options.keys, {}));
+    SECKILL_TRY(signer);
+    if (!options.attempts) {
+      options.attempts = std::make_shared<Keyed<std::string, TokenBucket>>(
+          TokenBucketOptions{.tokens = 5, .per = std::chrono::minutes(1), .burst = 5},
+          KeyedOptions{.max_keys = 10'000'000}, clock);
+    }
+    return Challenge(*std::move(signer), std::move(options), clock);
+  }
+
+  // FailedPrecondition before `opens_at`, or everyone would have their answer ready.
+  absl::StatusOr<Question> ask(Holder holder, std::optional<WallTime> opens_at) const {
+    auto seal = signer_.issue(holder, clock_.wall(), opens_at);
+    SECKILL_TRY(seal);
+    const Sum sum(seal->secret);
+    return Question{detail::concat(sum.a, " × ", sum.b, " + ", sum.c), std::move(seal->text)};
+  }
+
+  // Only a genuine ticket, in time, costs an attempt, so nobody can spend another buyer's.
+  [[nodiscard]] Check verify(std::string_view ticket, std::string_view answer,
+                             Holder holder) const {
+    const auto seal = signer_.open(ticket, holder);
+    if (!seal) return Check::forged;
+    const Duration taken = clock_.wall() - seal->issued_at;
+    if (taken < options_.min_time) return Check::too_soon;
+    if (taken >= options_.ttl) return Check::expired;
+    if (!options_.attempts.ask(Ask::acquire, holder.buyer)) return Check::throttled;
+    const Sum sum(seal->secret);
+    return number(answer) == sum.a * sum.b + sum.c ? Check::valid : Check::wrong_answer;
+  }
+
+ private:
+  struct Sum {
+    explicit Sum(std::uint64_t secret)
+        : a(2 + secret % 8), b(2 + secret / 8 % 8), c(10 + secret / 64 % 90) {}
+    std::uint64_t a;
+    std::uint64_t b;
+    std::uint64_t c;
+  };
+
+  Challenge(detail::Signer signer, ChallengeOptions options, Clock clock)
+      : signer_(std::move(signer)), options_(std::move(options)), clock_(clock) {}
+
+  // As people type it: with spaces around, or in the full-width digits of an input method.
+  static std::optional<std::uint64_t> number(std::string_view typed) {
+    if (typed.size() > 64) return std::nullopt;
+    const std::string plain =
+        absl::StrReplaceAll(absl::string_view(typed.data(), typed.size()), {{"０", "0"},
+                                                                            {"１", "1"},
+                                                                            {"２", "2"},
+                                                                            {"３", "3"},
+                                                                            {"４", "4"},
+                                                                            {"５", "5"},
+                                                                            {"６", "6"},
+                                                                            {"７", "7"},
+                                                                            {"８", "8"},
+                                                                            {"９", "9"},
+                                                                            {"\u3000", " "},
+                                                                            {"\u00A0", " "}});
+    std::uint64_t value = 0;
+    return absl::SimpleAtoi(plain, &value) ? std::optional(value) : std::nullopt;
+  }
+
+  detail::Signer signer_;
+  ChallengeOptions options_;
+  Clock clock_;
+};
+
+}  // namespace seckill
