@@ -80,25 +80,32 @@ TEST_CASE("an order that the hook rejects fails alone, and its unit goes to the 
   CHECK(hooked.copies() == "0 placed;1 failed;2 placed;4 placed;");
 }
 
-TEST_CASE("a payment or an expiry that the hook rejects is an error for that order alone") {
+TEST_CASE("a rejected payment is due a refund, and no rejection keeps a unit from returning") {
   SECKILL_ON_EVERY_DATABASE();
   HookShop hooked(database);
-  const auto sale = hooked.open({.stock = 3, .pay_within = 900s});
-  count_buys(*sale, 0, 3);
+  const auto sale = hooked.open({.stock = 3, .max_per_buyer = 3, .pay_within = 900s});
+  count_buys(*sale, 0, 2);
+  CHECK(sale->buy({"1", "second"}).outcome == Outcome::queued);
   settle(*sale);
 
   hooked.refused = OrderState::paid;
   absl::StatusOr<Payment> rejected;
   sale->confirm_payment_async({"1"}, "pay-1", [&](auto result) { rejected = std::move(result); });
   CHECK(must(sale->confirm_payment({"0"}, "pay-0")) == Payment::paid);
-  CHECK(fails_with(rejected, "the hook rejected 'paid'"));
+  CHECK(must(rejected) == Payment::refund_due);
+  CHECK(fails_with(hooked.reported, "the hook rejected 'paid'"));
+
+  hooked.refused = OrderState::cancelled;
+  CHECK(fails_with(sale->cancel({"1", "second"}), "the hook rejected 'cancelled'"));
 
   hooked.refused = OrderState::expired;
   hooked.shop.clock.advance(900s);
-  must(sale->drain(60s));
+  CHECK(settle(*sale).available == 2);
   CHECK(fails_with(hooked.reported, "the hook rejected 'expired'"));
-  CHECK(hooked.copies() == "0 paid;0 placed;1 placed;2 expired;2 placed;");
-  hooked.refused = OrderState::none;
+  CHECK(hooked.copies() == "0 paid;0 placed;1 placed;1 placed;1 refund_due;");
+
+  hooked.refused = OrderState::placed;
+  CHECK(must(sale->confirm_payment({"1", "second"}, "late")) == Payment::refund_due);
   CHECK(settle(*sale).available == 2);
 }
 

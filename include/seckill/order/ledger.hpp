@@ -66,12 +66,13 @@ class Ledger {
     return order.quantity <= quota && order.quantity <= reach;
   }
 
-  // Writes `order` in its new state, unless the store has vetoed that. A state that holds more
-  // stock needs has_room() first.
+  // Writes `order` in its new state, unless the store has vetoed that. A refusal cannot itself be
+  // vetoed. A state that holds more stock needs has_room() first.
   absl::Status move(Order& order, OrderState state, std::string_view payment_id = {}) {
+    const bool refusal = state == OrderState::failed || state == OrderState::expired ||
+                         state == OrderState::refund_due;
     for (const Veto& veto : update_.vetoes) {
-      if (veto.state == state && veto.buyer == order.buyer && veto.key == order.key)
-        return veto.reason;
+      if (!refusal && veto.forbids(order, state)) return veto.reason;
     }
     const Terms& terms = sale().terms;
     const OrderState previous = std::exchange(order.state, state);

@@ -22,7 +22,7 @@ namespace seckill {
 
 enum class Payment : std::uint8_t {
   paid,           // The order is paid, by this notice.
-  already_paid,   // This notice is a repeat.
+  already_paid,   // This notice is a repeat, even if the order has since been refunded.
   paid_twice,     // Another payment had settled the order. Refund this one.
   refund_due,     // The order has no stock. Refund this payment, which is recorded on it.
   no_such_order,  // Nothing was recorded.
@@ -58,26 +58,23 @@ inline void place(Ledger& ledger, const Order& pending) {
   ledger.move(*order, retake ? OrderState::expired : OrderState::failed).IgnoreError();
 }
 
-inline absl::Status expire(Ledger& ledger, OrderRef ref) {
+inline void expire(Ledger& ledger, OrderRef ref) {
   Order* order = ledger.find(ref);
-  return order && ledger.lapsed(*order) ? ledger.move(*order, OrderState::expired)
-                                        : absl::OkStatus();
+  if (order && ledger.lapsed(*order)) ledger.move(*order, OrderState::expired).IgnoreError();
 }
 
 // Whether the order may be paid for now. A lapsed hold is renewed once, so nobody can hoard a unit.
-inline absl::StatusOr<bool> begin_payment(Ledger& ledger, OrderRef ref) {
+inline bool begin_payment(Ledger& ledger, OrderRef ref) {
   Order* order = ledger.find(ref);
   if (!order) return false;
-  if (ledger.lapsed(*order)) {
-    SECKILL_TRY(
-        ledger.move(*order, order->retakes == 0 ? OrderState::placed : OrderState::expired));
-  }
+  if (ledger.lapsed(*order) && order->retakes == 0)
+    ledger.move(*order, OrderState::placed).IgnoreError();
+  expire(ledger, ref);
   return order->state == OrderState::placed && ledger.has_room(*order);
 }
 
 // A hold that has lapsed, but has not been swept, still has its unit, so its payment counts.
-inline absl::StatusOr<Payment> confirm_payment(Ledger& ledger, OrderRef ref,
-                                               std::string_view payment_id) {
+inline Payment confirm_payment(Ledger& ledger, OrderRef ref, std::string_view payment_id) {
   Order* order = ledger.find(ref);
   if (!order) return Payment::no_such_order;
   if (!order->payment_id.empty()) {
@@ -85,14 +82,15 @@ inline absl::StatusOr<Payment> confirm_payment(Ledger& ledger, OrderRef ref,
     return order->state == OrderState::refund_due ? Payment::refund_due : Payment::already_paid;
   }
   const bool good = order->state == OrderState::placed && ledger.has_room(*order);
-  SECKILL_TRY(ledger.move(*order, good ? OrderState::paid : OrderState::refund_due, payment_id));
-  return good ? Payment::paid : Payment::refund_due;
+  if (good && ledger.move(*order, OrderState::paid, payment_id).ok()) return Payment::paid;
+  ledger.move(*order, OrderState::refund_due, payment_id).IgnoreError();
+  return Payment::refund_due;
 }
 
 // A keyed order that is not there yet leaves a tombstone. An unkeyed one does not: that would shut
 // the buyer out of the sale for good.
 inline absl::StatusOr<OrderState> cancel(Ledger& ledger, OrderRef ref) {
-  SECKILL_TRY(expire(ledger, ref));
+  expire(ledger, ref);
   Order* order = ledger.find(ref);
   if (!order) {
     if (ref.key.empty() || ledger.orders(ref.buyer) >= max_orders_per_buyer)

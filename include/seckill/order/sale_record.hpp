@@ -89,6 +89,10 @@ struct Veto {
   std::string key{};
   OrderState state = OrderState::none;
   absl::Status reason{};
+
+  [[nodiscard]] bool forbids(const Order& order, OrderState next) const noexcept {
+    return state == next && buyer == order.buyer && key == order.key;
+  }
 };
 
 // A sale's row and every order of some buyers.

@@ -45,14 +45,14 @@ class LocalReservations final : public Reservations {
 
   [[nodiscard]] std::optional<Reply> screen(const Purchase& purchase) noexcept override {
     // The stock first, then the filter. A buyer whose other click took the last unit is in it.
-    const std::int64_t on_sale = till_->on_sale();
+    const Level level = till_->level();
     const std::uint64_t hash = hash_(purchase.buyer);
     if (winners_.may_contain(hash)) [[unlikely]] {
       Shard& shard = buyers_.shard(hash);
       const std::lock_guard lock(shard.lock);
-      return refusal(purchase, shard.find(hash, purchase.buyer), till_->on_sale());
+      return refusal(purchase, shard.find(hash, purchase.buyer), till_->level());
     }
-    return refusal(purchase, nullptr, on_sale);
+    return refusal(purchase, nullptr, level);
   }
 
   Reply reserve(const Purchase& purchase) override {
@@ -61,24 +61,23 @@ class LocalReservations final : public Reservations {
     const std::lock_guard lock(shard.lock);
     detail::KnownOrders* orders =
         winners_.may_contain(hash) ? shard.find(hash, purchase.buyer) : nullptr;
-    if (const auto refused = refusal(purchase, orders, till_->on_sale())) return *refused;
+    if (const auto refused = refusal(purchase, orders, till_->level())) return *refused;
 
     // Whatever can throw comes before the stock is taken.
     const bool is_new = orders == nullptr;
     if (is_new) orders = &shard.prepare(hash, purchase.buyer);
     detail::KnownOrder& known = (*orders)[purchase.key];
     const Journal::Record record{.purchase = purchase, .created_at = binding_.clock.wall()};
-    const Outcome outcome = till_->take(record, known.slot, [&] { winners_.add(hash); });
-    if (outcome != Outcome::queued) {
+    const Reply reply = till_->take(record, known.slot, [&] { winners_.add(hash); });
+    if (reply.outcome != Outcome::queued) {
       orders->drop_last();
-      if (outcome == Outcome::unavailable) return till_->unavailable();
-      return outcome == Outcome::sold_out ? till_->sold_out() : Reply{.outcome = outcome};
+      return reply;
     }
     remember(known, purchase);
     if (is_new) shard.commit(hash);
     // Under the lock, so that close() can wait for it.
     if (binding_.on_pending) binding_.on_pending();
-    return {.outcome = Outcome::queued, .state = OrderState::queued};
+    return reply;
   }
 
   void reserve(const Purchase& purchase, Completion done) override {
@@ -89,16 +88,18 @@ class LocalReservations final : public Reservations {
     const std::uint64_t hash = hash_(order.buyer);
     Shard& shard = buyers_.shard(hash);
     const std::lock_guard lock(shard.lock);
-    if (till_->on_sale() < 0) return Outcome::unavailable;
+    if (!till_->level().selling()) return Outcome::unavailable;
     detail::KnownOrders* orders = shard.find(hash, order.buyer);
     detail::KnownOrder* known = orders ? orders->find(order.key) : nullptr;
     if (!known || known->pending() || known->sequence != order.sequence) return Outcome::duplicate;
     if (order.quantity > terms().max_per_buyer - orders->live_units())
       return Outcome::quota_exceeded;
-    return till_->take({.purchase = {order.buyer, order.key, order.quantity},
-                        .created_at = binding_.clock.wall(),
-                        .sequence = order.sequence},
-                       known->slot, [] {});
+    return till_
+        ->take({.purchase = {order.buyer, order.key, order.quantity},
+                .created_at = binding_.clock.wall(),
+                .sequence = order.sequence},
+               known->slot, [] {})
+        .outcome;
   }
 
   absl::StatusOr<std::vector<Order>> pending(std::size_t limit) override {
@@ -120,7 +121,8 @@ class LocalReservations final : public Reservations {
     if (epoch == 0 || epoch != epoch_ || cursor != cursor_) return describe();
     for (const Change& change : changes) {
       if (change.is_restock()) {
-        SECKILL_TRY(make_room(stock_ + change.order.quantity));
+        // With too few slots buyers hear `busy` sooner. A full disk must not stop the feed.
+        make_room(stock_ + change.order.quantity).IgnoreError();
         stock_ += change.order.quantity;
         till_->restock(change.order.quantity);
       } else {
@@ -156,7 +158,8 @@ class LocalReservations final : public Reservations {
   absl::StatusOr<Snapshot> reset(std::uint64_t epoch, const SaleRecord& sale) override {
     const std::lock_guard lock(feed_);
     if (epoch != epoch_) return describe();
-    SECKILL_TRY(make_room(sale.stock));
+    if (const absl::Status grown = make_room(sale.stock); journal_->slots() == 0)
+      SECKILL_TRY(grown);
     const std::vector<Journal::Slot> slots = till_->restart();
     buyers_.clear();
     for (const Journal::Slot slot : slots) recover(slot);
@@ -182,14 +185,15 @@ class LocalReservations final : public Reservations {
   absl::Status erase() override { return journal_->remove(); }
 
  private:
+  using Level = detail::Till::Level;
   using Shard = detail::BuyerTable::Shard;
 
   const Terms& terms() const noexcept { return binding_.sale.terms; }
 
   // `orders` are the buyer's, if any, and their lock is held.
   std::optional<Reply> refusal(const Purchase& purchase, detail::KnownOrders* orders,
-                               std::int64_t on_sale) noexcept {
-    if (on_sale < 0) [[unlikely]] {
+                               Level level) noexcept {
+    if (!level.selling()) [[unlikely]] {
       return till_->unavailable();
     }
     if (orders) {
@@ -198,7 +202,7 @@ class LocalReservations final : public Reservations {
     } else if (purchase.quantity > terms().max_per_buyer) {
       return Reply{.outcome = Outcome::quota_exceeded};
     }
-    if (on_sale < purchase.quantity) return till_->sold_out();
+    if (level.units() < purchase.quantity) return level.sold_out();
     if (till_->paused()) return Reply{.outcome = Outcome::not_open};
     if (till_->full()) return Reply{.outcome = Outcome::busy};
     return std::nullopt;
@@ -272,7 +276,7 @@ class LocalReservations final : public Reservations {
   }
 
   absl::StatusOr<Reservation> reservation(const detail::KnownOrder* known) {
-    if (till_->on_sale() < 0) {
+    if (!till_->level().selling()) {
       return detail::error(absl::StatusCode::kUnavailable, till_->unavailable().reason);
     }
     if (!known) return Reservation{};

@@ -29,21 +29,26 @@ class Till {
         max_unpaid_(binding.max_unpaid),
         outbox_(journal) {}
 
-  // Units on sale, or a negative number if it is not selling.
+  // The units on sale and whether holds remain, in one word so that the two always agree.
+  struct Level {
+    std::int64_t word;
+
+    bool selling() const noexcept { return word >= 0; }
+    std::int64_t units() const noexcept { return word >> 1U; }
+    Reply sold_out() const noexcept {
+      return {.outcome = Outcome::sold_out, .holds_remain = (word & 1) != 0};
+    }
+  };
+
   // Acquire: whoever sees a level also sees the winner-filter bits of all who brought it there.
-  std::int64_t on_sale() const noexcept { return on_sale_.load(std::memory_order_acquire); }
+  Level level() const noexcept { return {level_.load(std::memory_order_acquire)}; }
 
   // Relaxed, as are the others below: take() decides under the lock, so these are only hints.
   bool paused() const noexcept { return paused_.load(std::memory_order_relaxed); }
 
-  Reply sold_out() const noexcept {
-    return {.outcome = Outcome::sold_out,
-            .holds_remain = holds_remain_.load(std::memory_order_relaxed)};
-  }
-
   Reply unavailable() noexcept {
     const std::lock_guard lock(lock_);
-    return {.outcome = Outcome::unavailable, .reason = closed_.value_or(rebuilding)};
+    return not_selling();
   }
 
   // Whether take() would answer `busy`.
@@ -51,19 +56,19 @@ class Till {
 
   // Accepts the record, as `queued`, and sets `slot`; or refuses and changes nothing.
   // `first` runs just before the stock is taken.
-  Outcome take(const Journal::Record& record, Outbox::Slot& slot, const auto& first) noexcept {
+  Reply take(const Journal::Record& record, Outbox::Slot& slot, const auto& first) noexcept {
     const std::int64_t quantity = record.purchase.quantity;
     const std::lock_guard lock(lock_);
-    if (!ready_ || closed_) return Outcome::unavailable;
-    if (balance_ < quantity) return Outcome::sold_out;
+    if (!ready_ || closed_) return not_selling();
+    if (balance_ < quantity) return level().sold_out();
     const bool retake = record.sequence != 0;
-    if (paused() && !retake) return Outcome::not_open;
-    if (retake ? !outbox_.has_free_slot() : full()) return Outcome::busy;
+    if (paused() && !retake) return {.outcome = Outcome::not_open};
+    if (retake ? !outbox_.has_free_slot() : full()) return {.outcome = Outcome::busy};
     first();
     slot = outbox_.push(record);
     count(OrderState::queued, quantity, +1);
     publish();
-    return Outcome::queued;
+    return {.outcome = Outcome::queued, .state = OrderState::queued};
   }
 
   // Moves the books from what was known of an order to what the store has written.
@@ -130,6 +135,10 @@ class Till {
  private:
   static constexpr std::string_view rebuilding = "the reservations are being rebuilt";
 
+  Reply not_selling() const noexcept {
+    return {.outcome = Outcome::unavailable, .reason = closed_.value_or(rebuilding)};
+  }
+
   void update(const auto& change) {
     const std::lock_guard lock(lock_);
     change();
@@ -144,12 +153,12 @@ class Till {
   void publish() noexcept {
     const bool on_order = terms_.deduct == Deduct::on_order;
     const bool expiring = terms_.pay_within > Duration::zero();
-    set(holds_remain_, on_order && expiring && unpaid_ > 0, std::memory_order_relaxed);
+    const std::int64_t holds = on_order && expiring && unpaid_ > 0 ? 1 : 0;
     set(full_,
         outbox_.size() >= max_backlog_ || !outbox_.has_free_slot() ||
             (!on_order && unpaid_ >= max_unpaid_),
         std::memory_order_relaxed);
-    set(on_sale_, ready_ && !closed_ ? std::max<std::int64_t>(balance_, 0) : -1,
+    set(level_, ready_ && !closed_ ? 2 * std::max<std::int64_t>(balance_, 0) + holds : -1,
         std::memory_order_release);
   }
 
@@ -159,8 +168,7 @@ class Till {
     if (word.load(std::memory_order_relaxed) != value) word.store(value, order);
   }
 
-  alignas(cache_line_bytes) Atomic<std::int64_t> on_sale_{-1};
-  Atomic<bool> holds_remain_{false};
+  alignas(cache_line_bytes) Atomic<std::int64_t> level_{-1};
   Atomic<bool> full_{false};
   Atomic<bool> paused_{false};
   const Terms terms_;

@@ -32,8 +32,7 @@ struct Batch {
     return run_rules(store, sale, std::move(buyers), clock, [&](Ledger& ledger) {
       for (const Order& order : pending) rules::place(ledger, order);
       for (const auto& command : commands) command->run(ledger, outbox);
-      // The only error is a veto, which the update reports.
-      for (const Order& order : due) rules::expire(ledger, order.ref()).IgnoreError();
+      for (const Order& order : due) rules::expire(ledger, order.ref());
     });
   }
 
@@ -77,7 +76,9 @@ struct Batch {
     const Outcome outcome = reservations.retake(*command.wanted);
     if (outcome == Outcome::sold_out || outcome == Outcome::quota_exceeded) {
       command.refused_at = command.wanted->sequence;
-    } else if (outcome != Outcome::queued && outcome != Outcome::duplicate) {
+    } else if (outcome == Outcome::queued) {
+      command.granted = command.wanted;
+    } else if (outcome != Outcome::duplicate) {
       return error(absl::StatusCode::kUnavailable,
                    "could not reserve stock for the expired order (", to_string(outcome),
                    "); try again");

@@ -48,6 +48,7 @@ class Command {
   virtual void answer() = 0;
 
   std::optional<Order> wanted;   // If set, nothing is decided until this has tried for stock.
+  std::optional<Order> granted;  // The order when the reservations last gave it stock.
   std::uint64_t refused_at = 0;  // The order's sequence when it was refused stock.
   int attempts = 0;
   std::uint64_t ticket = 0;
@@ -56,7 +57,9 @@ class Command {
   virtual void decide(Ledger& ledger) = 0;
 
   bool wants_stock(const Order& order) const noexcept {
-    return order.state == OrderState::expired && order.sequence != refused_at &&
+    const bool store_refused =
+        granted && order.sequence != granted->sequence && order.retakes == granted->retakes;
+    return order.state == OrderState::expired && !store_refused && order.sequence != refused_at &&
            (retake_ == Retake::always || (retake_ == Retake::once && order.retakes == 0));
   }
 
@@ -93,13 +96,21 @@ class CommandQueue {
  public:
   static constexpr std::size_t capacity = 65'536;
 
-  // Unless it is full or closed, takes `command`.
-  bool push(std::unique_ptr<Command>& command) {
+  static absl::Status destroyed() {
+    return absl::CancelledError("seckill: the sale was destroyed");
+  }
+
+  // Unless it fails, takes `command`.
+  absl::Status push(std::unique_ptr<Command>& command) {
     const std::lock_guard lock(mutex_);
-    if (closed_ || waiting_.size() >= capacity) return false;
+    if (closed_) return destroyed();
+    if (waiting_.size() >= capacity) {
+      return absl::ResourceExhaustedError(
+          "seckill: too many calls are waiting for the store; try again");
+    }
     command->ticket = ++issued_;
     waiting_.push_back(std::move(command));
-    return true;
+    return absl::OkStatus();
   }
 
   Commands take(std::size_t limit) {

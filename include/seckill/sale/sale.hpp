@@ -126,8 +126,9 @@ class Sale {
     submit(defect(order), order, detail::Retake::once, rules::begin_payment, std::move(done));
   }
 
-  // Records the provider's notice. A late one takes stock again if some remains. Unless it is
-  // InvalidArgument, an error means only "retry".
+  // Records the provider's notice. A late one takes stock again if some remains. An error means
+  // "retry", unless it is InvalidArgument, NotFound (the sale is erased) or Cancelled (it is being
+  // destroyed).
   absl::StatusOr<Payment> confirm_payment(OrderRef order, std::string_view payment_id) {
     return writer_.await<absl::StatusOr<Payment>>(
         [&](auto done) { confirm_payment_async(order, payment_id, done); });
@@ -205,8 +206,9 @@ class Sale {
                                                                      : drain(timeout);
   }
 
-  // Shuts down, and deletes the sale, its orders and its journal for good. Refuses, and goes on
-  // selling, while unpaid holds are running. Blocks; may be called again.
+  // Shuts down, and deletes the sale, its orders and its journal for good. Refuses while unpaid
+  // holds are running. Pause it first if buyers may still win, or it may refuse after it has shut
+  // down. Blocks; may be called again.
   absl::Status erase(Duration timeout) {
     if (writer_.ownership().erased()) return absl::OkStatus();
     const auto no_holds = [&] {

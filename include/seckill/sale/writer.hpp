@@ -55,8 +55,8 @@ class Writer {
   ~Writer() {
     task_.stop();
     commands_.close();
-    Batch{.commands = commands_.take(2 * CommandQueue::capacity)}.answer(
-        error(absl::StatusCode::kUnavailable, "the sale was destroyed first"), *reservations_);
+    Batch{.commands = commands_.take(2 * CommandQueue::capacity)}.answer(CommandQueue::destroyed(),
+                                                                         *reservations_);
   }
 
   // Takes the sale over and starts the rounds. Whatever is likely to fail comes before the present
@@ -78,12 +78,12 @@ class Writer {
   void wake() { task_.wake(); }
 
   void submit(std::unique_ptr<Command> command) {
-    if (commands_.push(command)) {
+    const absl::Status queued = commands_.push(command);
+    if (queued.ok()) {
       task_.wake();
       return;
     }
-    command->fail(error(absl::StatusCode::kResourceExhausted, "sale '", sale_.id,
-                        "' has too many calls waiting for its store; try again"));
+    command->fail(queued);
     command->answer();
   }
 
@@ -192,7 +192,7 @@ class Writer {
     const absl::Status deposed = ownership_.check(progress);
     const std::uint64_t answered =
         commands_.put_back(batch.answer(written.status(), *reservations_));
-    const bool swept = batch.due.size() < batch_size || !wrote;
+    const bool swept = batch.due.size() < batch_size;
 
     if (status.ok()) {
       back_off_ = Duration::zero();

@@ -2,6 +2,7 @@
 
 // Runs the user's hook for the changes of one transaction.
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -40,7 +41,7 @@ inline absl::StatusOr<bool> hook_accepts_all(const SqlHook& hook, SqlConnection&
 }
 
 // Finds every rejection in one pass, at the price of a savepoint per change. False if it added to
-// `vetoes`. A refusal cannot itself be refused, so a rejected `failed` only undoes the hook's work.
+// `vetoes`. A refusal cannot itself be refused, so rejecting one only undoes the hook's work.
 inline absl::StatusOr<bool> hook_accepts_each(const SqlHook& hook, SqlConnection& db,
                                               const Update& update, std::vector<Veto>& vetoes) {
   const std::size_t before = vetoes.size();
@@ -53,7 +54,9 @@ inline absl::StatusOr<bool> hook_accepts_each(const SqlHook& hook, SqlConnection
     SECKILL_TRY(db.execute("RELEASE SAVEPOINT seckill_change"));
 
     const Order& order = change.order;
-    if (status.ok() || order.state == OrderState::failed) continue;
+    const auto known = [&](const Veto& veto) { return veto.forbids(order, order.state); };
+    if (status.ok() || order.state == OrderState::failed || std::ranges::any_of(vetoes, known))
+      continue;
     vetoes.push_back(
         {order.buyer, order.key, order.state,
          error(absl::StatusCode::kFailedPrecondition, "the hook rejected '", to_string(order.state),
