@@ -3,6 +3,8 @@
 // All of seckill that needs only Abseil and concurrentqueue. Link seckill::seckill.
 // Each of these headers also works alone, and compiles faster that way.
 
+#include "seckill/broker/order_consumer.hpp"
+#include "seckill/broker/relay.hpp"
 #include "seckill/guard/blocklist.hpp"
 #include "seckill/guard/circuit_breaker.hpp"
 #include "seckill/guard/concurrency_limit.hpp"

@@ -3,7 +3,6 @@
 // Server addresses, for the client libraries that have no URL parser of their own.
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -14,6 +13,7 @@
 #include <absl/status/statusor.h>
 #include <absl/strings/ascii.h>
 
+#include "seckill/core/percent.hpp"
 #include "seckill/core/status.hpp"
 
 namespace seckill::detail {
@@ -44,26 +44,27 @@ struct Url {
     text = text.substr(0, text.find_last_not_of(blank) + 1);
     if (text.find("://") == npos) return malformed("does not start with a scheme and ://");
 
-    Url url{.scheme = std::string(take(text, "://"))};
+    Url url{.scheme = std::string(take_until(text, "://"))};
     for (char& letter : url.scheme)
       letter = absl::ascii_tolower(static_cast<unsigned char>(letter));
     if (const std::size_t at = text.rfind('@'); at != npos) {
       std::string_view login = text.substr(0, at);
-      url.user = decoded(take(login, ":"));
-      url.password = decoded(login);
+      url.user = percent_decoded(take_until(login, ":"));
+      url.password = percent_decoded(login);
       text.remove_prefix(at + 1);
     }
-    std::string_view place = take(text, "?");
-    for (std::string_view hosts = take(place, "/"); url.endpoints.empty() || !hosts.empty();) {
-      auto found = endpoint(take(hosts, ","), default_port);
+    std::string_view place = take_until(text, "?");
+    for (std::string_view hosts = take_until(place, "/");
+         url.endpoints.empty() || !hosts.empty();) {
+      auto found = endpoint(take_until(hosts, ","), default_port);
       SECKILL_TRY(found);
       url.endpoints.push_back(*std::move(found));
     }
-    url.path = decoded(place);
+    url.path = percent_decoded(place);
     while (!text.empty()) {
-      std::string_view pair = take(text, "&");
-      const std::string name = decoded(take(pair, "="));
-      url.query[name] = decoded(pair);
+      std::string_view pair = take_until(text, "&");
+      const std::string name = percent_decoded(take_until(pair, "="));
+      url.query[name] = percent_decoded(pair);
     }
     return url;
   }
@@ -72,10 +73,10 @@ struct Url {
   static absl::StatusOr<Endpoint> endpoint(std::string_view text, std::uint16_t default_port) {
     const bool bracketed = text.starts_with('[');
     text.remove_prefix(bracketed ? 1 : 0);
-    Endpoint found{std::string(take(text, bracketed ? "]" : ":")), default_port};
+    Endpoint found{std::string(take_until(text, bracketed ? "]" : ":")), default_port};
     if (bracketed && text.starts_with(':')) text.remove_prefix(1);
     if (found.host.empty()) return malformed("has no host");
-    if (!text.empty() && !(read(text, found.port, 10) && found.port != 0)) {
+    if (!text.empty() && !(read_number(text, found.port) && found.port != 0)) {
       return malformed("has a port that is not a number from 1 to 65535");
     }
     return found;
@@ -86,31 +87,6 @@ struct Url {
 
   static absl::Status malformed(std::string_view why) {
     return error(absl::StatusCode::kInvalidArgument, "the URL ", why);
-  }
-
-  // Removes and returns what comes before `mark`, or all of it. The mark goes too.
-  static std::string_view take(std::string_view& text, std::string_view mark) {
-    const std::string_view head = text.substr(0, text.find(mark));
-    text.remove_prefix(std::min(head.size() + mark.size(), text.size()));
-    return head;
-  }
-
-  static bool read(std::string_view digits, auto& number, int base) {
-    const char* last = digits.data() + digits.size();
-    const auto [end, failure] = std::from_chars(digits.data(), last, number, base);
-    return failure == std::errc() && end == last;
-  }
-
-  // A % that two hex digits do not follow stands for itself.
-  static std::string decoded(std::string_view text) {
-    std::string bytes;
-    while (!text.empty()) {
-      unsigned char byte = 0;
-      const bool escape = text.size() >= 3 && text[0] == '%' && read(text.substr(1, 2), byte, 16);
-      bytes += escape ? static_cast<char>(byte) : text[0];
-      text.remove_prefix(escape ? 3 : 1);
-    }
-    return bytes;
   }
 };
 

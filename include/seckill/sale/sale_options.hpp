@@ -13,6 +13,7 @@
 
 #include <absl/status/status.h>
 
+#include "seckill/broker/broker.hpp"
 #include "seckill/core/clock.hpp"
 #include "seckill/core/options.hpp"
 #include "seckill/guard/blocklist.hpp"
@@ -75,6 +76,11 @@ struct SaleOptions {
   Clock clock{};
   // In place of a journal.
   std::shared_ptr<Reservations> reservations{};
+  // If set, new orders reach the store through this and an OrderConsumer.
+  std::shared_ptr<Broker> broker{};
+  // When an order that the store still lacks is sent again. The wait doubles each time, up to
+  // 64-fold.
+  Duration resend_after = std::chrono::seconds(5);
 
   [[nodiscard]] Terms terms() const {
     // Unpaid orders that never expired would fill max_unpaid for good.
@@ -105,6 +111,12 @@ struct SaleOptions {
     }
     if (max_write_rate && (*max_write_rate < 1 || *max_write_rate > max_units)) {
       return invalid_option("max_write_rate", "must be from 1 to 10^12, or left unset");
+    }
+    if (max_write_rate && broker) {
+      return invalid_option("max_write_rate", "belongs on the consumer when there is a 'broker'");
+    }
+    if (resend_after <= Duration::zero() || resend_after > std::chrono::hours(24)) {
+      return invalid_option("resend_after", "must be positive, and at most a day");
     }
     if (pay_within && (*pay_within <= Duration::zero() || *pay_within > std::chrono::years(10))) {
       return invalid_option("pay_within", "must be positive and at most ten years, or left unset");

@@ -11,6 +11,7 @@
 #include <thread>
 #include <utility>
 
+#include "seckill/broker/relay.hpp"
 #include "seckill/core/status.hpp"
 #include "seckill/core/waiting.hpp"
 #include "seckill/limit/token_bucket.hpp"
@@ -40,6 +41,7 @@ class Writer {
         on_error_(options.on_error),
         workers_(options.workers ? options.workers : std::make_shared<Workers>()),
         task_(*workers_, [this] { return step(); }) {
+    if (options.broker) relay_.emplace(options.broker, options.resend_after, clock_);
     if (const auto rate = options.max_write_rate) {
       const auto burst = std::clamp<std::int64_t>(*rate / 10, 1, batch_size);
       pending_limit_ = static_cast<std::size_t>(burst);
@@ -165,7 +167,7 @@ class Writer {
   static constexpr std::size_t batch_size = 4096;
   // Bounds how stale an owner can be, and how late a sweep.
   static constexpr Duration idle_rest = Milliseconds(250);
-  static constexpr Duration busy_rest = Milliseconds(10);  // While another instance has a backlog.
+  static constexpr Duration busy_rest = Milliseconds(10);  // While others are storing our backlog.
   static constexpr Duration first_back_off = Milliseconds(10);
   static constexpr Duration last_back_off = Milliseconds(750);
 
@@ -224,6 +226,7 @@ class Writer {
 
   absl::Status take_pending(Batch& batch, Rest& rest) {
     auto pending = reservations_->pending(pending_limit_);
+    if (relay_ && pending.ok()) return relay_->send(sale_, *std::move(pending));
     if (!pending.ok() || pending->empty()) return pending.status();
     if (pace_) {
       if (const Decision turn = pace_->try_acquire(std::ssize(*pending)); !turn) {
@@ -273,6 +276,7 @@ class Writer {
   // Only rounds touch these, one at a time.
   std::size_t pending_limit_ = batch_size;
   std::optional<TokenBucket> pace_;
+  std::optional<Relay> relay_;
   Duration back_off_{};
 
   mutable std::mutex mutex_;  // Guards what the latest round left.

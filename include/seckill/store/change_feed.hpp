@@ -40,6 +40,8 @@ class ChangeFeed {
     return changes->size();
   }
 
+  [[nodiscard]] const std::string& sale() const noexcept { return sale_; }
+
   // The sequence number of the last change that was handled.
   [[nodiscard]] std::uint64_t cursor() const noexcept { return cursor_; }
 

@@ -1,0 +1,171 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "seckill/broker/intake.hpp"
+#include "seckill/core/options.hpp"
+#include "seckill/limit/token_bucket.hpp"
+
+namespace seckill {
+
+struct OrderConsumerOptions {
+  std::size_t prefetch = 50;    // Messages in each thread's hands, and so the largest batch.
+  std::size_t concurrency = 1;  // Threads. More help only if several sales share the queue.
+  std::optional<std::int64_t> max_write_rate{};  // Messages a second, over all threads.
+  // Hears of each failure and each dead letter, on one of the threads. It must not throw, and must
+  // not destroy the consumer.
+  std::function<void(const absl::Status&)> on_error{};
+  Clock clock{};
+
+  [[nodiscard]] absl::Status validate() const {
+    using detail::invalid_option;
+    if (prefetch < 1 || prefetch > 65'535)
+      return invalid_option("prefetch", "must be from 1 to 65,535");
+    if (concurrency < 1 || concurrency > 256)
+      return invalid_option("concurrency", "must be from 1 to 256");
+    if (max_write_rate && (*max_write_rate < 1 || *max_write_rate > max_units)) {
+      return invalid_option("max_write_rate", "must be from 1 to 10^12, or left unset");
+    }
+    return absl::OkStatus();
+  }
+};
+
+// Places the orders that sales send through a broker, for any number of sales. It needs no Sale.
+//
+// Invariant: a message is acknowledged only after its order has committed, or after it has been
+// filed
+//            as a dead letter. Failures of either side are retried, with back-off.
+class OrderConsumer {
+  struct Key {};  // Only start() can construct.
+
+ public:
+  // Since it started.
+  struct Counts {
+    std::uint64_t stored = 0;  // Repeats are not counted.
+    std::uint64_t dead_letters = 0;
+    std::uint64_t errors = 0;
+  };
+
+  // Subscribes, and consumes until it is destroyed. Blocks.
+  static absl::StatusOr<std::unique_ptr<OrderConsumer>> start(std::shared_ptr<OrderStore> store,
+                                                              std::shared_ptr<Broker> broker,
+                                                              OrderConsumerOptions options = {}) {
+    SECKILL_TRY(options.validate());
+    if (!store || !broker) {
+      return detail::error(absl::StatusCode::kInvalidArgument, "the store or the broker is null");
+    }
+    auto consumer = std::make_unique<OrderConsumer>(Key{}, std::move(store), std::move(broker),
+                                                    std::move(options));
+    for (detail::Intake& intake : consumer->intakes_) SECKILL_TRY(intake.subscribe());
+    for (detail::Intake& intake : consumer->intakes_) {
+      consumer->threads_.emplace_back(&OrderConsumer::consume, consumer.get(), std::ref(intake));
+    }
+    return consumer;
+  }
+
+  OrderConsumer(Key /*key*/, std::shared_ptr<OrderStore> store, std::shared_ptr<Broker> broker,
+                OrderConsumerOptions options)
+      : store_(std::move(store)),
+        broker_(std::move(broker)),
+        options_(std::move(options)),
+        batch_(options_.prefetch) {
+    if (const auto rate = options_.max_write_rate) {
+      batch_ = std::clamp<std::size_t>(static_cast<std::size_t>(*rate / 10), 1, batch_);
+      // Room for two batches, so that tokens are not lost while one is written.
+      pace_.emplace(
+          TokenBucketOptions{.tokens = *rate,
+                             .per = std::chrono::seconds(1),
+                             .burst = std::max(*rate / 10, 2 * static_cast<std::int64_t>(batch_))},
+          options_.clock);
+    }
+    while (intakes_.size() < options_.concurrency) {
+      intakes_.emplace_back(*store_, *broker_, options_.prefetch, options_.clock);
+    }
+  }
+
+  OrderConsumer(const OrderConsumer&) = delete;
+  OrderConsumer& operator=(const OrderConsumer&) = delete;
+
+  // Blocks until the batches that are being written are done. The broker keeps the rest.
+  ~OrderConsumer() {
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+    }
+    stop_.notify_all();
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  [[nodiscard]] Counts counts() const {
+    const std::lock_guard lock(mutex_);
+    return counts_;
+  }
+
+ private:
+  using Milliseconds = std::chrono::milliseconds;
+
+  void consume(detail::Intake& intake) {
+    Duration back_off{};
+    for (Duration rest{}; carry_on_after(rest);) {
+      rest = Duration::zero();
+      detail::Intake::Report report;
+      const absl::Status status = step(intake, report, rest);
+      back_off = status.ok()
+                     ? Duration::zero()
+                     : std::clamp<Duration>(2 * back_off, Milliseconds(10), Milliseconds(1000));
+      rest = std::max(rest, back_off);
+      if (!status.ok()) report.reasons.push_back(status);
+      if (options_.on_error) std::ranges::for_each(report.reasons, std::cref(options_.on_error));
+
+      const std::lock_guard lock(mutex_);
+      counts_.stored += report.stored;
+      counts_.dead_letters += report.dead_letters;
+      counts_.errors += status.ok() ? 0U : 1U;
+    }
+  }
+
+  absl::Status step(detail::Intake& intake, detail::Intake::Report& report, Duration& rest) {
+    const auto held = intake.fetch(batch_, Milliseconds(100));
+    if (!held.ok() || *held == 0) return held.status();
+    if (pace_) {
+      const Decision turn = pace_->try_acquire(static_cast<std::int64_t>(*held));
+      rest = turn.retry_after();
+      if (!turn) return absl::OkStatus();
+    }
+    return intake.commit(report);
+  }
+
+  bool carry_on_after(Duration rest) {
+    std::unique_lock lock(mutex_);
+    if (rest > Duration::zero()) stop_.wait_for(lock, rest, [this] { return stopping_; });
+    return !stopping_;
+  }
+
+  const std::shared_ptr<OrderStore> store_;
+  const std::shared_ptr<Broker> broker_;
+  const OrderConsumerOptions options_;
+  std::size_t batch_;
+  std::optional<TokenBucket> pace_;
+  std::deque<detail::Intake> intakes_;
+
+  mutable std::mutex mutex_;  // Guards the next three.
+  std::condition_variable stop_;
+  bool stopping_ = false;
+  Counts counts_;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace seckill

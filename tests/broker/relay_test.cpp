@@ -1,0 +1,175 @@
+// The relay and the consumer, over a broker that does as the test says.
+
+#include <deque>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "seckill/broker/order_consumer.hpp"
+#include "support/catch.hpp"
+#include "support/process.hpp"
+#include "support/shop.hpp"
+
+namespace seckill::test {
+namespace {
+
+// A queue with one consumer. Tests lock it only while a consumer's thread is running.
+struct Tray final : Broker {
+  struct Reader final : Inbox {
+    explicit Reader(Tray& from) : tray(from) {}
+
+    absl::StatusOr<std::vector<std::string>> receive(std::size_t most, Duration /*wait*/) override {
+      std::this_thread::yield();
+      const std::lock_guard lock(tray.mutex);
+      held = std::ssize(tray.bodies) < static_cast<std::ptrdiff_t>(most)
+                 ? std::ssize(tray.bodies)
+                 : static_cast<std::ptrdiff_t>(most);
+      return std::vector(tray.bodies.begin(), tray.bodies.begin() + held);
+    }
+    absl::Status dead_letter(std::string_view /*body*/, std::string_view reason) override {
+      tray.reasons.emplace_back(reason);
+      return absl::OkStatus();
+    }
+    absl::Status acknowledge() override {
+      const std::lock_guard lock(tray.mutex);
+      tray.bodies.erase(tray.bodies.begin(), tray.bodies.begin() + held);
+      return absl::OkStatus();
+    }
+
+    Tray& tray;
+    std::ptrdiff_t held = 0;
+  };
+
+  absl::Status publish(std::span<const Message> messages) override {
+    const std::lock_guard lock(mutex);
+    if (down) return absl::UnavailableError("the broker is down");
+    for (const Message& message : messages) bodies.push_back(message.body);
+    return absl::OkStatus();
+  }
+  absl::StatusOr<std::unique_ptr<Inbox>> subscribe(std::size_t /*prefetch*/) override {
+    return std::make_unique<Reader>(*this);
+  }
+
+  std::mutex mutex;
+  bool down = false;
+  std::deque<std::string> bodies;
+  std::vector<std::string> reasons;
+};
+
+struct BrokerShop : Shop {
+  absl::Status consume() {
+    detail::Intake::Report report;
+    SECKILL_TRY(intake.fetch(100, 0s));
+    return intake.commit(report);
+  }
+
+  std::shared_ptr<Tray> tray = std::make_shared<Tray>();
+  detail::Intake intake{*store, *tray, 100, clock};
+};
+
+TEST_CASE("an order is sent once, and again ever more rarely while the store lacks it") {
+  BrokerShop shop;
+  const auto sale = shop.open({.stock = 1, .broker = shop.tray, .resend_after = 5s});
+  CHECK(buy(*sale, 1) == Outcome::queued);
+  std::vector<int> sent_at;
+  for (int second = 0; second < 40; ++second) {
+    shop.clock.set(second * 1s);
+    shop.tray->bodies.clear();  // The broker loses it.
+    shop.workers->step();
+    if (!shop.tray->bodies.empty()) sent_at.push_back(second);
+  }
+  CHECK(sent_at == std::vector{0, 5, 15, 35});
+  CHECK(must(sale->order_state({"1"})) == OrderState::queued);
+
+  shop.clock.set(75s);
+  shop.workers->step();
+  must(shop.consume());
+  CHECK(settle(*sale).placed == 1);
+}
+
+TEST_CASE("with the broker down, buyers are queued and then busy, and payments go on") {
+  BrokerShop shop;
+  const auto sale = shop.open({.stock = 10, .max_backlog = 3, .broker = shop.tray});
+  shop.tray->down = true;
+  CHECK(count_buys(*sale, 0, 3) == 3);
+  CHECK(buy(*sale, 3) == Outcome::busy);
+  CHECK(must(sale->confirm_payment({"0"}, "pay")) == Payment::paid);
+  CHECK(fails_with(sale->stats().last_error, "broker is down"));
+  shop.tray->down = false;
+  shop.workers->step();
+  must(shop.consume());
+  CHECK(settle(*sale).placed == 2);
+}
+
+TEST_CASE("a late payment needs no consumer") {
+  BrokerShop shop;
+  const auto sale = shop.open({.stock = 1, .pay_within = 1s, .broker = shop.tray});
+  CHECK(buy(*sale, 1) == Outcome::queued);
+  CHECK(must(sale->begin_payment({"1"})));
+  shop.clock.advance(1s);
+  settle(*sale);
+  CHECK(must(sale->confirm_payment({"1"}, "pay")) == Payment::paid);
+  const std::size_t changes = shop.feed().size();
+  must(shop.consume());
+  CHECK(shop.feed().size() == changes);
+}
+
+TEST_CASE("nothing is acknowledged before its commit, and bad messages block nothing") {
+  BrokerShop shop;
+  const auto sale = shop.open({.stock = 10, .broker = shop.tray});
+  const Order stray{.buyer = "x", .quantity = 1, .state = OrderState::queued};
+  shop.tray->bodies = {"{}", encode(OrderMessage{"gone", 1, stray}).body,
+                       encode(OrderMessage{shop.id, 1, stray}).body};
+  CHECK(count_buys(*sale, 0, 2) == 2);
+  shop.workers->step();
+
+  shop.store->set(StoreFault::lose_replies);
+  CHECK(!shop.consume().ok());
+  CHECK(shop.tray->bodies.size() == 5);
+  shop.store->set(StoreFault::none);
+  must(shop.consume());
+  CHECK(shop.tray->bodies.empty());
+  REQUIRE(shop.tray->reasons.size() == 3);
+  CHECK(contains(shop.tray->reasons[0], "no field 'version'"));
+  CHECK(settle(*sale).placed == 2);
+}
+
+TEST_CASE("a consumer writes no faster than its rate") {
+  BrokerShop shop;
+  const auto sale = shop.open({.stock = 100, .broker = shop.tray});
+  CHECK(count_buys(*sale, 0, 100) == 100);
+  shop.workers->step();
+  const auto consumer = must(
+      OrderConsumer::start(shop.store, shop.tray, {.max_write_rate = 100, .clock = shop.clock}));
+  for (std::uint64_t allowed = 20; allowed <= 100; allowed += 20) {
+    eventually([&] { return consumer->counts().stored >= allowed; });
+    CHECK(consumer->counts().stored == allowed);
+    shop.clock.advance(200ms);
+  }
+  CHECK(settle(*sale).placed == 100);
+  CHECK(fails_with(OrderConsumer::start(shop.store, shop.tray, {.prefetch = 0}), "'prefetch'"));
+  CHECK(fails_with(shop.try_open({.stock = 1, .max_write_rate = 1, .broker = shop.tray}),
+                   "consumer"));
+}
+
+TEST_CASE("the feed is published in order, and again if the broker did not confirm it") {
+  BrokerShop shop;
+  const auto sale = shop.open({.stock = 10});
+  CHECK(count_buys(*sale, 0, 2) == 2);
+  must(sale->confirm_payment({"1"}, "pay"));
+  must(sale->add_stock(5, "pallet"));
+  ChangeFeed feed(shop.store, shop.id);
+  shop.tray->down = true;
+  CHECK(!publish_changes(feed, *shop.tray).ok());
+  shop.tray->down = false;
+  CHECK(must(publish_changes(feed, *shop.tray)) == 4);
+
+  std::vector<Change> heard;
+  for (const std::string& body : shop.tray->bodies)
+    heard.push_back(must(decode_change(body)).change);
+  CHECK(heard == shop.feed());
+}
+
+}  // namespace
+}  // namespace seckill::test
