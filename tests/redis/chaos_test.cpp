@@ -38,6 +38,7 @@ struct Buyer {
 struct Crowd {
   std::atomic<std::size_t> admitted;
   std::atomic<int> refusals;
+  std::atomic<int> lost_orders;
   std::atomic<bool> over;
   std::array<Buyer, buyers> all;
 };
@@ -75,7 +76,10 @@ void serve(Sale& sale, Crowd& crowd, const std::vector<std::size_t>& line) {
     if (buyer.stage == Stage::queued) {
       const OrderState state = sale.order_state({name, key}).value_or(OrderState::queued);
       if (state == OrderState::failed) ++buyer.key;
-      if (state == OrderState::failed || state == OrderState::none) buyer.stage = Stage::trying;
+      if (state == OrderState::failed || state == OrderState::none) {
+        ++crowd.lost_orders;
+        buyer.stage = Stage::trying;
+      }
       if (state == OrderState::placed) buyer.stage = Stage::placed;
     } else if (buyer.stage == Stage::trying) {
       purchases.enter();
@@ -186,6 +190,7 @@ TEST_CASE("three processes sell exactly 10,000 units to 1,000,000 buyers through
             order({"FLUSHALL"});
             database.start();
           });
+  CHECK(crowd->lost_orders > 0);
   RedisServer& master = cluster.master_of("s");
   const int refusals = crowd->refusals;
   survive([&] { master.kill(); }, nothing);

@@ -14,9 +14,12 @@
 namespace seckill::test {
 namespace {
 
-// For the cases that leave every node running.
+// For the cases that leave every node running. A busy machine must not make it fail over.
 RedisCluster& shared_cluster() {
   static RedisCluster cluster;
+  for (const RedisServer& node : cluster.nodes) {
+    node.cli({"CONFIG", "SET", "cluster-node-timeout", "60000"});
+  }
   return cluster;
 }
 
@@ -41,16 +44,16 @@ TEST_CASE("slot_of agrees with CLUSTER KEYSLOT") {
 
 TEST_CASE("a sale has one slot and keys of its own, whatever its id") {
   using namespace std::string_literals;
+  RedisCluster& cluster = shared_cluster();
   for (const std::string& id : {"{}"s, "}"s, "{"s, "%7B"s, "a}b{c"s, "{a}{b}"s, "a\0b"s, "a\0c"s,
                                 "a b\r\n"s, "秒杀"s, std::string(255, '\xff')}) {
     CAPTURE(id);
-    const auto sale = open_on_redis(shared_cluster().url(), {.id = id, .stock = 3});
+    const auto sale = open_on_redis(cluster.url(), {.id = id, .stock = 3});
     CHECK(count_winners(*sale, 0, 5) == 3);
     CHECK(placed_at_rest(*sale) == 3);
     const std::string tag = detail::redis::escaped(id);
-    CHECK(shared_cluster().master_of(tag).cli(
-              {"CLUSTER", "COUNTKEYSINSLOT", std::to_string(detail::redis::slot_of(tag))}) ==
-          "4\n");
+    CHECK(cluster.master_of(tag).cli({"CLUSTER", "COUNTKEYSINSLOT",
+                                      std::to_string(detail::redis::slot_of(tag))}) == "4\n");
   }
 }
 

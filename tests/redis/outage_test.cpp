@@ -34,7 +34,7 @@ struct Rush {
   std::atomic<int> waiting;
 };
 
-// Reconnects and rebuilds take a moment, so what a test needs to succeed it retries.
+// With a short timeout, which a busy machine may miss while it opens.
 std::unique_ptr<Sale> open_impatient(const RedisServer& server, std::int64_t stock) {
   const auto store = std::make_shared<MemoryStore>();
   absl::StatusOr<std::unique_ptr<Sale>> sale;
@@ -106,7 +106,8 @@ TEST_CASE("a hung Redis hangs no buyer") {
   CHECK(buy(*sale, 9000) == Outcome::unavailable);
 
   server.signal(SIGCONT);
-  CHECK(count_winners(*sale, 9000, 9200) <= 90);  // Those in doubt may have won.
+  for (int buyer = 9000; buyer < 9090; ++buyer) insist(*sale, buyer);  // Some in doubt have won.
+  CHECK(insist(*sale, 9090) == Outcome::sold_out);
   CHECK(placed_at_rest(*sale) == 100);
 }
 

@@ -54,7 +54,7 @@ class Connection {
     // keeps the next command from ending in doubt.
     pollfd idle{.fd = context_ ? context_->fd : -1, .events = POLLIN, .revents = 0};
     if (context_ && ::poll(&idle, 1, 0) == 0) return absl::OkStatus();
-    const absl::Status status = connect(deadline);
+    absl::Status status = connect(deadline);
     if (status.ok()) return status;
     close();
     return absl::IsUnknown(status) ? absl::UnavailableError(status.message()) : status;
