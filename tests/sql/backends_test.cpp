@@ -13,7 +13,7 @@ const std::vector<Backend>& backends() {
 
 TEST_CASE("the servers' stores pass the conformance kit") {
   SECKILL_ON_EVERY_BACKEND();
-  CHECK(check_order_store(*shop.store) == std::vector<std::string>{});
+  for (const std::string& failure : check_order_store(*shop.store)) FAIL_CHECK(failure);
 }
 
 }  // namespace seckill::test

@@ -94,8 +94,9 @@ TEST_CASE("a user without DDL rights works on the documented schema") {
   const auto docs = std::filesystem::path(__FILE__).parent_path() / "../../docs";
   CHECK(read_file(docs / "schema" / (database.name + ".sql")) == script);
   grant();
-  CHECK(check_order_store(*must(database.open(database.url(login), {}))) ==
-        std::vector<std::string>{});
+  for (const std::string& failure :
+       check_order_store(*must(database.open(database.url(login), {}))))
+    FAIL_CHECK(failure);
 }
 
 }  // namespace

@@ -1,7 +1,10 @@
 #include "seckill/testing/store_conformance.hpp"
 
+#include <atomic>
+#include <latch>
 #include <memory>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "seckill/sqlite.hpp"
@@ -16,8 +19,9 @@ namespace {
 TEST_CASE("MemoryStore and SqliteStore pass the conformance kit") {
   const TempDir dir;
   MemoryStore memory;
-  CHECK(check_order_store(memory) == std::vector<std::string>{});
-  CHECK(check_order_store(*must(SqliteStore::open(dir / "shop.db"))) == std::vector<std::string>{});
+  for (const std::string& failure : check_order_store(memory)) FAIL_CHECK(failure);
+  for (const std::string& failure : check_order_store(*must(SqliteStore::open(dir / "shop.db"))))
+    FAIL_CHECK(failure);
 }
 
 // A store with the one bug that the check named `check` is there to find.
@@ -37,6 +41,8 @@ class BrokenStore final : public ForwardingStore {
   absl::Status transact(std::string_view sale, Buyers buyers, Decide decide) override {
     if (check_ == "takes large updates" && buyers.size() > 500) return absl::InternalError("long");
     const auto early = inner().read(sale, buyers);
+    // Only one check has threads. Two of them always read before either writes.
+    if (std::this_thread::get_id() != owner_ && ++readers_ <= 2) both_read_.arrive_and_wait();
     Update update;
     return inner().transact(sale, buyers, [&](SaleView view) -> const Update& {
       if (check_ == "serialises") view.orders = early->orders;  // Read before the lock.
@@ -67,6 +73,9 @@ class BrokenStore final : public ForwardingStore {
 
  private:
   std::string check_;
+  std::thread::id owner_ = std::this_thread::get_id();
+  std::atomic<int> readers_ = 0;
+  std::latch both_read_{2};
 };
 
 TEST_CASE("each check of the conformance kit catches its bug") {

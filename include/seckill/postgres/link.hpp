@@ -42,7 +42,7 @@ inline absl::Status check_url(const std::string& url) {
     return malformed(why.substr(0, why.find_first_of(":\"")));
   }
   for (const PQconninfoOption* option = options.get(); option->keyword; ++option) {
-    if (option->val && std::string_view(option->keyword) == "port" &&
+    if (option->val != nullptr && std::string_view(option->keyword) == "port" &&
         std::string_view(option->val).find_first_not_of("0123456789,") != std::string::npos) {
       return malformed("its port is not a number");
     }

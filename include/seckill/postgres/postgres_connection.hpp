@@ -40,6 +40,8 @@ class PostgresConnection final : public SqlConnection {
         "; SET tcp_user_timeout = ", 2 * timeout.count(),  // For a client that stops reading.
         "; SET default_transaction_isolation = 'read committed'"
         "; SET standard_conforming_strings = on"
+        "; SET plan_cache_mode = force_generic_plan"  // Planning a batch costs as much as running
+                                                      // it.
         // A sale fills its tables faster than statistics follow, and a plan outlives both.
         "; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off");
     SECKILL_TRY(link->request(PQsendQuery, settings.c_str()));

@@ -25,7 +25,7 @@ inline bool is_rejection(const absl::Status& status) {
 // Restocks, and retakes that came to nothing, change no order.
 inline bool concerns_hook(const Change& change) {
   return !change.is_restock() &&
-         !(change.previous == OrderState::expired && change.order.state == OrderState::expired);
+         (change.previous != OrderState::expired || change.order.state != OrderState::expired);
 }
 
 // False at the first rejection, after which the transaction must be rolled back some way.

@@ -245,14 +245,18 @@ class SqlStore final : public OrderStore {
         " changed_at = ? WHERE sale = ?",
         {sale.stock, sale.available, sql::value(sale.sequence), sql::value(sale.digest),
          sql::value(sale.epoch), sql::value(sale.changed_at), SqlBytes{sale.id}}));
-    SECKILL_TRY(insert(
-        db, concat("seckill_orders (sale, ", sql::fixed_columns, ", ", sql::moving_columns, ")"),
-        std::span<const Order* const>(latest_orders(update)), dialect_.update_order,
-        [&](sql::Values& values, const Order* order) {
-          values.emplace_back(SqlBytes{sale.id});
-          sql::add_fixed(values, *order);
-          sql::add_moving(values, *order);
-        }));
+    const auto write_orders = [&](std::span<const Order* const> orders, std::string_view suffix) {
+      return insert(
+          db, concat("seckill_orders (sale, ", sql::fixed_columns, ", ", sql::moving_columns, ")"),
+          orders, suffix, [&](sql::Values& values, const Order* order) {
+            values.emplace_back(SqlBytes{sale.id});
+            sql::add_fixed(values, *order);
+            sql::add_moving(values, *order);
+          });
+    };
+    const LatestOrders latest = latest_orders(update);
+    SECKILL_TRY(write_orders(latest.added, ""));  // An upsert would look each one up first.
+    SECKILL_TRY(write_orders(latest.changed, dialect_.update_order));
     return insert(db, concat("seckill_changes (sale, previous, ", sql::moving_columns, ")"),
                   std::span(update.changes), "", [&](sql::Values& values, const Change& change) {
                     values.insert(values.end(), {SqlBytes{sale.id}, to_string(change.previous)});
@@ -260,20 +264,32 @@ class SqlStore final : public OrderStore {
                   });
   }
 
-  // Each changed order once, since one statement may not write a row twice. They come in key order,
-  // which is also the order that a B-tree takes fastest.
-  static std::vector<const Order*> latest_orders(const Update& update) {
-    std::vector<const Order*> orders;
-    orders.reserve(update.changes.size());
-    for (const Change& change : update.changes) orders.push_back(&change.order);
-    std::ranges::sort(orders, [](const Order* a, const Order* b) {
-      return std::tie(a->buyer, a->key, b->sequence) < std::tie(b->buyer, b->key, a->sequence);
+  struct LatestOrders {
+    std::vector<const Order*> added;
+    std::vector<const Order*> changed;
+  };
+
+  // Each order once, since one statement may not write a row twice. They come in key order, which
+  // is also the order that a B-tree takes fastest.
+  static LatestOrders latest_orders(const Update& update) {
+    const auto name = [](const Change* change) {
+      return std::tie(change->order.buyer, change->order.key);
+    };
+    std::vector<const Change*> changes;
+    changes.reserve(update.changes.size());
+    for (const Change& change : update.changes) changes.push_back(&change);
+    std::ranges::sort(changes, {}, [&](const Change* change) {
+      return std::pair(name(change), change->order.sequence);
     });
-    const auto older = std::ranges::unique(orders, [](const Order* a, const Order* b) {
-      return a->buyer == b->buyer && a->key == b->key;
-    });
-    orders.erase(older.begin(), older.end());
-    return orders;
+    LatestOrders latest;
+    for (auto first = changes.begin(); first != changes.end();) {
+      const auto end = std::find_if(
+          first, changes.end(), [&](const Change* change) { return name(change) != name(*first); });
+      const bool is_new = (*first)->previous == OrderState::none;
+      (is_new ? latest.added : latest.changed).push_back(&end[-1]->order);
+      first = end;
+    }
+    return latest;
   }
 
   template <class Item>

@@ -192,7 +192,8 @@ inline absl::Status serialises(StoreProbe& probe) {
 }  // namespace detail::conformance
 
 // Returns a line for each check that failed. It works in sales of its own, and erases them, so the
-// store need not be empty. It cannot see whether a commit is durable, or a read cheap. Blocks.
+// store need not be empty. It cannot see whether a commit is durable, or a read cheap, and
+// a narrow race may escape it. Blocks.
 [[nodiscard]] inline std::vector<std::string> check_order_store(OrderStore& store) {
   using namespace detail::conformance;
   using Check = std::pair<std::string_view, absl::Status (*)(StoreProbe&)>;
