@@ -76,21 +76,19 @@ class Funnel {
 
   // A loser is gone before the clock is read.
   std::optional<Reply> screen(const Purchase& purchase) const {
-    if (const std::string_view why = defect(purchase); !why.empty()) [[unlikely]] {
-      return Reply{.outcome = Outcome::invalid, .reason = why};
-    }
-    std::optional<Reply> refused = reservations_->screen(purchase);
+    const std::string_view why = defect(purchase);
+    // Built in place and returned by name: copying a reply just written stalls the processor.
+    std::optional<Reply> refused = why.empty() ? reservations_->screen(purchase)
+                                               : Reply{.outcome = Outcome::invalid, .reason = why};
     // "Try again" would be the wrong advice outside the sale's hours.
-    const bool passing =
-        !refused || refused->outcome == Outcome::busy || refused->outcome == Outcome::not_open;
-    if (!passing) return refused;
-    if (auto outside = check_hours()) return outside;
-    if (refused) return refused;
-    if ((blocklist_ && blocklist_->contains(purchase.buyer)) ||
-        (is_risky_ && is_risky_(purchase))) {
-      return Reply{.outcome = Outcome::blocked};
+    if (!refused || refused->outcome == Outcome::busy || refused->outcome == Outcome::not_open) {
+      if (const auto outside = check_hours()) refused = outside;
     }
-    return std::nullopt;
+    if (!refused && ((blocklist_ && blocklist_->contains(purchase.buyer)) ||
+                     (is_risky_ && is_risky_(purchase)))) {
+      refused = Reply{.outcome = Outcome::blocked};
+    }
+    return refused;
   }
 
   std::optional<Reply> check_hours() const noexcept {
