@@ -79,6 +79,8 @@ class Twins {
               .quantity = 1 + pick(4) / 3,
               .payload = pick(8) == 0 ? "gift" : ""};
     }
+    // Waits out any lease, since calls that are told to wait may overtake each other.
+    both([](Probe& probe) { return probe.buy("greedy", "", 99); });
     const auto replies = both([&](Probe& probe) {
       std::vector<std::pair<Outcome, OrderState>> heard(wishes.size());
       detail::InFlight calls;

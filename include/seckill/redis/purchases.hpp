@@ -72,7 +72,7 @@ class Purchases {
   }
 
  private:
-  static constexpr std::size_t batch_size = 128;
+  static constexpr std::size_t batch_size = 256;
   static constexpr std::size_t most_waiting = 262'144;
 
   struct Waiter {

@@ -94,20 +94,20 @@ local function look_up(orders, key)
   return found, live, total
 end
 
--- Reads the buyers named at every other argument, and writes them back, in one command each.
+-- Reads the buyers named at every other argument, in one command.
 local function load_buyers(first)
   local ids, values = {}, {}
-  for i = first, #ARGV, 2 do ids[#ids + 1] = ARGV[i] end
-  if #ids == 0 then return values end
-  for i, orders in ipairs(call('HMGET', buyers, unpack(ids))) do values[ids[i]] = orders end
+  for i = 1, (#ARGV - first + 1) / 2 do ids[i] = ARGV[first + 2 * i - 2] end
+  local found = #ids > 0 and call('HMGET', buyers, unpack(ids))
+  for i = 1, #ids do
+    if found[i] then values[ids[i]] = found[i] end
+  end
   return values
 end
 
 -- The winners' log is their hashes. Each addition ends in a random word, by which an instance can
 -- tell that the log it has read so far is still the start of this one.
-local function store_buyers(values, changed, hashes)
-  local fields = {}
-  for i, id in ipairs(changed) do fields[2 * i - 1], fields[2 * i] = id, values[id] end
+local function store_buyers(fields, hashes)
   if #fields > 0 then call('HSET', buyers, unpack(fields)) end
   if #hashes > 0 then call('APPEND', winners, table.concat(hashes) .. nonce) end
 end
@@ -138,12 +138,16 @@ if s.available > 0 and wait > 0 and wait <= LEASE + 1 then return {summary(), wa
 
 local cap, max_backlog, max_unpaid = tonumber(ARGV[3]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local values, ticket = load_buyers(10), pack('<d', s.accepted + 1)
-local answers, changed, hashes, entry = {}, {}, {}, {}
+local answers, hashes, fields, entry = {}, {}, {}, {}
+-- The loop below is most of what a winner costs, so it calls little and counts in locals.
+local won, units, strangers, available = 0, 0, 0, s.available
+local room = math.min(max_backlog - s.backlog, on_order and max_backlog or max_unpaid - s.unpaid)
+local shut = ARGV[7] == '1' and 8 or s.paused == 1 and 7
 
 local function decide(id, body)
-  local quantity, _, sequence = read('<dBd', body)
+  local quantity, _, sequence, _, _, key_size = read('<dBdddB', body)
   if not (quantity >= 1) then return 10 end
-  local orders, retake, found, live, total = values[id], sequence ~= 0, nil, 0, 0
+  local last, orders, retake, found, live, total = 34 + key_size, values[id], sequence ~= 0, nil, 0, 0
   if orders then found, live, total = look_up(orders, key_of(body)) end
   if retake then
     if not found or found.ticket ~= 0 or found.sequence ~= sequence then return 1 end
@@ -151,26 +155,31 @@ local function decide(id, body)
     return sub(orders, found.first + 8, found.last)
   end
   if quantity > cap - live or (total >= 1000 and not retake) then return 4 end
-  if quantity > s.available then return 3 end
-  if not retake then
-    if ARGV[7] == '1' then return 8 end
-    if s.paused == 1 then return 7 end
-    if s.backlog >= max_backlog or (not on_order and s.unpaid >= max_unpaid) then return 6 end
-    values[id] = (orders or '') .. ticket .. sub(body, 1, record_end(body, 1))
+  if quantity > available then return 3 end
+  if retake then
+    orders = sub(orders, 1, found.first - 1) .. ticket .. sub(orders, found.first + 8)
+  elseif shut or won >= room then
+    return shut or 6
   else
-    values[id] = sub(orders, 1, found.first - 1) .. ticket .. sub(orders, found.first + 8)
+    if not orders then
+      strangers = strangers + 1
+      hashes[strangers] = sub(body, last + 1, last + 8)
+    end
+    orders = (orders or '') .. ticket .. sub(body, 1, last)
   end
-  if not orders then hashes[#hashes + 1] = hash_of(body) end
-  local n = #changed + 1
-  changed[n], entry[2 * n - 1], entry[2 * n] = id, id, body
-  count_pending(quantity, 1)
+  won, units, values[id] = won + 1, units + quantity, orders
+  if on_order then available = available - quantity end
+  local at = 2 * won
+  fields[at - 1], entry[at - 1] = id, id
+  fields[at], entry[at] = orders, body
   return 0
 end
 
 for i = 10, #ARGV, 2 do answers[i / 2 - 4] = decide(ARGV[i], ARGV[i + 1]) end
-if #entry > 0 then
+if won > 0 then
+  s.available, s.queued, s.backlog, s.unpaid = available, s.queued + units, s.backlog + won, s.unpaid + won
   append_entry(entry)
-  store_buyers(values, changed, hashes)
+  store_buyers(fields, hashes)
   save()
 end
 local from = tonumber(ARGV[8])
@@ -211,7 +220,7 @@ for _, mine in ipairs(call('XPENDING', stream, 'writers', '-', '+', limit / 2, m
   if #out < limit then add(call('XRANGE', stream, mine[1], mine[1])[1]) end
 end
 while #out < limit do
-  local fresh = call('XREADGROUP', 'GROUP', 'writers', me, 'COUNT', math.ceil((limit - #out) / 256),
+  local fresh = call('XREADGROUP', 'GROUP', 'writers', me, 'COUNT', math.ceil((limit - #out) / 512),
                      'STREAMS', stream, '>')
   if not fresh then break end
   for _, entry in ipairs(fresh[1][2]) do add(entry) end
@@ -225,7 +234,7 @@ if s.epoch == 0 or s.epoch ~= tonumber(ARGV[7]) or s.cursor ~= tonumber(ARGV[8])
   return {summary()}
 end
 local values, stored_ticket = load_buyers(10), pack('<d', 0)
-local changed, hashes, acknowledged = {}, {}, {}
+local fields, hashes, acknowledged = {}, {}, {}
 for i = 10, #ARGV, 2 do
   local id, record = ARGV[i], sub(ARGV[i + 1], 1, -9)
   local quantity, order_state = read('<dB', record)
@@ -245,7 +254,8 @@ for i = 10, #ARGV, 2 do
     end
     count(order_state, quantity, 1)
     values[id] = sub(orders, 1, found.first - 1) .. stored_ticket .. record .. sub(orders, found.last + 1)
-    changed[#changed + 1] = id
+    local n = #fields
+    fields[n + 1], fields[n + 2] = id, values[id]
   end
   s.cursor = s.cursor + 1
 end
@@ -254,7 +264,7 @@ s.digest = (s.digest + tonumber(ARGV[9])) % 2 ^ 52
 -- Only a script's first write is refused for lack of memory, and a deletion never is. So a full
 -- server can still work off its backlog.
 call('HDEL', state, '')
-store_buyers(values, changed, hashes)
+store_buyers(fields, hashes)
 for ticket, orders in pairs(acknowledged) do
   local id = entry_id(ticket)
   local entry = call('HGET', state, id)
@@ -332,7 +342,7 @@ for _, entry in ipairs(entries) do
     end
   end
   if #kept > 0 then append_entry(kept) end
-  store_buyers({}, {}, hashes)
+  store_buyers({}, hashes)
 end
 save()
 return {summary()}
