@@ -27,4 +27,8 @@ if(sources)
   seckill_example(race ${sources})
   target_link_libraries(race_example PRIVATE example_stores
     absl::cleanup absl::flags absl::flags_parse absl::str_format absl::time)
+  if(seckill_redis_found)
+    target_compile_definitions(race_example PRIVATE SECKILL_EXAMPLE_REDIS)
+    target_link_libraries(race_example PRIVATE seckill::redis)
+  endif()
 endif()

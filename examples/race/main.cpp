@@ -14,6 +14,10 @@
 #include <absl/flags/usage.h>
 #include <absl/time/time.h>
 
+#ifdef SECKILL_EXAMPLE_REDIS
+#include <seckill/redis.hpp>
+#endif
+
 #include "open_store.hpp"
 #include "report.hpp"
 #include "strategies.hpp"
@@ -24,6 +28,7 @@ ABSL_FLAG(int, threads, 200, "Threads that the buyers share");
 ABSL_FLAG(std::int64_t, rate, 300, "Requests a second that the limited strategy lets through");
 ABSL_FLAG(std::string, db, "",
           "A postgres:// or mysql:// URL, or a SQLite file; by default, a temporary one");
+ABSL_FLAG(std::string, redis, "", "A redis:// URL, where Sale then reserves in place of a journal");
 ABSL_FLAG(std::string, strategy, "all", "unprotected, limited, sale or all");
 ABSL_FLAG(absl::Duration, write_delay, absl::Milliseconds(1),
           "Added to each transaction of every strategy; also spelt --write-delay");
@@ -48,6 +53,18 @@ absl::Status check_flags() {
     return refuse("--strategy must be unprotected, limited, sale or all");
   }
   return absl::OkStatus();
+}
+
+absl::Status reserve_in_redis([[maybe_unused]] seckill::SaleOptions& sale) {
+#ifdef SECKILL_EXAMPLE_REDIS
+  auto reservations = seckill::RedisReservations::connect(absl::GetFlag(FLAGS_redis));
+  SECKILL_TRY(reservations);
+  sale.journal = {};
+  sale.reservations = *std::move(reservations);
+  return absl::OkStatus();
+#else
+  return absl::UnimplementedError("--redis needs a build with hiredis (on Debian, libhiredis-dev)");
+#endif
 }
 
 absl::StatusOr<Result> sell(const std::string& strategy, Setup setup) {
@@ -76,10 +93,11 @@ absl::Status run() {
   const auto store = example::open_store(db.empty() ? (folder / "shop.db").string() : db);
   SECKILL_TRY(store);
   const absl::Duration delay = absl::GetFlag(FLAGS_write_delay);
-  const Setup setup{
+  Setup setup{
       .store = std::make_shared<SlowStore>(*store, absl::ToChronoNanoseconds(delay)),
       .sale = {.id = id, .stock = absl::GetFlag(FLAGS_stock), .journal = folder / "journal"},
       .crowd = {.buyers = absl::GetFlag(FLAGS_buyers), .threads = absl::GetFlag(FLAGS_threads)}};
+  if (!absl::GetFlag(FLAGS_redis).empty()) SECKILL_TRY(reserve_in_redis(setup.sale));
   absl::PrintF("%d buyers on %d threads race for %d units.\n", setup.crowd.buyers,
                setup.crowd.threads, setup.sale.stock);
   absl::PrintF("Each transaction of every strategy is delayed by %s (--write-delay).\n\n",

@@ -86,7 +86,7 @@ inline absl::StatusOr<Result> sell_through_sale(const Setup& setup) {
   using namespace std::chrono_literals;
   SaleOptions options = setup.sale;
   options.on_error = [](const absl::Status& error) { std::cerr << error.message() << '\n'; };
-  const auto opened = Sale::open(setup.store, options);
+  auto opened = Sale::open(setup.store, options);
   SECKILL_TRY(opened);
   Sale& sale = **opened;
   setup.store->take_writes();  // Opening is not part of the race.
@@ -117,6 +117,9 @@ inline absl::StatusOr<Result> sell_through_sale(const Setup& setup) {
   const auto audit = sale.audit();
   SECKILL_TRY(audit);
   result.audit = *audit;
+  // Nothing of a finished race is left in Redis. Its orders stay in the store.
+  opened->reset();
+  if (options.reservations) SECKILL_TRY(options.reservations->erase());
   return result;
 }
 
