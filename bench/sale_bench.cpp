@@ -1,4 +1,5 @@
-// Sale::buy beside the cheapest things that a service could do instead, and SQLite's hot row.
+// Sale::buy beside the cheapest things that a service could do instead, and SQLite's hot row
+// and expiry.
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -8,8 +9,10 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "growth.hpp"
 #include "harness.hpp"
 #include "seckill/sqlite.hpp"
 #include "seckill/store/memory_store.hpp"
@@ -84,6 +87,80 @@ void sqlite_transaction_each(Round& round) {
   });
 }
 
+// A sale on SQLite whose holds fall due a round's worth at a time. It lasts from round to round.
+class Holds {
+ public:
+  Holds(std::size_t cohorts, std::size_t cohort)
+      : cohort_(cohort),
+        sale_(must(Sale::open(must(SqliteStore::open(dir_ / "shop.db")),
+                              {.id = "sale",
+                               .stock = static_cast<std::int64_t>(cohorts * cohort),
+                               .journal = no_journal,
+                               .workers = std::make_shared<Workers>(0),
+                               .pay_within = std::chrono::seconds(cohorts),
+                               .clock = clock_}))) {
+    for (std::size_t second = 0; second < cohorts; ++second) {
+      clock_.advance(std::chrono::seconds(1));
+      sell();
+    }
+  }
+
+  void expire(Round& round) {
+    clock_.advance(std::chrono::seconds(1));
+    round.run_job([&] { must(sale_->drain(std::chrono::minutes(1))); });
+    round.check(std::cmp_equal(sale_->stats().available, cohort_), "the due holds expired");
+    sell();
+  }
+
+ private:
+  void sell() {
+    for (std::size_t i = 0; i < cohort_; ++i)
+      keep(sale_->buy({.buyer = buyer_id(sold_++)}).outcome);
+    must(sale_->drain(std::chrono::minutes(1)));
+  }
+
+  TempDir dir_;
+  ManualClock clock_;
+  std::size_t cohort_;
+  std::size_t sold_ = 0;
+  std::unique_ptr<Sale> sale_;
+};
+
+template <std::size_t Cohorts>
+void expire_holds(Round& round) {
+  const bool quick = round.operations() < 1000;
+  static Holds holds(quick ? Cohorts / 10 : Cohorts, round.operations());
+  holds.expire(round);
+}
+
+// All of the stock is sold and none of it stored, so the backlog grows with it.
+template <Outcome Timed>
+void buy_at_size(Round& round, std::size_t stock) {
+  const double before = resident_bytes();
+  const auto sale =
+      must(Sale::open(std::make_shared<MemoryStore>(), {.id = "sale",
+                                                        .stock = static_cast<std::int64_t>(stock),
+                                                        .journal = no_journal,
+                                                        .max_backlog = stock,
+                                                        .workers = std::make_shared<Workers>(0)}));
+  const auto all_hear = [&](std::size_t first, std::size_t count, Outcome outcome) {
+    std::size_t heard = 0;
+    for (std::size_t index = first; index < first + count; ++index) {
+      heard += sale->buy({.buyer = buyer_id(index)}).outcome == outcome ? 1U : 0U;
+    }
+    round.check(heard == count, "the stock was sold exactly");
+  };
+  const auto win = [&] { all_hear(0, stock, Outcome::queued); };
+  if constexpr (Timed == Outcome::queued) {
+    round.run_sample(stock, win);
+  } else {
+    win();
+    round.run_job([&] { all_hear(stock, round.operations(), Outcome::sold_out); });
+  }
+  round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(stock));
+  sale->shutdown(Duration::zero()).IgnoreError();
+}
+
 const Family sale_rows([](Table& table) {
   table.row("sale/buy sold out", {.operations = 4'000'000, .threads = {{1, 1}, {2}, {8}}})
       .ours("Sale::buy", buy_sold_out)
@@ -96,6 +173,15 @@ const Family sale_rows([](Table& table) {
   table.row("store/sqlite hot row", {.operations = 20'000, .threads = {{1, 30}}})
       .ours("Sale on SqliteStore", sqlite_through_sale)
       .peer("a transaction per order", sqlite_transaction_each);
+
+  table.row("store/sqlite expire 1,000", {.operations = 1024, .threads = {{1, 0.5}}})
+      .ours("of 1,000,000 holds", expire_holds<1000>)
+      .peer("the same, of 10,000 holds", expire_holds<10>);
+
+  add_growth_rows(table, "sale winner by stock", {million, {{1}}}, "Sale",
+                  buy_at_size<Outcome::queued>);
+  add_growth_rows(table, "sale loser by stock", {million, {{1}}}, "Sale",
+                  buy_at_size<Outcome::sold_out>);
 });
 
 }  // namespace
