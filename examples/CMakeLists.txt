@@ -16,6 +16,13 @@ foreach(adapter postgres mysql)
   endif()
 endforeach()
 
+# For reserve_in_redis.hpp.
+add_library(example_redis INTERFACE)
+if(seckill_redis_found)
+  target_compile_definitions(example_redis INTERFACE SECKILL_EXAMPLE_REDIS)
+  target_link_libraries(example_redis INTERFACE seckill::redis)
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
@@ -31,4 +38,9 @@ if(sources)
     target_compile_definitions(race_example PRIVATE SECKILL_EXAMPLE_REDIS)
     target_link_libraries(race_example PRIVATE seckill::redis)
   endif()
+endif()
+
+option(SECKILL_SHOP "Build the shop example too, which needs Boost and prometheus-cpp" OFF)
+if(SECKILL_SHOP)
+  add_subdirectory(shop)
 endif()

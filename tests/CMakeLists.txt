@@ -75,6 +75,12 @@ foreach(check IN LISTS checks)
   seckill_join_suites(packaging.${check} packaging)
 endforeach()
 
+# The shop is tested from outside, in the optimised build that examples/run makes.
+add_custom_target(shop_test COMMAND ${PROJECT_SOURCE_DIR}/examples/run shop --version > /dev/null
+  USES_TERMINAL)
+add_test(NAME shop COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/shop/check)
+seckill_join_suites(shop shop)
+
 # For tests/run.
 get_property(suites GLOBAL PROPERTY seckill_suites)
 list(SORT suites)

@@ -1,0 +1,54 @@
+#pragma once
+
+// An HTTP/1.1 server on one event loop. Only http.cpp sees Boost.Beast, which is slow to compile.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <absl/functional/any_invocable.h>
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+namespace shop {
+
+// Its text lasts until the request is answered.
+struct Request {
+  std::string_view method{};  // HEAD arrives as GET.
+  std::string_view path{};    // Without the query.
+  std::string_view body{};
+  std::string_view buyer{};  // X-Buyer
+  std::string_view key{};    // Idempotency-Key
+  std::string_view if_none_match{};
+};
+
+struct Response {
+  unsigned status = 200;
+  std::string body{};
+  std::string_view type = "application/json";
+  std::string_view cache_control = "no-store";
+  std::vector<std::pair<std::string_view, std::string>> headers{};
+};
+
+// Call it once, from any thread.
+using Respond = absl::AnyInvocable<void(Response) &&>;
+// Runs on the event loop, so it must not block.
+using Handler = absl::FunctionRef<void(const Request&, Respond)>;
+
+// It must outlive every Respond that it hands out.
+class Server {
+ public:
+  // On 127.0.0.1. Port 0 picks a free one.
+  static absl::StatusOr<std::unique_ptr<Server>> listen(std::uint16_t port);
+  virtual ~Server() = default;
+
+  [[nodiscard]] virtual std::uint16_t port() const = 0;
+
+  // Serves until SIGTERM or SIGINT, then gives the requests under way ten seconds to finish.
+  virtual void run(Handler handler) = 0;
+};
+
+}  // namespace shop

@@ -1,0 +1,78 @@
+#pragma once
+
+// What the library's answers look like in HTTP.
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+#include <nlohmann/json.hpp>
+
+#include <seckill/order/purchase.hpp>
+
+#include "http.hpp"
+
+namespace shop {
+
+using Json = nlohmann::json;
+
+inline Response json(unsigned status, const Json& body) {
+  // A buyer's id need not be UTF-8.
+  return {status, body.dump(-1, ' ', false, Json::error_handler_t::replace)};
+}
+
+inline Response result(unsigned status, std::string_view name) {
+  return json(status, {{"result", name}});
+}
+
+inline Response invalid(std::string_view reason) {
+  return json(400, {{"result", "invalid"}, {"reason", reason}});
+}
+
+// Rounded up, or a client that obeys would come back too soon.
+inline Response come_back(unsigned status, std::string_view name, seckill::Duration wait) {
+  using std::chrono::ceil, std::chrono::milliseconds, std::chrono::seconds;
+  Response response =
+      json(status, {{"result", name}, {"retry_after_ms", ceil<milliseconds>(wait).count()}});
+  response.headers = {{"Retry-After", std::to_string(ceil<seconds>(wait).count())}};
+  return response;
+}
+
+// The cause is for the operator, and not for buyers.
+inline Response unavailable() { return come_back(503, "unavailable", std::chrono::seconds(1)); }
+
+inline Response to_response(const seckill::Reply& reply) {
+  using enum seckill::Outcome;
+  const std::string_view name = to_string(reply.outcome);
+  switch (reply.outcome) {
+    case queued:
+    case duplicate:
+      return json(reply.outcome == queued ? 202 : 200,
+                  {{"result", name}, {"state", to_string(reply.state)}});
+    case sold_out: {
+      // Nearly every request ends here.
+      static const Response for_now = json(409, {{"result", name}, {"holds_remain", true}});
+      static const Response for_good = json(409, {{"result", name}, {"holds_remain", false}});
+      return reply.holds_remain ? for_now : for_good;
+    }
+    case mismatch:
+    case quota_exceeded:
+    case closed:
+      return result(409, name);
+    case not_open:
+      return come_back(409, name, reply.retry_after);
+    case throttled:
+      return come_back(429, name, reply.retry_after);
+    case blocked:
+      return result(403, name);
+    case invalid:
+      return shop::invalid(reply.reason);
+    case busy:
+    case unavailable:
+    case in_doubt:
+      break;
+  }
+  return come_back(503, name, std::chrono::seconds(1));
+}
+
+}  // namespace shop

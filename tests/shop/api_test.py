@@ -1,0 +1,161 @@
+"""The JSON API, HTTP's limits, and starting and stopping."""
+
+import contextlib
+import math
+import os
+import signal
+import socket
+import sqlite3
+import subprocess
+
+from servers import PROGRAM, SECRET, ShopTest, eventually, listens
+
+
+class Buying(ShopTest):
+    def test_an_idempotency_key_names_one_order(self):
+        shop = self.servers.shop()
+        path = shop.buy_path("ann")
+        self.assert_reply(shop.post(path, "ann", "one"), 202, result="queued")
+        self.assert_reply(shop.post(path, "ann", "one"), 200, result="duplicate")
+        self.assert_reply(shop.post(path, "ann", "two"), 409, result="quota_exceeded")
+        self.assert_reply(shop.get("/api/order", "bob", "one"), 404, result="no_such_order")
+        self.assert_reply(shop.post("/api/order/cancel", "bob", "one"), 404, result="no_such_order")
+        for _ in range(2):
+            self.assert_reply(shop.post("/api/order/pay", "ann", "one"), 200, state="paid")
+        self.assert_reply(shop.post("/api/order/cancel", "ann", "one"), 200, state="paid")
+        shop.audit_with(paid=1, placed=0, available=4)
+
+    def test_a_cancelled_order_cannot_be_paid(self):
+        shop = self.servers.shop()
+        shop.buy("ann")
+        self.assert_reply(shop.post("/api/order/cancel", "ann"), 200, state="cancelled")
+        self.assert_reply(shop.post("/api/order/pay", "ann"), 409, result="not_payable")
+
+    def test_the_gate_refuses(self):
+        shop = self.servers.shop(block="eve,mal")
+        self.assert_reply(shop.post("/api/challenge"), 401)
+        self.assert_reply(shop.post(shop.buy_path("ann"), "bob"), 403, result="forged")
+        self.assert_reply(shop.post("/api/buy/", "bob"), 403, result="forged")
+        self.assert_reply(shop.buy("mal"), 403, result="blocked")
+        slow = self.servers.shop(think_time="1m")
+        self.assert_reply(slow.post("/api/token", "ann", body=slow.answer("ann")), 403, result="too_soon")
+
+    def assert_throttled(self, attempt, at_most):
+        reply = next(reply for reply in map(attempt, range(100)) if reply.status == 429)
+        seconds = int(reply.headers["Retry-After"])
+        self.assertEqual(seconds, math.ceil(reply.json["retry_after_ms"] / 1000))
+        self.assertIn(seconds, range(1, at_most + 1))
+
+    def test_429_rounds_retry_after_up(self):
+        shop = self.servers.shop()
+        wrong = {**shop.answer("bob"), "answer": "0"}
+        self.assert_throttled(lambda _: shop.post("/api/token", "bob", body=wrong), at_most=12)
+        path = shop.buy_path("ann")
+
+        def buy_and_cancel(key):
+            reply = shop.post(path, "ann", key)
+            shop.post("/api/order/cancel", "ann", key)
+            return reply
+        self.assert_throttled(buy_and_cancel, at_most=5)
+
+    def test_metrics_count_each_layer(self):
+        shop = self.servers.shop(stock=1)
+        for buyer in ["ann", "bob", "cy"]:
+            shop.buy(buyer)
+        shop.post("/api/buy/guess", "dee")
+        lines = shop.get("/metrics").body.decode().splitlines()
+        for line in ["# TYPE seckill_purchases_total counter",
+                     'seckill_purchases_total{outcome="queued"} 1',
+                     'seckill_purchases_total{outcome="sold_out"} 2',
+                     'shop_front_requests_total{layer="bad_tokens"} 1',
+                     "seckill_available_units 0"]:
+            self.assertIn(line, lines)
+
+
+def connect(shop, sent):
+    link = socket.create_connection(("127.0.0.1", shop.port), 30)
+    link.sendall(sent)
+    return link
+
+
+def rest_of(link):
+    with link, link.makefile("rb") as stream:
+        return stream.read()
+
+
+class Http(ShopTest):
+    def test_limits(self):
+        shop = self.servers.shop()
+        for size, status in [(4096, 400), (4097, 413), (1_000_000, 413)]:
+            self.assert_reply(shop.post("/api/token", "ann", body=" " * size), status)
+        for size, status in [(8000, 200), (8192, 431)]:
+            self.assert_reply(shop.get("/api/sale", headers={"Padding": "x" * size}), status)
+        self.assert_reply(shop.post("/api/challenge", "x" * 256), 400, reason="buyer is longer than 255 bytes")
+        self.assert_reply(shop.buy("ann", "x" * 256), 400, reason="key is longer than 255 bytes")
+
+    def test_malformed_input(self):
+        shop = self.servers.shop()
+        for body in [b"", b"{", b"[]", b"null", b"\xff", b"[" * 4096, b'{"ticket":"x","answer":7}']:
+            self.assert_reply(shop.post("/api/token", "ann", body=body), 400, result="invalid")
+        self.assertIn(b"HTTP/1.1 400", rest_of(connect(shop, b"hello\r\n\r\n")))
+        self.assert_reply(shop.get("/static/../main.cpp"), 404)
+        shop.buy(b"\xff")
+        self.assert_reply(shop.get("/api/order", b"\xff"), 200, buyer="\ufffd")
+
+    def test_pages_are_cacheable(self):
+        shop = self.servers.shop()
+        page = shop.get("/")
+        self.assertEqual(page.headers["Cache-Control"], "public, max-age=300")
+        self.assertIn("default-src 'self'", page.headers["Content-Security-Policy"])
+        known = {"If-None-Match": f'"other", W/{page.headers["ETag"]}'}
+        again = shop.get("/", headers=known)
+        self.assertEqual((again.status, again.headers["ETag"]), (304, page.headers["ETag"]))
+        self.assertEqual(shop.get("/static/shop.js", headers=known).status, 200)
+        head = rest_of(connect(shop, b"HEAD / HTTP/1.0\r\n\r\n"))
+        self.assertTrue(head.endswith(b"Content-Length: %d\r\n\r\n" % len(page.body)), head)
+        self.assertEqual(shop.get("/api/order", "ann").headers["Cache-Control"], "no-store")
+
+
+class Running(ShopTest):
+    def test_sigterm_finishes_requests_and_stores_orders(self):
+        shop = self.servers.shop(db="shop.db")
+        idle = connect(shop, b"")
+        under_way = connect(shop, f"POST {shop.buy_path('ann')} HTTP/1.1\r\n".encode())
+        with contextlib.closing(sqlite3.connect(self.servers.folder / "shop.db", 30)) as db:
+            db.execute("BEGIN IMMEDIATE")  # Keeps the orders queued.
+            self.assert_reply(shop.buy("bob"), 202)
+            shop.process.terminate()
+            eventually(lambda: not listens(shop.port), "the port to close")
+            self.assertEqual(rest_of(idle), b"")
+            under_way.sendall(b"X-Buyer: ann\r\n\r\n")
+            self.assertRegex(rest_of(under_way), rb"^HTTP/1.1 202 Accepted\r\nConnection: close")
+            db.rollback()
+            self.assertEqual(shop.process.wait(30), 0)
+            self.assertEqual(db.execute("SELECT count(*) FROM seckill_orders").fetchone(), (2,))
+
+    def test_a_frozen_redis_gets_503_and_the_rest_is_served(self):
+        redis = self.servers.redis()
+        shop = self.servers.shop(db="shop.db", redis=redis.url)
+        paths = [f"POST {shop.buy_path('ann')}", "GET /api/order", "GET /operator/audit"]
+        redis.process.send_signal(signal.SIGSTOP)
+        self.addCleanup(redis.process.send_signal, signal.SIGCONT)
+        waiting = [connect(shop, f"{path} HTTP/1.0\r\nX-Buyer: ann\r\n\r\n".encode()) for path in paths]
+        self.assert_reply(shop.get("/api/sale"), 200, stock=5)
+        self.assertEqual(shop.get("/metrics").status, 200)
+        for link in waiting:
+            self.assertRegex(rest_of(link), rb"(?s)^HTTP/1.1 503.*Retry-After: 1\r")
+
+    def test_it_says_when_its_secret_is_random(self):
+        shop = self.servers.spawn(PROGRAM, "--port=0", env={}, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        self.assertIn("must share SHOP_SECRET", shop.stderr.readline())
+
+    def test_bad_settings_are_named(self):
+        taken = self.servers.shop().port
+        for flag, secret, cause in [(f"--port={taken}", SECRET, "Address already in use"),
+                                    ("--stock=0", SECRET, "'stock'"),
+                                    ("--www=nowhere", SECRET, "nowhere/index.html"),
+                                    ("--stock=1", "short", "SHOP_SECRET")]:
+            ended = subprocess.run([PROGRAM, "--port=0", flag], env={**os.environ, "SHOP_SECRET": secret},
+                                   capture_output=True, text=True, timeout=30)
+            self.assertEqual(ended.returncode, 1)
+            self.assertIn(cause, ended.stderr)
