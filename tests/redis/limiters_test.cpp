@@ -20,7 +20,8 @@ std::shared_ptr<Limiter> limit(const typename Limiter::Options& options,
 }
 
 // `key` is empty for a limiter that takes none.
-void compare(auto& local, auto& redis, std::int64_t most, std::mt19937_64& random, auto... key) {
+void compare(auto& local, auto& redis, std::int64_t most, std::mt19937_64& random,
+             const auto&... key) {
   const std::array counts{std::int64_t{1}, std::int64_t{1}, most / 2 + 1, most / 3 + 1, most,
                           most + 1,        std::int64_t{0}};
   const std::int64_t n = counts.at(random() % counts.size());

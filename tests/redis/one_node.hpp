@@ -29,6 +29,7 @@ inline std::shared_ptr<Reservations> reservations() {
   return std::make_shared<RedisReservations>(client());
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): replies nest a few levels at most.
 inline void flatten(const redisReply& reply, std::vector<std::string>& out) {
   if (reply.type == REDIS_REPLY_INTEGER) out.push_back(std::to_string(reply.integer));
   if (reply.str) out.emplace_back(reply.str, reply.len);

@@ -19,7 +19,9 @@ namespace {
 using Probe = detail::conformance::ReservationsProbe;
 
 TEST_CASE("RedisReservations passes the conformance kit") {
-  CHECK(check_reservations(reservations) == std::vector<std::string>());
+  const auto failures = check_reservations(reservations);
+  CAPTURE(failures);
+  CHECK(failures.empty());
 }
 
 // Takes the same random steps on both forms, and requires the same answers.

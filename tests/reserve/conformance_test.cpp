@@ -1,6 +1,4 @@
 #include <memory>
-#include <string>
-#include <vector>
 
 #include "seckill/reserve/local_reservations.hpp"
 #include "seckill/testing/reservations_conformance.hpp"
@@ -10,8 +8,9 @@ namespace seckill::test {
 namespace {
 
 TEST_CASE("LocalReservations passes the conformance kit") {
-  CHECK(check_reservations([] { return std::make_shared<LocalReservations>(); }) ==
-        std::vector<std::string>());
+  const auto failures = check_reservations([] { return std::make_shared<LocalReservations>(); });
+  CAPTURE(failures);
+  CHECK(failures.empty());
 }
 
 TEST_CASE("the conformance kit names each check that reservations fail") {
