@@ -32,7 +32,7 @@ class SharedFilter {
 
  private:
   // `change` must own what it uses.
-  auto write(auto change) {
+  auto write(const auto& change) {
     log_.emplace_back([change](Reservations& state) { static_cast<void>(change(state)); });
     return change(*state_);
   }

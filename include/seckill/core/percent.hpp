@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -21,8 +22,8 @@ inline std::string_view take_until(std::string_view& text, std::string_view mark
 
 // False unless all of `digits` is a number that fits.
 bool read_number(std::string_view digits, auto& number, int base = 10) {
-  const char* last = digits.data() + digits.size();
-  const auto [end, failure] = std::from_chars(digits.data(), last, number, base);
+  const char* last = std::to_address(digits.end());
+  const auto [end, failure] = std::from_chars(std::to_address(digits.begin()), last, number, base);
   return failure == std::errc() && end == last;
 }
 

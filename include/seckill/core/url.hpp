@@ -76,7 +76,7 @@ struct Url {
     Endpoint found{std::string(take_until(text, bracketed ? "]" : ":")), default_port};
     if (bracketed && text.starts_with(':')) text.remove_prefix(1);
     if (found.host.empty()) return malformed("has no host");
-    if (!text.empty() && !(read_number(text, found.port) && found.port != 0)) {
+    if (!text.empty() && (!read_number(text, found.port) || found.port == 0)) {
       return malformed("has a port that is not a number from 1 to 65535");
     }
     return found;

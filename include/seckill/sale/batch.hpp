@@ -25,6 +25,7 @@ struct Batch {
     if (pending.empty() && commands.empty() && due.empty()) return Update{};
     const absl::Status outbox = add_orders_of_commands(reservations);
     std::vector<std::string_view> buyers;
+    buyers.reserve(pending.size() + commands.size() + due.size());
     for (const Order& order : pending) buyers.emplace_back(order.buyer);
     for (const auto& command : commands) buyers.push_back(command->ref().buyer);
     for (const Order& order : due) buyers.emplace_back(order.buyer);
