@@ -51,7 +51,7 @@ TEST_CASE("a sale has one slot and keys of its own, whatever its id") {
     const auto sale = open_on_redis(cluster.url(), {.id = id, .stock = 3});
     CHECK(count_winners(*sale, 0, 5) == 3);
     CHECK(placed_at_rest(*sale) == 3);
-    const std::string tag = detail::redis::escaped(id);
+    const std::string tag = detail::percent_encoded(id);
     CHECK(cluster.master_of(tag).cli({"CLUSTER", "COUNTKEYSINSLOT",
                                       std::to_string(detail::redis::slot_of(tag))}) == "4\n");
   }

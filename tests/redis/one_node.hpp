@@ -50,7 +50,7 @@ inline long long number(std::vector<std::string> words) {
 }
 
 inline std::string key(const std::string& sale, const std::string& name) {
-  return "seckill:{" + detail::redis::escaped(sale) + "}:" + name;
+  return "seckill:{" + detail::percent_encoded(sale) + "}:" + name;
 }
 
 }  // namespace seckill::test::one_node

@@ -131,8 +131,9 @@ TEST_CASE("10,000 payments race expiry and resale, and each payer is told the tr
       return;
     }
     for (std::size_t buyer = 0; buyer < orders; ++buyer) {
-      sale->confirm_payment_async({std::to_string(buyer)}, "pay",
-                                  [&, buyer](absl::StatusOr<Payment> got) { told[buyer] = got; });
+      sale->confirm_payment_async(
+          {std::to_string(buyer)}, "pay",
+          [&, buyer](const absl::StatusOr<Payment>& got) { told[buyer] = got; });
     }
   });
   const Audit audit = settle(*sale);

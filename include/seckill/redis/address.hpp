@@ -57,21 +57,6 @@ struct Address {
   }
 };
 
-// Text as part of a key: readable where it can be, and free of braces and colons.
-inline std::string escaped(std::string_view text) {
-  constexpr std::string_view digits = "0123456789ABCDEF";
-  std::string safe;
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (absl::ascii_isalnum(byte) || letter == '-' || letter == '_' || letter == '.') {
-      safe += letter;
-    } else {
-      safe += {'%', digits[byte / 16U], digits[byte % 16U]};
-    }
-  }
-  return safe;
-}
-
 inline constexpr std::size_t slot_count = 16'384;
 
 // Where Redis Cluster keeps the keys that have `tag` between braces: CRC-16/XMODEM.

@@ -12,6 +12,7 @@
 #include <absl/functional/any_invocable.h>
 #include <absl/status/statusor.h>
 
+#include "seckill/core/percent.hpp"
 #include "seckill/core/waiting.hpp"
 #include "seckill/limit/decision.hpp"
 #include "seckill/redis/limit_rules.hpp"
@@ -49,7 +50,7 @@ class RedisKeyed {
     auto script = client->load(0, detail::concat(detail::redis::limit_prelude, Rule::script));
     SECKILL_TRY(script);
     return std::shared_ptr<RedisKeyed>(
-        new RedisKeyed(std::move(client), *std::move(script), detail::redis::escaped(name),
+        new RedisKeyed(std::move(client), *std::move(script), detail::percent_encoded(name),
                        *std::move(arguments), Rule::most(options), clock));
   }
 
@@ -85,7 +86,7 @@ class RedisKeyed {
     }
     using std::chrono::microseconds;
     const bool possible = n >= 1 && n <= most_;
-    const std::string tag = detail::concat(name_, ":", detail::redis::escaped(key));
+    const std::string tag = detail::concat(name_, ":", detail::percent_encoded(key));
     std::vector<std::string> words{"1", detail::concat("seckill:", Rule::kind, ":{", tag, "}"),
                                    clock_ ? detail::concat(clock_->now() / microseconds(1)) : "",
                                    detail::concat(possible ? n : 0), take ? "1" : "0"};

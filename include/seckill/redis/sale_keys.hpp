@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "seckill/core/percent.hpp"
 #include "seckill/core/stable_hash.hpp"
 #include "seckill/redis/address.hpp"
 #include "seckill/redis/connection.hpp"
@@ -19,7 +20,7 @@ namespace seckill::detail::redis {
 class SaleKeys {
  public:
   explicit SaleKeys(const Reservations::Binding& binding)
-      : tag_(escaped(binding.sale.id)), slot_(slot_of(tag_)), uid_(binding.sale.uid) {
+      : tag_(percent_encoded(binding.sale.id)), slot_(slot_of(tag_)), uid_(binding.sale.uid) {
     const Terms& terms = binding.sale.terms;
     for (const char* name : {"state", "buyers", "stream", "winners"}) {
       words_.push_back(concat("seckill:{", tag_, "}:", name));
