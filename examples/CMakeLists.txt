@@ -32,12 +32,8 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS race/*.cpp)
 if(sources)
   seckill_example(race ${sources})
-  target_link_libraries(race_example PRIVATE example_stores
+  target_link_libraries(race_example PRIVATE example_stores example_redis
     absl::cleanup absl::flags absl::flags_parse absl::str_format absl::time)
-  if(seckill_redis_found)
-    target_compile_definitions(race_example PRIVATE SECKILL_EXAMPLE_REDIS)
-    target_link_libraries(race_example PRIVATE seckill::redis)
-  endif()
 endif()
 
 option(SECKILL_SHOP "Build the shop example too, which needs Boost and prometheus-cpp" OFF)
