@@ -167,13 +167,14 @@ class Api {
 
   static void cancel(seckill::Sale& sale, seckill::OrderRef order, OrderState /*state*/,
                      Respond respond) {
-    sale.cancel_async(order, [&sale, order, respond = std::move(respond)](auto after) mutable {
-      if (after.ok()) {
-        show(sale, order, *after, std::move(respond));
-      } else {
-        std::move(respond)(unavailable());
-      }
-    });
+    sale.cancel_async(order,
+                      [&sale, order, respond = std::move(respond)](const auto& after) mutable {
+                        if (after.ok()) {
+                          show(sale, order, *after, std::move(respond));
+                        } else {
+                          std::move(respond)(unavailable());
+                        }
+                      });
   }
 
   // A STAND-IN FOR A PAYMENT PROVIDER: no money moves. A real shop sends the buyer to its provider
@@ -183,18 +184,19 @@ class Api {
       show(sale, order, state, std::move(respond));
       return;
     }
-    sale.begin_payment_async(order, [&sale, order, respond = std::move(respond)](auto may) mutable {
-      if (may.value_or(false)) {
-        confirm(sale, order, std::move(respond));
-      } else {
-        std::move(respond)(may.ok() ? result(409, "not_payable") : unavailable());
-      }
-    });
+    sale.begin_payment_async(
+        order, [&sale, order, respond = std::move(respond)](const auto& may) mutable {
+          if (may.value_or(false)) {
+            confirm(sale, order, std::move(respond));
+          } else {
+            std::move(respond)(may.ok() ? result(409, "not_payable") : unavailable());
+          }
+        });
   }
 
   static void confirm(seckill::Sale& sale, seckill::OrderRef order, Respond respond) {
     sale.confirm_payment_async(
-        order, "stand-in", [&sale, order, respond = std::move(respond)](auto told) mutable {
+        order, "stand-in", [&sale, order, respond = std::move(respond)](const auto& told) mutable {
           using enum seckill::Payment;
           if (told.ok() && (*told == paid || *told == already_paid)) {
             show(sale, order, OrderState::paid, std::move(respond));

@@ -7,8 +7,8 @@ let sale = null;       // The latest /api/sale.
 let clockOffset;       // The server's time less performance.now(), which the buyer cannot set.
 let restUntil = 0;     // The button is off until then.
 let challenge = null;
-// {buyer, key, sent, state}. It is saved first, so a lost reply or a reload repeats the same
-// order instead of making another.
+// {buyer, key, sent, payWithin, state}. It is saved first, so a lost reply or a reload repeats the
+// same order instead of making another.
 let order = JSON.parse(sessionStorage.getItem('order'));
 
 const refusals = {
@@ -24,7 +24,7 @@ const refusals = {
 const states = {
   queued: () => ['', 'Queued. Your order is being stored…'],
   placed: () => ['good', `A pair is held for ${order.buyer}. ` +
-      (sale ? `Pay within ${Math.round(sale.pay_within)} seconds of ordering.` : '')],
+      `Pay within ${Math.round(order.payWithin)} seconds of ordering.`],
   paid: () => ['good', `Paid. The pair is yours, ${order.buyer}.`],
   cancelled: () => ['', 'Cancelled. The pair is back on sale.'],
   expired: () => ['bad', 'Your hold expired, and the pair went back on sale.'],
@@ -82,6 +82,7 @@ function draw() {
   const left = Math.ceil(sale?.opens_at - (now + clockOffset) / 1000);  // NaN until both are known.
   const rest = Math.ceil((restUntil - now) / 1000);
   if (!Number.isNaN(left)) {
+    $('phase').textContent = left <= 0 ? 'Sale' : 'Opens in';
     $('countdown').textContent = left <= 0 ? 'Open now' :
         [left / 3600, left / 60 % 60, left % 60]
             .map((part) => String(Math.floor(part)).padStart(2, '0')).join(':');
@@ -118,7 +119,7 @@ $('challenge').onsubmit = async (event) => {
   await challenge.ripe;
   let reply = await call('POST', '/api/token', {ticket: challenge.ticket, answer: $('answer').value});
   if (reply.ok) {
-    save({sent: true});
+    save({sent: true, payWithin: sale.pay_within});
     reply = await call('POST', `/api/buy/${reply.token}`);
     // Only a refusal settles that there is no order. Otherwise pollOrder looks for one.
     save({sent: ['down', 'in_doubt'].includes(reply.result)});
