@@ -1,5 +1,6 @@
 #include "seckill/hot/hot_keys.hpp"
 
+#include <atomic>
 #include <string>
 #include <vector>
 
@@ -60,7 +61,8 @@ TEST_CASE("counts halve, so that a new hot key overtakes an old one") {
 }
 
 TEST_CASE("a marked key is hot without traffic, until it is unmarked") {
-  HotKeys<std::string> hot({.top = 2});
+  ManualClock clock;
+  HotKeys<std::string> hot({.top = 2}, clock);
   hot.record("seen");
   CHECK(hot.mark("launch"));
   CHECK(hot.mark("launch"));
@@ -84,6 +86,36 @@ TEST_CASE("threads that race find the hot key, and never overcount it") {
   });
   CHECK(hot.top().front().key == -1);
   CHECK(hot.count(-1) <= 40'000);
+}
+
+TEST_CASE("the least memory that is accepted still counts") {
+  ManualClock clock;
+  HotKeysOptions options{.top = 1, .bytes = 1};
+  while (!options.validate().ok()) ++options.bytes;
+  HotKeys<std::string> hot(options, clock);
+  for (int i = 0; i < 1000; ++i) hot.record(i % 2 == 0 ? "hot" : std::to_string(i));
+  CHECK(hot.top().front().key == "hot");
+}
+
+TEST_CASE("a thread that is counting a key cannot undo its halving") {
+  detail::Sketch sketch(1024);
+  std::atomic<std::uint32_t> added = 0;
+  std::atomic<bool> over = false;
+  int undone = 0;
+  race(2, [&](int thread) {
+    if (thread == 0) {
+      for (; !over; ++added) sketch.add(7);
+      return;
+    }
+    for (int i = 0; i < 20'000; ++i) {
+      const std::uint32_t before = added;
+      sketch.halve(32);
+      const std::uint32_t count = sketch.count(7);
+      undone += count > added - before + 1 ? 1 : 0;
+    }
+    over = true;
+  });
+  CHECK(undone == 0);
 }
 
 }  // namespace

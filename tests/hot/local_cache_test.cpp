@@ -1,6 +1,8 @@
 #include "seckill/hot/local_cache.hpp"
 
 #include <atomic>
+#include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -78,6 +80,45 @@ TEST_CASE("a scan through a full cache does not push out the keys in use") {
   }
   CHECK(hot_loads == 10);
   CHECK(wrong == 0);
+}
+
+TEST_CASE("an optional value tells a miss from a cached absence") {
+  ManualClock clock;
+  LocalCache<int, std::optional<int>> cache({.capacity = 10, .ttl = 1s}, clock);
+  CHECK(!cache.find(1).has_value());
+  CHECK(must(cache.get(1, [] { return std::optional(7); })) == 7);
+  CHECK(!must(cache.get(2, [] { return std::optional<int>(); })));
+  CHECK(!must(cache.get(2, [] { return std::optional(7); })));
+}
+
+TEST_CASE("an evicted value is destroyed outside the lock") {
+  ManualClock clock;
+  std::size_t seen = 0;
+  LocalCache<int, std::shared_ptr<void>> cache({.capacity = 1, .ttl = 1s}, clock);
+  const auto look = [&](void*) { seen = cache.size(); };
+  must(cache.get(1, [&] { return std::shared_ptr<void>(nullptr, look); }));
+  must(cache.get(2, [] { return std::shared_ptr<void>(); }));
+  CHECK(seen == 1);
+}
+
+TEST_CASE("loads, failures, erasures and evictions race without mixing up keys") {
+  ManualClock clock;
+  LocalCache<std::string, std::string> cache({.capacity = 4, .ttl = 1s}, clock);
+  std::atomic<int> wrong = 0;
+  race(4, [&](int thread) {
+    for (int i = 0; i < 500; ++i) {
+      const std::string key = std::to_string(i * (thread + 1) % 7);
+      if (i % 11 == 0) cache.erase(key);
+      const auto got = cache.get(key, [&]() -> absl::StatusOr<std::string> {
+        if (i % 5 == 0) return absl::UnavailableError(key);
+        return key;
+      });
+      const std::string said = got.ok() ? *got : std::string(got.status().message());
+      wrong += said == key ? 0 : 1;
+    }
+  });
+  CHECK(wrong == 0);
+  CHECK(cache.size() == 4);
 }
 
 }  // namespace

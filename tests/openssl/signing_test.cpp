@@ -1,3 +1,4 @@
+#include <atomic>
 #include <set>
 #include <string>
 
@@ -5,6 +6,7 @@
 #include "seckill/testing/manual_clock.hpp"
 #include "support/catch.hpp"
 #include "support/status.hpp"
+#include "support/threads.hpp"
 
 namespace seckill::test {
 namespace {
@@ -55,6 +57,8 @@ TEST_CASE("keys rotate without refusing a token, and there is no default") {
   const auto before = must(PurchaseToken::create({.keys = {old_key}}));
   const auto during = must(PurchaseToken::create({.keys = {new_key, old_key}}));
   const auto after = must(PurchaseToken::create({.keys = {new_key}}));
+  const auto ready = must(PurchaseToken::create({.keys = {old_key, new_key}}));
+  CHECK(ready.verify(must(during.issue(ann, {})), ann) == Check::valid);
   CHECK(during.verify(must(before.issue(ann, {})), ann) == Check::valid);
   CHECK(after.verify(must(during.issue(ann, {})), ann) == Check::valid);
   CHECK(after.verify(must(before.issue(ann, {})), ann) == Check::forged);
@@ -103,6 +107,36 @@ TEST_CASE("questions vary, and answers count as people type them") {
             Check::valid);
   }
   CHECK(texts.size() > 90);
+}
+
+TEST_CASE("a token from a clock that is ahead is valid only if it is less than a ttl ahead") {
+  ManualClock clock;
+  const auto tokens = must(PurchaseToken::create({.keys = {old_key}, .ttl = 60s}, clock));
+  clock.set(1h);
+  const std::string token = must(tokens.issue(ann, {}));
+  clock.set(1h - 59s);
+  CHECK(tokens.verify(token, ann) == Check::valid);
+  clock.set(1h - 60s);
+  CHECK(tokens.verify(token, ann) == Check::expired);
+}
+
+TEST_CASE("nothing is issued to an empty or overlong id") {
+  const auto tokens = must(PurchaseToken::create({.keys = {old_key}}));
+  const auto challenge = must(Challenge::create({.keys = {old_key}}));
+  CHECK(fails_with(tokens.issue({"s", ""}, {}), "1 to 255 bytes"));
+  CHECK(fails_with(challenge.ask({"s", std::string(256, 'x')}, {}), "1 to 255 bytes"));
+  CHECK(challenge.ask({"s", std::string(255, 'x')}, {}).ok());
+}
+
+TEST_CASE("answers that race get only the buyer's five attempts") {
+  ManualClock clock;
+  const auto challenge = must(Challenge::create({.keys = {old_key}, .min_time = 0s}, clock));
+  const auto question = must(challenge.ask(ann, {}));
+  std::atomic<int> judged = 0;
+  race(16, [&](int) {
+    judged += challenge.verify(question.ticket, "0", ann) == Check::wrong_answer ? 1 : 0;
+  });
+  CHECK(judged == 5);
 }
 
 }  // namespace

@@ -18,8 +18,7 @@ namespace seckill {
 //
 // Threads:  any thread may call any method, and sees every change that has returned.
 // Progress: contains() takes a lock of the thread's own and allocates nothing. A change briefly
-// stops
-//           all readers.
+//           stops all readers.
 class Blocklist {
  public:
   [[nodiscard]] bool contains(std::string_view id) const {

@@ -44,15 +44,13 @@ struct CircuitBreakerOptions {
 // Stops calling something that keeps failing, and tries it again with a few probes.
 //
 // Invariant: a result counts only in the phase in which its call began, so a slow call from before
-// an
-//            outage cannot close the circuit. Probes that take longer than `open_for` are replaced.
+//            an outage cannot close the circuit. Probes slower than `open_for` are replaced.
 // Threads:   any thread may call any method. It must outlive its attempts.
 // Progress:  with no failure in the window, a call only reads. Otherwise it takes a mutex.
 // Ordering:  publishes no other memory.
 class CircuitBreaker {
  public:
-  // Leave to make one call. Unless succeed() is called, it counts as a failure when it is
-  // destroyed.
+  // Permission for one call. Destroyed without succeed(), it counts as a failure.
   class [[nodiscard]] Attempt {
    public:
     Attempt(Attempt&& other) noexcept

@@ -5,8 +5,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <absl/status/status.h>
@@ -21,15 +23,15 @@
 namespace seckill {
 
 struct HotKeysOptions {
-  std::size_t top = 100;           // How many keys top() can name, and how many may be marked.
-  std::size_t bytes = 256 * 1024;  // All the memory it ever uses, marked keys aside.
+  std::size_t top = 100;        // How many keys top() can name, and how many may be marked.
+  std::size_t bytes = 262'144;  // All the memory it ever uses, marked keys aside.
   Duration half_life = std::chrono::seconds(10);  // Every count halves this often.
   std::uint32_t hot_at = 1000;                    // The count from which is_hot() is true.
 
   [[nodiscard]] absl::Status validate() const {
     if (top < 1 || top > 10'000) return detail::invalid_option("top", "must be from 1 to 10,000");
-    if (bytes < 1024 * (top + 4) || bytes > std::size_t{1} << 30U) {
-      return detail::invalid_option("bytes", "must be from 1 KB for each of 'top' + 4, to 1 GB");
+    if (bytes < 1024 * (top + 8) || bytes > std::size_t{1} << 30U) {
+      return detail::invalid_option("bytes", "must be from 1 KB for each of 'top' + 8, to 1 GB");
     }
     if (half_life <= Duration::zero())
       return detail::invalid_option("half_life", "must be positive");
@@ -43,9 +45,8 @@ struct HotKeysOptions {
 // Invariant: a count is a little too low, never too high, unless two keys share a 32-bit print.
 //            Keys are hashed under a secret, so clients cannot arrange that.
 // Threads:   any thread may call any method. Threads that race on one key may lose counts.
-// Progress:  record() touches one cache line. It takes a lock only when counts halve, or when one
-// of
-//            the leading keys has grown by an eighth.
+// Progress:  record() writes one cache line. It takes a lock only when counts halve, or when one
+//            of the leading keys has grown by an eighth.
 template <SimpleKey Key>
 class HotKeys {
   using View = detail::KeyView<Key>;
@@ -65,14 +66,17 @@ class HotKeys {
         clock_(clock),
         sketch_(options.bytes - sizeof(HotKeys) - most_leaders() * leader_bytes),
         next_decay_(detail::saturating_add(clock.now(), options.half_life)) {
+    // So the least that validate() accepts leaves room for a sketch.
+    static_assert(sizeof(HotKeys) <= 7000 && 2 * leader_bytes < 1024);
     leaders_.reserve(most_leaders());
   }
 
   // Counts one sighting, and returns the key's count.
   std::uint32_t record(View key) {
     if (!fits(key)) return 0;
-    decay();
     const std::uint64_t hash = hash_(key);
+    sketch_.prefetch(hash);  // It arrives while the clock is read.
+    decay();
     const std::uint32_t count = sketch_.add(hash);
     // Relaxed: only a hint to take the lock.
     if (count > floor_.load(std::memory_order_relaxed) && is_milestone(count))
@@ -110,12 +114,12 @@ class HotKeys {
   [[nodiscard]] std::vector<Entry> top() {
     decay();
     std::vector<Entry> entries;
-    const auto marks_lock = marks_mutex_.read();
-    const std::lock_guard lock(leaders_mutex_);
-    for (const Key& key : marks_) entries.push_back({key, sketch_.count(hash_(key)), true});
-    for (const Leader& leader : leaders_) {
+    const std::vector<Key> marks = marked();
+    entries.reserve(marks.size() + most_leaders());
+    for (const Key& key : marks) entries.push_back({key, sketch_.count(hash_(key)), true});
+    for (const std::lock_guard lock(leaders_mutex_); const Leader& leader : leaders_) {
       const std::uint32_t count = sketch_.count(leader.hash);
-      if (count > 0 && !std::ranges::binary_search(marks_, leader.key)) {
+      if (count > 0 && !std::ranges::binary_search(marks, leader.key)) {
         entries.push_back({leader.key, count});
       }
     }
@@ -136,6 +140,11 @@ class HotKeys {
       sizeof(Leader) + (std::integral<Key> ? 0 : max_key_bytes + 17);
 
   std::size_t most_leaders() const noexcept { return 2 * options_.top; }
+
+  std::vector<Key> marked() {
+    const auto lock = marks_mutex_.read();
+    return marks_;
+  }
 
   static bool fits([[maybe_unused]] View key) noexcept {
     if constexpr (std::integral<Key>) {

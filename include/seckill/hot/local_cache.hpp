@@ -35,12 +35,10 @@ struct LocalCacheOptions {
 
 // Keeps values for a few seconds, so that a crowd's reads reach their source once.
 //
-// Invariant: at most `capacity` entries, and one load per key at a time. A full cache drops an
-// entry
-//            that has not been hit since the last look at it: CLOCK, which is close to LRU.
+// Invariant: at most `capacity` entries, and one load per key at a time, unless it is erased. A
+//            full cache drops an entry not hit since the last look at it: CLOCK, close to LRU.
 // Threads:   any thread may call any method. Hits copy the value under a lock of the thread's own,
-//            so they scale even on one key. A miss briefly stops all hits, twice; a load stops
-//            none.
+//            so they scale even on one key. A load briefly stops all hits as it starts and ends.
 template <SimpleKey Key, class Value>
 class LocalCache {
   using View = detail::KeyView<Key>;
@@ -55,30 +53,21 @@ class LocalCache {
   // On a miss, blocks while one caller runs `load`. All who waited get its result, and a failure is
   // not kept. `load` must not ask for the same key.
   Result get(View key, absl::FunctionRef<Result()> load) {
-    if (std::optional<Value> hit = find(key)) return *std::move(hit);
-
-    std::unique_lock lock(mutex_);
-    if (const Value* value = fresh(key)) return *value;
-    if (const auto running = loads_.find(key); running != loads_.end()) {
-      const std::shared_ptr<Load> theirs = running->second;
-      lock.unlock();
-      return theirs->wait();
+    std::shared_ptr<Load> theirs;
+    {
+      const auto lock = mutex_.read();
+      if (const Value* value = fresh(key)) return *value;
+      theirs = running(key);
     }
-    const auto mine = std::make_shared<Load>();
-    loads_.emplace(key, mine);
-    lock.unlock();
-
-    const Retire retire{*this, key, mine};
-    mine->result = load();
-    keep(key, mine);
-    return mine->result;
+    return theirs ? theirs->wait() : miss(key, load);
   }
 
   // Never loads, and never waits for a load.
   [[nodiscard]] std::optional<Value> find(View key) {
     const auto lock = mutex_.read();
     const Value* value = fresh(key);
-    return value ? std::optional(*value) : std::nullopt;
+    if (!value) return std::nullopt;
+    return std::optional<Value>(std::in_place, *value);
   }
 
   // The next get() loads afresh, even if a load is running.
@@ -99,7 +88,7 @@ class LocalCache {
  private:
   struct Entry {
     Key key{};
-    std::optional<Value> value{};
+    std::unique_ptr<const Value> value{};
     Duration expires_at = Duration::min();
     std::atomic<bool> hit{false};  // Relaxed: it only steers eviction.
   };
@@ -149,24 +138,45 @@ class LocalCache {
     // Looking first keeps a hot entry's line shared.
     if (!entry.hit.load(std::memory_order_relaxed))
       entry.hit.store(true, std::memory_order_relaxed);
-    return &*entry.value;
+    return entry.value.get();
+  }
+
+  std::shared_ptr<Load> running(View key) const {
+    const auto found = loads_.find(key);
+    return found == loads_.end() ? nullptr : found->second;
+  }
+
+  Result miss(View key, absl::FunctionRef<Result()> load) {
+    const auto mine = std::make_shared<Load>();
+    std::unique_lock lock(mutex_);
+    if (const Value* value = fresh(key)) return *value;
+    if (const std::shared_ptr<Load> theirs = running(key)) {
+      lock.unlock();
+      return theirs->wait();
+    }
+    loads_.emplace(key, mine);
+    lock.unlock();
+
+    const Retire retire{*this, key, mine};
+    mine->result = load();
+    if (mine->result.ok()) keep(key, mine);
+    return mine->result;
   }
 
   // False if the key was erased meanwhile.
   bool end(View key, const std::shared_ptr<Load>& load) {
-    const auto running = loads_.find(key);
-    if (running == loads_.end() || running->second != load) return false;
-    loads_.erase(running);
-    return true;
+    return running(key) == load && loads_.erase(key) > 0;
   }
 
   void keep(View key, const std::shared_ptr<Load>& load) {
+    // The new value is copied before the lock, and the old one destroyed after it.
+    auto value = std::make_unique<const Value>(*load->result);
     const std::lock_guard lock(mutex_);
     load->kept = true;
-    if (!end(key, load) || !load->result.ok()) return;
+    if (!end(key, load)) return;
     const auto found = index_.find(key);
     Entry& entry = found != index_.end() ? *found->second : claim(key);
-    entry.value = *load->result;
+    entry.value.swap(value);
     entry.expires_at = detail::saturating_add(clock_.now(), options_.ttl);
   }
 

@@ -11,37 +11,38 @@
 
 namespace seckill::detail {
 
-// Counts the frequent hashes of a stream. A hash belongs to one bucket of four cells. A stranger
-// wears down the weakest cell and takes it at zero, so rare keys cancel each other out and leave
+// Counts the frequent hashes of a stream. A hash belongs to one bucket of two cells. A stranger
+// wears down the weaker cell and takes it at zero, so rare keys cancel each other out and leave
 // the frequent ones alone.
 //
-// Ordering: relaxed loads and stores throughout. A race loses a count, which costs less than a
-// locked
-//           instruction would, and a cell is one word, so a count never goes to another print.
+// Ordering: relaxed, since a cell is one word and publishes nothing else. Every write is a
+//           compare-and-swap, so a thread that was preempted cannot put back an old count.
 class Sketch {
  public:
   explicit Sketch(std::size_t bytes) : buckets_(bytes / sizeof(Bucket)) {}
 
+  void prefetch(std::uint64_t hash) const noexcept { __builtin_prefetch(&buckets_[index(hash)]); }
+
   // Returns the count afterwards; zero if the hash has no cell.
   std::uint32_t add(std::uint64_t hash) noexcept {
-    Bucket& bucket = buckets_[index(hash)];
-    // One minimum finds its own cell or else the weakest, without a branch that could be
-    // mispredicted.
-    std::uint64_t best = std::numeric_limits<std::uint64_t>::max();
-#pragma GCC unroll 4
-    for (std::uint64_t at = 0; at < ways; ++at) {
-      const std::uint64_t cell = bucket.cells[at].load(std::memory_order_relaxed);
-      const std::uint64_t foreign = print_of(cell) != print_of(hash) ? 1 : 0;
-      best = std::min(best, foreign << 63U | std::uint64_t{count_of(cell)} * ways | at);
-    }
-    Atomic<std::uint64_t>& chosen = bucket.cells[best % ways];
-    const std::uint64_t cell = chosen.load(std::memory_order_relaxed);
-    const bool own = print_of(cell) == print_of(hash);
-    const bool takes = own || count_of(cell) <= 1;
-    const std::uint32_t count = own ? std::min(count_of(cell), most - 1) + 1 : 1;
-    chosen.store(takes ? std::uint64_t{count} << 32U | print_of(hash) : cell - one,
-                 std::memory_order_relaxed);
-    return takes ? count : 0;
+    auto& cells = buckets_[index(hash)].cells;
+    const std::uint64_t first = cells[0].load(std::memory_order_relaxed);
+    const std::uint64_t second = cells[1].load(std::memory_order_relaxed);
+    // Masks throughout, because whether a key has a cell is too random for a branch.
+    const auto rank = [&](std::uint64_t word) {
+      return mask(print_of(word) != print_of(hash)) & (word | 1U);
+    };
+    // Its own cell, or else the weaker. If a race gave it both, the first wins, as in count().
+    const bool at = rank(second) < rank(first);
+    std::uint64_t cell = first ^ (mask(at) & (first ^ second));
+    const std::uint64_t own = mask(print_of(cell) == print_of(hash));
+    const std::uint64_t takes = own | mask(count_of(cell) <= 1);
+    const std::uint64_t count = (own & std::min(count_of(cell), most - 1)) + 1;
+    // One try: losing a count costs less than fighting for the line.
+    cells[static_cast<std::size_t>(at)].compare_exchange_strong(
+        cell, (takes & (count << 32U | print_of(hash))) | (~takes & (cell - one)),
+        std::memory_order_relaxed);
+    return static_cast<std::uint32_t>(takes & count);
   }
 
   [[nodiscard]] std::uint32_t count(std::uint64_t hash) const noexcept {
@@ -52,19 +53,22 @@ class Sketch {
     return 0;
   }
 
-  // `times` is 1 to 32. A thread that is counting a key at that instant may undo it for that key.
+  // `times` is 1 to 32.
   void halve(unsigned times) noexcept {
     for (Bucket& bucket : buckets_) {
       for (auto& word : bucket.cells) {
-        const std::uint64_t cell = word.load(std::memory_order_relaxed);
-        word.store(std::uint64_t{count_of(cell)} >> times << 32U | print_of(cell),
-                   std::memory_order_relaxed);
+        std::uint64_t cell = word.load(std::memory_order_relaxed);
+        while (count_of(cell) > 0 &&
+               !word.compare_exchange_weak(
+                   cell, std::uint64_t{count_of(cell)} >> times << 32U | print_of(cell),
+                   std::memory_order_relaxed)) {
+        }
       }
     }
   }
 
  private:
-  static constexpr std::uint64_t ways = 4;
+  static constexpr std::uint64_t ways = 2;
   static constexpr std::uint64_t one = std::uint64_t{1} << 32U;
   static constexpr std::uint32_t most = std::numeric_limits<std::uint32_t>::max();
 
@@ -72,6 +76,7 @@ class Sketch {
     std::array<Atomic<std::uint64_t>, ways> cells{};
   };
 
+  static std::uint64_t mask(bool all) noexcept { return 0 - static_cast<std::uint64_t>(all); }
   static std::uint32_t print_of(std::uint64_t word) noexcept {
     return static_cast<std::uint32_t>(word);
   }

@@ -45,7 +45,8 @@ class PurchaseToken {
   [[nodiscard]] Check verify(std::string_view token, Holder holder) const {
     const auto seal = signer_.open(token, holder);
     if (!seal) return Check::forged;
-    return clock_.wall() - seal->issued_at < ttl_ ? Check::valid : Check::expired;
+    // Both ways, or an instance whose clock ran far ahead would issue tokens that last as long.
+    return std::chrono::abs(clock_.wall() - seal->issued_at) < ttl_ ? Check::valid : Check::expired;
   }
 
  private:

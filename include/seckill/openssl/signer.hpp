@@ -93,6 +93,10 @@ class Signer {
 
   // Under the first key.
   absl::StatusOr<Seal> issue(Holder holder, WallTime now, std::optional<WallTime> opens_at) const {
+    // Buyers without an id would share their seals, and a limiter stores each id whole.
+    if (holder.buyer.empty() || holder.buyer.size() > 255) {
+      return error(absl::StatusCode::kInvalidArgument, "a buyer's id must have 1 to 255 bytes");
+    }
     if (opens_at && now < *opens_at) {
       return error(absl::StatusCode::kFailedPrecondition, "sale '", holder.sale,
                    "' is not open yet");
