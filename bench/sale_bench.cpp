@@ -143,12 +143,13 @@ void buy_at_size(Round& round, std::size_t stock) {
                                                         .journal = no_journal,
                                                         .max_backlog = stock,
                                                         .workers = std::make_shared<Workers>(0)}));
+  bool exact = true;
   const auto all_hear = [&](std::size_t first, std::size_t count, Outcome outcome) {
     std::size_t heard = 0;
     for (std::size_t index = first; index < first + count; ++index) {
       heard += sale->buy({.buyer = buyer_id(index)}).outcome == outcome ? 1U : 0U;
     }
-    round.check(heard == count, "the stock was sold exactly");
+    exact = exact && heard == count;
   };
   const auto win = [&] { all_hear(0, stock, Outcome::queued); };
   if constexpr (Timed == Outcome::queued) {
@@ -157,6 +158,7 @@ void buy_at_size(Round& round, std::size_t stock) {
     win();
     round.run_job([&] { all_hear(stock, round.operations(), Outcome::sold_out); });
   }
+  round.check(exact, "the stock was sold exactly");
   round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(stock));
   sale->shutdown(Duration::zero()).IgnoreError();
 }

@@ -28,13 +28,14 @@ class SqliteStore {
   digest INTEGER NOT NULL, epoch INTEGER NOT NULL, changed_at INTEGER NOT NULL,
   CHECK (available BETWEEN 0 AND stock)
 ) WITHOUT ROWID)",
+      // With a rowid, orders lie in order of arrival, so those that expire together share pages.
       R"(CREATE TABLE IF NOT EXISTS seckill_orders (
   sale BLOB NOT NULL, buyer BLOB NOT NULL, order_key BLOB NOT NULL,
   quantity INTEGER NOT NULL CHECK (quantity >= 0), state TEXT NOT NULL, seq INTEGER NOT NULL,
   created_at INTEGER NOT NULL, changed_at INTEGER NOT NULL, deadline INTEGER,
   payment_id BLOB NOT NULL, retakes INTEGER NOT NULL, payload BLOB NOT NULL,
   PRIMARY KEY (sale, buyer, order_key)
-) WITHOUT ROWID)",
+))",
       R"(CREATE INDEX IF NOT EXISTS seckill_orders_due ON seckill_orders (sale, deadline)
   WHERE deadline IS NOT NULL)",
       R"(CREATE TABLE IF NOT EXISTS seckill_changes (
