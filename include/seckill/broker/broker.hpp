@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -10,8 +11,13 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/core/clock.hpp"
+#include "seckill/core/options.hpp"
 
 namespace seckill {
+
+// Dead letters go to the queue or topic with this suffix, and carry their reason in this header.
+inline constexpr const char* dead_letter_suffix = ".dead";
+inline constexpr const char* dead_letter_header = "seckill-reason";
 
 struct Message {
   std::string key{};  // Messages with one key keep their order.
@@ -26,7 +32,8 @@ class Inbox {
  public:
   virtual ~Inbox() = default;
 
-  // The bodies of up to `most` messages. Waits up to `wait` for the first.
+  // The bodies of up to `most` messages. Waits up to `wait` for the first, and adds those
+  // that have arrived by then.
   virtual absl::StatusOr<std::vector<std::string>> receive(std::size_t most, Duration wait) = 0;
 
   // Files a copy, with the reason, where people can look at it. Returns once the broker has it.
@@ -51,4 +58,22 @@ class Broker {
   virtual absl::StatusOr<std::unique_ptr<Inbox>> subscribe(std::size_t prefetch) = 0;
 };
 
+namespace detail {
+
+inline absl::Status check_prefetch(std::size_t prefetch) {
+  if (prefetch >= 1 && prefetch <= 65'535) return absl::OkStatus();
+  return invalid_option("prefetch", "must be from 1 to 65,535");
+}
+
+inline absl::Status check_broker_timeout(Duration timeout) {
+  using std::chrono::milliseconds;
+  if (timeout >= milliseconds(100) && timeout <= milliseconds(300'000)) return absl::OkStatus();
+  return invalid_option("timeout", "must be from 100 ms to five minutes");
+}
+
+inline absl::Status no_turn_to_publish() {
+  return absl::UnavailableError("seckill: other threads are still waiting for the broker");
+}
+
+}  // namespace detail
 }  // namespace seckill

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -79,7 +78,9 @@ class Intake {
       for (const Veto& veto : written->vetoes) report.reasons.push_back(veto.reason);
     }
     for (const auto& [body, why] : dead) {
-      SECKILL_TRY(checked(inbox_->dead_letter(*body, std::string(why.message()))));
+      // Cut short, or a broker that refused the copy for its size would hold up the rest for good.
+      const std::string_view copy = std::string_view(*body).substr(0, max_message_bytes);
+      SECKILL_TRY(checked(inbox_->dead_letter(copy, std::string(why.message()))));
       ++report.dead_letters;
       report.reasons.push_back(why);
     }

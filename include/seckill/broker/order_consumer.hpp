@@ -32,8 +32,7 @@ struct OrderConsumerOptions {
 
   [[nodiscard]] absl::Status validate() const {
     using detail::invalid_option;
-    if (prefetch < 1 || prefetch > 65'535)
-      return invalid_option("prefetch", "must be from 1 to 65,535");
+    SECKILL_TRY(detail::check_prefetch(prefetch));
     if (concurrency < 1 || concurrency > 256)
       return invalid_option("concurrency", "must be from 1 to 256");
     if (max_write_rate && (*max_write_rate < 1 || *max_write_rate > max_units)) {
@@ -46,8 +45,7 @@ struct OrderConsumerOptions {
 // Places the orders that sales send through a broker, for any number of sales. It needs no Sale.
 //
 // Invariant: a message is acknowledged only after its order has committed, or after it has been
-// filed
-//            as a dead letter. Failures of either side are retried, with back-off.
+//            filed as a dead letter. Failures of either side are retried, with back-off.
 class OrderConsumer {
   struct Key {};  // Only start() can construct.
 

@@ -1,0 +1,182 @@
+#include "seckill/rabbitmq.hpp"
+
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include "brokers/scenarios.hpp"
+#include "support/catch.hpp"
+#include "support/proxy.hpp"
+#include "support/rabbitmq_server.hpp"
+#include "support/shop.hpp"
+
+namespace seckill::test {
+namespace {
+
+using detail::rabbitmq::Channel;
+
+// One server for every case. It takes TLS on 127.0.0.1, which its certificate names, and on
+// 127.0.0.2.
+struct Rabbit {
+  std::string certify(const std::string& name) const {
+    const std::string file = dir / (name + ".pem");
+    Process::run({"openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
+                  "/CN=" + name, "-addext", "subjectAltName=IP:127.0.0.1,DNS:127.0.0.1", "-keyout",
+                  file + ".key", "-out", file},
+                 dir / "openssl.log");
+    return file;
+  }
+
+  std::string tls_url(const std::string& host = "127.0.0.1") const {
+    return "amqps://shop:open-sesame@" + host + ":" + tls_port;
+  }
+
+  TempDir dir;
+  std::string pem = certify("broker");
+  std::string tls_port = std::to_string(free_port());
+  RabbitMqServer server{detail::concat(
+      "listeners.ssl.1 = 127.0.0.1:", tls_port, "\nlisteners.ssl.2 = 127.0.0.2:", tls_port,
+      "\nssl_options.certfile = ", pem, "\nssl_options.keyfile = ", pem, ".key\n")};
+};
+
+Rabbit& rabbit() {
+  static Rabbit running;
+  return running;
+}
+
+std::string amqp_url() { return rabbit().server.url(); }
+
+std::unique_ptr<Channel> side_door(const std::string& name) {
+  return must(Channel::open(amqp_url(), {.exchange = name, .queue = name, .timeout = 30s}));
+}
+
+const std::vector<Message> abc{{"k", "a"}, {"k", "b"}, {"k", "c"}};
+
+TEST_CASE("RabbitMQ: 10,000 units survive repeats, a killed consumer and a crash of the broker") {
+  RabbitMqServer& server = rabbit().server;
+  const auto idle = connect_to(server.url(), "idle");
+  sell_through_faults(server.url(), {[&] { server.kill(); }, [&] { server.start(); }});
+  CHECK(idle->publish(abc).ok());
+}
+
+TEST_CASE("RabbitMQ: bad messages are filed with their reasons") {
+  const auto channel = side_door("mixed.dead");
+  amqp_basic_consume(channel->state(), Channel::id, amqp_cstring_bytes("mixed.dead"),
+                     amqp_empty_bytes, 0, 1, 0, amqp_empty_table);
+  file_dead_letters(amqp_url(), [&] {
+    using detail::rabbitmq::text;
+    amqp_envelope_t envelope{};
+    timeval wait{60, 0};
+    must(channel->check(amqp_consume_message(channel->state(), &envelope, &wait, 0)));
+    const amqp_table_t& headers = envelope.message.properties.headers;
+    REQUIRE(headers.num_entries == 1);
+    CHECK(text(headers.entries->key) == "seckill-reason");
+    DeadLetter letter{std::string(text(envelope.message.body)),
+                      std::string(text(headers.entries->value.value.bytes))};
+    amqp_destroy_envelope(&envelope);
+    return letter;
+  });
+}
+
+TEST_CASE("RabbitMQ: each service hears the feed in order") {
+  publish_feed_to_two_services(amqp_url());
+}
+
+TEST_CASE("RabbitMQ: what was not acknowledged comes again, and nothing else") {
+  const auto broker = connect_to(amqp_url(), "again");
+  must(broker->publish(abc));
+  auto inbox = must(broker->subscribe(1));
+  CHECK(take(*inbox, 1).front() == "a");
+  must(inbox->acknowledge());
+  CHECK(must(inbox->receive(10, 60s)) == std::vector<std::string>{"b"});
+  inbox.reset();
+  CHECK(take(*must(broker->subscribe(10)), 2) == std::vector<std::string>{"b", "c"});
+}
+
+TEST_CASE("RabbitMQ: a deleted queue is an error, and is then declared again") {
+  const auto broker = connect_to(amqp_url(), "deleted");
+  const auto inbox = must(broker->subscribe(10));
+  const auto channel = side_door("deleted");
+  amqp_queue_delete(channel->state(), Channel::id, amqp_cstring_bytes("deleted"), 0, 0);
+  must(channel->replied());
+  CHECK(fails_with(inbox->receive(1, 60s), "queue has gone"));
+  CHECK(fails_with(broker->publish(abc), "no queue is bound"));
+  must(broker->publish(abc));
+  CHECK(take(*must(broker->subscribe(10)), 3).back() == "c");
+}
+
+TEST_CASE("RabbitMQ: a consumer whose connection is cut carries on") {
+  Shop shop;
+  Proxy proxy(rabbit().server.port());
+  const auto sale = shop.open({.stock = 200, .broker = connect_to(amqp_url(), "cut")});
+  CHECK(count_buys(*sale, 0, 200) == 200);
+  proxy.cut_reply_to({"\0\x3c\0\x50", 4});  // basic.ack
+  const auto consumer = must(OrderConsumer::start(
+      shop.store,
+      connect_to("amqp://shop:open-sesame@127.0.0.1:" + std::to_string(proxy.port()), "cut")));
+  CHECK(settle(*sale).placed == 200);
+  CHECK(proxy.cuts() == 1);
+  CHECK(consumer->counts().errors > 0);
+}
+
+TEST_CASE("RabbitMQ: calls end when the broker hangs or blocks publishers") {
+  const RabbitMqServer& server = rabbit().server;
+  RabbitMqOptions options{.exchange = "stuck", .timeout = 1s};
+  const auto patiently = [&](const std::string& url) {
+    absl::StatusOr<std::shared_ptr<Broker>> broker;
+    eventually([&] { return (broker = RabbitMqBroker::connect(url, options)).ok(); });
+    return *broker;
+  };
+  const auto plain = patiently(server.url());
+  options.ca_file = rabbit().pem;
+  const auto secure = patiently(rabbit().tls_url());
+
+  // More than the sockets hold, so that it is a write that hangs.
+  const std::vector<Message> flood(500, {"k", std::string(60'000, 'x')});
+  server.signal(SIGSTOP);
+  CHECK(fails_with(plain->publish(flood), "no answer in time"));
+  CHECK(fails_with(secure->publish(flood), "no answer in time"));
+  CHECK(fails_with(plain->subscribe(1), "no answer in time"));
+  CHECK(fails_with(secure->subscribe(1), "timed out"));
+  server.signal(SIGCONT);
+
+  server.eval("rabbit_alarm:set_alarm({{resource_limit, disk, node()}, []}).");
+  eventually([&] { return fails_with(plain->publish(abc), "blocking publishers: low on disk"); });
+  server.eval("rabbit_alarm:clear_alarm({resource_limit, disk, node()}).");
+  eventually([&] { return plain->publish(abc).ok() && secure->publish(abc).ok(); });
+}
+
+TEST_CASE("RabbitMQ: TLS is verified or refused") {
+  const Rabbit& at = rabbit();
+  const auto with = [](const std::string& url, const std::string& ca_file) {
+    return RabbitMqBroker::connect(url, {.timeout = 30s, .ca_file = ca_file});
+  };
+  CHECK(must(with(at.tls_url(), at.pem))->publish(abc).ok());
+  CHECK(fails_with(with(at.tls_url(), at.certify("stranger")), "SSL"));
+  CHECK(fails_with(with(at.tls_url("127.0.0.2"), at.pem), "hostname verification failed"));
+  CHECK(fails_with(with("amqps" + amqp_url().substr(4), at.pem), "SSL"));
+  CHECK(fails_with(with(at.tls_url(), ""), "'ca_file' is needed"));
+  CHECK(fails_with(with(at.tls_url(), at.dir / "absent"), "no PEM file"));
+  CHECK(fails_with(with(amqp_url(), at.pem), "need an amqps://"));
+}
+
+TEST_CASE("RabbitMQ: a wrong URL or password is named, and the password is not") {
+  const RabbitMqServer& server = rabbit().server;
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {server.url("sesame-street"), "ACCESS_REFUSED"},
+      {server.url() + "/nowhere", "vhost nowhere not found"},
+      {server.url("open/sesame"), "percent-encoded"},
+      {"http" + server.url().substr(4), "amqp[s]://"}};
+  for (const auto& [url, why] : cases) {
+    const absl::Status status = RabbitMqBroker::connect(url, {.timeout = 30s}).status();
+    CAPTURE(status);
+    CHECK(fails_with(status, why));
+    CHECK(!fails_with(status, "sesame"));
+  }
+  CHECK(RabbitMqBroker::connect(server.url("open%2Dsesame") + "/", {.timeout = 30s}).ok());
+  CHECK(fails_with(RabbitMqBroker::connect(server.url(), {.exchange = ""}), "'exchange'"));
+  CHECK(fails_with(RabbitMqBroker::connect(server.url(), {.timeout = 0s}), "'timeout'"));
+}
+
+}  // namespace
+}  // namespace seckill::test
