@@ -36,6 +36,12 @@ if(sources)
     absl::cleanup absl::flags absl::flags_parse absl::str_format absl::time)
 endif()
 
+if(seckill_rabbitmq_found AND seckill_kafka_found)
+  seckill_example(broker broker/main.cpp)
+  target_link_libraries(broker_example PRIVATE seckill::rabbitmq seckill::kafka
+    absl::flags absl::flags_parse)
+endif()
+
 option(SECKILL_SHOP "Build the shop example too, which needs Boost and prometheus-cpp" OFF)
 if(SECKILL_SHOP)
   add_subdirectory(shop)

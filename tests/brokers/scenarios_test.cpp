@@ -70,7 +70,7 @@ TEST_CASE("the order process", "[.]") {
   const auto broker = std::make_shared<Unreliable>(connect_to(variable("BROKER"), "orders"),
                                                    std::stoi(variable("FATAL")));
   const auto consumer = must(OrderConsumer::start(must(SqliteStore::open(variable("DB"))), broker));
-  for (;;) ::pause();
+  while (consumer) ::pause();
 }
 
 }  // namespace

@@ -76,12 +76,14 @@ class Producer {
     const auto memory = [](rd_kafka_vtype_t type, const std::string& bytes) {
       return rd_kafka_vu_t{type, {.mem = {const_cast<char*>(bytes.data()), bytes.size()}}};
     };
+    const auto reason_size = static_cast<ssize_t>(reason.size());
+    const void* reason_bytes = reason.data();
     const std::array fields{
         rd_kafka_vu_t{RD_KAFKA_VTYPE_TOPIC, {.cstr = options_.topic.c_str()}},
         rd_kafka_vu_t{RD_KAFKA_VTYPE_MSGFLAGS, {.i = RD_KAFKA_MSG_F_COPY}},
         memory(RD_KAFKA_VTYPE_KEY, message.key), memory(RD_KAFKA_VTYPE_VALUE, message.body),
         rd_kafka_vu_t{RD_KAFKA_VTYPE_HEADER,
-                      {.header = {dead_letter_header, reason.data(), std::ssize(reason)}}}};
+                      {.header = {dead_letter_header, reason_bytes, reason_size}}}};
     const std::size_t count = fields.size() - (reason.empty() ? 1 : 0);
     const Handle<rd_kafka_error_t, rd_kafka_error_destroy> failed(
         rd_kafka_produceva(client_->get(), fields.data(), count));
