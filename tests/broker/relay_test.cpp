@@ -1,61 +1,16 @@
 // The relay and the consumer, over a broker that does as the test says.
 
-#include <deque>
-#include <mutex>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "seckill/broker/order_consumer.hpp"
 #include "support/catch.hpp"
 #include "support/process.hpp"
 #include "support/shop.hpp"
+#include "support/tray.hpp"
 
 namespace seckill::test {
 namespace {
-
-// A queue with one consumer. Tests lock it only while a consumer's thread is running.
-struct Tray final : Broker {
-  struct Reader final : Inbox {
-    explicit Reader(Tray& from) : tray(from) {}
-
-    absl::StatusOr<std::vector<std::string>> receive(std::size_t most, Duration /*wait*/) override {
-      std::this_thread::yield();
-      const std::lock_guard lock(tray.mutex);
-      held = std::ssize(tray.bodies) < static_cast<std::ptrdiff_t>(most)
-                 ? std::ssize(tray.bodies)
-                 : static_cast<std::ptrdiff_t>(most);
-      return std::vector(tray.bodies.begin(), tray.bodies.begin() + held);
-    }
-    absl::Status dead_letter(std::string_view /*body*/, std::string_view reason) override {
-      tray.reasons.emplace_back(reason);
-      return absl::OkStatus();
-    }
-    absl::Status acknowledge() override {
-      const std::lock_guard lock(tray.mutex);
-      tray.bodies.erase(tray.bodies.begin(), tray.bodies.begin() + held);
-      return absl::OkStatus();
-    }
-
-    Tray& tray;
-    std::ptrdiff_t held = 0;
-  };
-
-  absl::Status publish(std::span<const Message> messages) override {
-    const std::lock_guard lock(mutex);
-    if (down) return absl::UnavailableError("the broker is down");
-    for (const Message& message : messages) bodies.push_back(message.body);
-    return absl::OkStatus();
-  }
-  absl::StatusOr<std::unique_ptr<Inbox>> subscribe(std::size_t /*prefetch*/) override {
-    return std::make_unique<Reader>(*this);
-  }
-
-  std::mutex mutex;
-  bool down = false;
-  std::deque<std::string> bodies;
-  std::vector<std::string> reasons;
-};
 
 struct BrokerShop : Shop {
   absl::Status consume() {
@@ -126,10 +81,10 @@ TEST_CASE("nothing is acknowledged before its commit, and bad messages block not
 
   shop.store->set(StoreFault::lose_replies);
   CHECK(!shop.consume().ok());
-  CHECK(shop.tray->bodies.size() == 5);
+  CHECK(shop.tray->acknowledged == 0);
   shop.store->set(StoreFault::none);
   must(shop.consume());
-  CHECK(shop.tray->bodies.empty());
+  CHECK(shop.tray->acknowledged == 5);
   REQUIRE(shop.tray->reasons.size() == 3);
   CHECK(contains(shop.tray->reasons[0], "no field 'version'"));
   CHECK(settle(*sale).placed == 2);
@@ -151,6 +106,18 @@ TEST_CASE("a consumer writes no faster than its rate") {
   CHECK(fails_with(OrderConsumer::start(shop.store, shop.tray, {.prefetch = 0}), "'prefetch'"));
   CHECK(fails_with(shop.try_open({.stock = 1, .max_write_rate = 1, .broker = shop.tray}),
                    "consumer"));
+}
+
+TEST_CASE("four threads of a consumer store the orders of two sales once each") {
+  BrokerShop shop;
+  const auto first = shop.open({.stock = 500, .broker = shop.tray});
+  const auto second = shop.open({.id = "second", .stock = 500, .broker = shop.tray}, "second");
+  CHECK(count_buys(*first, 0, 600) + count_buys(*second, 0, 600) == 1000);
+  shop.workers->step();
+  const auto consumer = must(OrderConsumer::start(shop.store, shop.tray, {.concurrency = 4}));
+  eventually([&] { return consumer->counts().stored == 1000; });
+  CHECK(shop.tray->subscribers == 4);
+  CHECK(settle(*first).placed + settle(*second).placed == 1000);
 }
 
 TEST_CASE("the feed is published in order, and again if the broker did not confirm it") {

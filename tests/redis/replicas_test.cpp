@@ -4,9 +4,11 @@
 #include <thread>
 
 #include "redis/one_node.hpp"
+#include "seckill/broker/order_consumer.hpp"
 #include "support/catch.hpp"
 #include "support/shop.hpp"
 #include "support/threads.hpp"
+#include "support/tray.hpp"
 
 namespace seckill::test::one_node {
 namespace {
@@ -209,6 +211,22 @@ TEST_CASE("keys of another store's sale are refused, and left alone") {
   Shop stranger(in_redis());
   CHECK(fails_with(stranger.try_open({.id = shop.id, .stock = 10}), "in another store"));
   CHECK(settle(*sale).placed == 1);
+}
+
+TEST_CASE("the stream is the outbox for a broker too") {
+  const auto tray = std::make_shared<Tray>();
+  Replicas shop({.stock = 300, .broker = tray, .resend_after = 5s});
+  rush(*shop.a, 300);
+  shop.workers->step();
+  CHECK(tray->bodies.size() == 300);
+  CHECK(shop.feed().empty());
+
+  tray->bodies.clear();  // The broker loses them.
+  shop.clock.advance(5s);
+  shop.workers->step();
+  const auto consumer = must(OrderConsumer::start(shop.store, tray));
+  CHECK(settle(*shop.b).placed == 300);
+  CHECK(number({"XLEN", key(shop.id, "stream")}) == 0);
 }
 
 }  // namespace

@@ -34,6 +34,21 @@ TEST_CASE("connections use WAL and synchronous=FULL") {
   CHECK(first_value(*shop.db, "PRAGMA synchronous") == "2");
 }
 
+TEST_CASE("threads take turns at a single connection") {
+  const TempDir dir;
+  CHECK(
+      fails_with(SqliteStore::open(dir / "shop.db", {.max_connections = 0}), "'max_connections'"));
+  const auto store = must(SqliteStore::open(dir / "shop.db", {.max_connections = 1}));
+  const SaleRecord sale =
+      must(store->create({.id = "s", .terms = {.stock = 8}, .stock = 8, .available = 8}));
+  race(8, [&](int thread) {
+    const Order order{.buyer = std::to_string(thread), .quantity = 1};
+    must(place_orders(*store, sale, {&order, 1}));
+    must(store->tally("s"));
+  });
+  CHECK(must(store->tally("s")).placed == 8);
+}
+
 TEST_CASE("the tables live in the user's database without touching theirs") {
   const TempDir dir;
   const auto db = must(SqliteConnection::open(dir / "店 铺.db", 1s));
@@ -45,7 +60,7 @@ TEST_CASE("the tables live in the user's database without touching theirs") {
   CHECK(first_value(*db, "PRAGMA user_version") == "7");
   CHECK(first_value(*db,
                     "SELECT group_concat(name) FROM sqlite_master"
-                    " WHERE name NOT LIKE 'seckill_%'") == "orders");
+                    " WHERE tbl_name NOT LIKE 'seckill_%'") == "orders");
   CHECK(fails_with(db->execute("SELECT ?"), "placeholders"));
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// The only door to atomics and to waiting on them. Defining SECKILL_ATOMICS_HEADER swaps in another
-// definition of Atomic, cpu_relax, yield_thread, thread_index and Entropy, which puts a
+// The primitives' door to atomics, and to waiting on them. Defining SECKILL_ATOMICS_HEADER swaps in
+// another definition of Atomic, cpu_relax, yield_thread, thread_index and Entropy, which puts a
 // deterministic scheduler under the shipped code.
 
 #include <atomic>

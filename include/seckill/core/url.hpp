@@ -34,6 +34,7 @@ struct Url {
   std::string scheme{};
   std::string user{};
   std::string password{};
+  bool has_password = false;  // The login has a colon, even if nothing follows it.
   std::vector<Endpoint> endpoints{};
   std::string path{};  // Without its first slash.
   std::map<std::string, std::string> query{};
@@ -49,6 +50,7 @@ struct Url {
       letter = absl::ascii_tolower(static_cast<unsigned char>(letter));
     if (const std::size_t at = text.rfind('@'); at != npos) {
       std::string_view login = text.substr(0, at);
+      url.has_password = login.find(':') != npos;
       url.user = percent_decoded(take_until(login, ":"));
       url.password = percent_decoded(login);
       text.remove_prefix(at + 1);

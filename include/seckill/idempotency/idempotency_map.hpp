@@ -12,6 +12,7 @@
 #include "seckill/core/clock.hpp"
 #include "seckill/core/options.hpp"
 #include "seckill/core/secret_hash.hpp"
+#include "seckill/core/simple_key.hpp"
 #include "seckill/idempotency/key.hpp"
 #include "seckill/idempotency/key_table.hpp"
 

@@ -11,7 +11,6 @@
 #include <type_traits>
 
 #include "seckill/core/atomic.hpp"
-#include "seckill/core/simple_key.hpp"
 
 namespace seckill::detail {
 

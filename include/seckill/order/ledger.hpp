@@ -11,7 +11,6 @@
 #include <absl/container/inlined_vector.h>
 
 #include "seckill/order/order.hpp"
-#include "seckill/order/purchase.hpp"
 #include "seckill/order/sale_record.hpp"
 
 namespace seckill {

@@ -39,7 +39,7 @@ struct Address {
       return refuse("names its database by number");
     }
     // As redis-cli reads it, a login without a colon is a password.
-    if (url->password.empty()) url->password = std::exchange(url->user, {});
+    if (!url->has_password) url->password = std::exchange(url->user, {});
     Address address{.seeds = std::move(url->endpoints),
                     .user = std::move(url->user),
                     .password = std::move(url->password),

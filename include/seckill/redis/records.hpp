@@ -12,7 +12,7 @@
 #include <string_view>
 
 #include "seckill/core/stable_hash.hpp"
-#include "seckill/order/purchase.hpp"
+#include "seckill/order/order.hpp"
 
 namespace seckill::detail::redis {
 

@@ -10,7 +10,7 @@
 
 #include "seckill/core/atomic.hpp"
 #include "seckill/core/spin_lock.hpp"
-#include "seckill/reserve/buyer_table.hpp"
+#include "seckill/reserve/known_orders.hpp"
 #include "seckill/reserve/outbox.hpp"
 #include "seckill/reserve/reservations.hpp"
 

@@ -90,8 +90,8 @@ class Sale {
     funnel_.buy_async(purchase, std::move(done));
   }
 
-  // Asks the reservations, so polling buyers cost the store nothing. Blocks on the store only while
-  // this instance is not selling.
+  // Asks the reservations, so polling buyers cost the store nothing. Blocks on Redis, and on the
+  // store while this instance is not selling.
   absl::StatusOr<OrderState> order_state(OrderRef order) {
     if (const std::string_view why = defect(order); !why.empty()) {
       return detail::error(absl::StatusCode::kInvalidArgument, why);

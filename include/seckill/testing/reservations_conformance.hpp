@@ -176,14 +176,15 @@ inline absl::Status never_oversells(ReservationsProbe& probe) {
 [[nodiscard]] inline std::vector<std::string> check_reservations(
     absl::FunctionRef<std::shared_ptr<Reservations>()> make) {
   using namespace detail::conformance;
-  using Check = std::pair<std::string_view, absl::Status (*)(ReservationsProbe&)>;
+  using NamedCheck = std::pair<std::string_view, absl::Status (*)(ReservationsProbe&)>;
   std::vector<std::string> failures;
   for (const auto& [name, check] :
-       {Check{"decides purchases", decides_purchases},
-        Check{"keeps buyers apart", keeps_buyers_apart},
-        Check{"holds until applied", holds_until_applied}, Check{"applies once", applies_once},
-        Check{"rebuilds", rebuilds}, Check{"retakes while paused", retakes_while_paused},
-        Check{"never oversells", never_oversells}}) {
+       {NamedCheck{"decides purchases", decides_purchases},
+        NamedCheck{"keeps buyers apart", keeps_buyers_apart},
+        NamedCheck{"holds until applied", holds_until_applied},
+        NamedCheck{"applies once", applies_once}, NamedCheck{"rebuilds", rebuilds},
+        NamedCheck{"retakes while paused", retakes_while_paused},
+        NamedCheck{"never oversells", never_oversells}}) {
     ReservationsProbe probe(make(), {.stock = 10, .max_per_buyer = 3});
     if (const absl::Status status = check(probe); !status.ok()) {
       failures.push_back(detail::concat(name, ": ", std::string(status.message())));

@@ -196,16 +196,19 @@ inline absl::Status serialises(StoreProbe& probe) {
 // a narrow race may escape it. Blocks.
 [[nodiscard]] inline std::vector<std::string> check_order_store(OrderStore& store) {
   using namespace detail::conformance;
-  using Check = std::pair<std::string_view, absl::Status (*)(StoreProbe&)>;
+  using NamedCheck = std::pair<std::string_view, absl::Status (*)(StoreProbe&)>;
   std::random_device entropy;
   std::vector<std::string> failures;
   for (const auto& [name, check] :
-       {Check{"creates once", creates_once}, Check{"keeps every field", keeps_every_field},
-        Check{"compares bytes", compares_bytes}, Check{"keeps sales apart", keeps_sales_apart},
-        Check{"takes large updates", takes_large_updates},
-        Check{"refuses overselling", refuses_overselling},
-        Check{"finds due orders", finds_due_orders}, Check{"pages the feed", pages_the_feed},
-        Check{"erases", erases}, Check{"serialises", serialises}}) {
+       {NamedCheck{"creates once", creates_once},
+        NamedCheck{"keeps every field", keeps_every_field},
+        NamedCheck{"compares bytes", compares_bytes},
+        NamedCheck{"keeps sales apart", keeps_sales_apart},
+        NamedCheck{"takes large updates", takes_large_updates},
+        NamedCheck{"refuses overselling", refuses_overselling},
+        NamedCheck{"finds due orders", finds_due_orders},
+        NamedCheck{"pages the feed", pages_the_feed}, NamedCheck{"erases", erases},
+        NamedCheck{"serialises", serialises}}) {
     StoreProbe probe(store, detail::concat("seckill-check-", entropy(), "-", entropy()));
     absl::Status status = probe.create();
     if (status.ok()) status = check(probe);
