@@ -101,7 +101,7 @@ class Form {
 
   std::string sale() {
     std::string id = text("sale");
-    expect(!id.empty() && id.size() <= max_id_bytes, "has no valid sale id");
+    expect(is_id(id), "has no valid sale id");
     return id;
   }
 

@@ -35,10 +35,7 @@ struct OrderConsumerOptions {
     SECKILL_TRY(detail::check_prefetch(prefetch));
     if (concurrency < 1 || concurrency > 256)
       return invalid_option("concurrency", "must be from 1 to 256");
-    if (max_write_rate && (*max_write_rate < 1 || *max_write_rate > max_units)) {
-      return invalid_option("max_write_rate", "must be from 1 to 10^12, or left unset");
-    }
-    return absl::OkStatus();
+    return detail::check_write_rate(max_write_rate);
   }
 };
 

@@ -21,6 +21,7 @@
 #include "seckill/core/deadlines.hpp"
 #include "seckill/core/options.hpp"
 #include "seckill/core/secret_hash.hpp"
+#include "seckill/core/simple_key.hpp"
 #include "seckill/core/spin_lock.hpp"
 #include "seckill/limit/decision.hpp"
 #include "seckill/limit/state_table.hpp"
@@ -119,7 +120,7 @@ class Keyed {
 
   struct Hash {
     std::uint64_t operator()(KeyView key) const noexcept {
-      if constexpr (detail::WordSized<Key> || std::is_same_v<Key, std::string>) {
+      if constexpr (SimpleKey<Key>) {
         return secret(key);
       } else {
         return secret(absl::HashOf(key));

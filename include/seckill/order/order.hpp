@@ -62,6 +62,13 @@ constexpr bool is_live(OrderState state) noexcept {
   return is_unpaid(state) || state == OrderState::paid;
 }
 
+namespace detail {
+// For a sale, a payment or a restock.
+constexpr bool is_id(std::string_view id) noexcept {
+  return !id.empty() && id.size() <= max_id_bytes;
+}
+}  // namespace detail
+
 // Names one order of a sale. Both parts are compared byte for byte.
 struct OrderRef {
   std::string_view buyer{};

@@ -147,9 +147,8 @@ class Purchases {
 
     static Reply refusal(const absl::Status& status) {
       if (absl::IsUnknown(status)) return {.outcome = Outcome::in_doubt};
-      return {
-          .outcome = Outcome::unavailable,
-          .reason = status.ok() ? "the reservations are being rebuilt" : "Redis is not answering"};
+      return {.outcome = Outcome::unavailable,
+              .reason = status.ok() ? rebuilding : "Redis is not answering"};
     }
 
     void answer(std::span<redisReply* const> answers) {

@@ -186,7 +186,7 @@ class RedisReservations final : public Reservations {
   static constexpr Duration renew_ahead = std::chrono::milliseconds(45);
 
   static absl::Status being_rebuilt() {
-    return detail::error(absl::StatusCode::kUnavailable, "the reservations are being rebuilt");
+    return detail::error(absl::StatusCode::kUnavailable, detail::rebuilding);
   }
 
   static Reply await(const auto& start) {

@@ -19,6 +19,10 @@
 
 namespace seckill {
 
+namespace detail {
+inline constexpr std::string_view rebuilding = "the reservations are being rebuilt";
+}  // namespace detail
+
 // The state of a Reservations at one instant.
 struct Snapshot {
   std::int64_t uid = 0;        // Of the sale that it was built for.

@@ -133,8 +133,6 @@ class Till {
   }
 
  private:
-  static constexpr std::string_view rebuilding = "the reservations are being rebuilt";
-
   Reply not_selling() const noexcept {
     return {.outcome = Outcome::unavailable, .reason = closed_.value_or(rebuilding)};
   }

@@ -136,7 +136,7 @@ class Sale {
   void confirm_payment_async(OrderRef order, std::string_view payment_id,
                              Callback<absl::StatusOr<Payment>> done) {
     submit(
-        is_id(payment_id) ? defect(order) : "a payment id must have 1 to 255 bytes", order,
+        detail::is_id(payment_id) ? defect(order) : "a payment id must have 1 to 255 bytes", order,
         detail::Retake::always,
         [id = std::string(payment_id)](Ledger& ledger, OrderRef ref) {
           return rules::confirm_payment(ledger, ref, id);
@@ -166,7 +166,7 @@ class Sale {
   }
   void add_stock_async(std::int64_t units, std::string_view key, Callback<absl::Status> done) {
     submit(
-        is_id(key) ? "" : "a restock's key must have 1 to 255 bytes", {"", key},
+        detail::is_id(key) ? "" : "a restock's key must have 1 to 255 bytes", {"", key},
         detail::Retake::never,
         [units](Ledger& ledger, OrderRef ref) { return rules::add_stock(ledger, units, ref.key); },
         std::move(done));
@@ -225,10 +225,6 @@ class Sale {
   }
 
  private:
-  static bool is_id(std::string_view id) noexcept {
-    return !id.empty() && id.size() <= max_id_bytes;
-  }
-
   template <class Result, class Rule>
   void submit(std::string_view defect, OrderRef order, detail::Retake retake, Rule rule,
               Callback<Result> done) {

@@ -22,6 +22,7 @@
 #include "seckill/reserve/journal.hpp"
 #include "seckill/reserve/reservations.hpp"
 #include "seckill/sale/workers.hpp"
+#include "seckill/store/place_orders.hpp"
 
 namespace seckill {
 
@@ -90,7 +91,7 @@ struct SaleOptions {
 
   [[nodiscard]] absl::Status validate() const {
     using detail::invalid_option;
-    if (id.empty() || id.size() > max_id_bytes) {
+    if (!detail::is_id(id)) {
       return invalid_option("id", "must have 1 to 255 bytes");
     }
     if (stock < 1 || stock > max_units) return invalid_option("stock", "must be from 1 to 10^12");
@@ -109,9 +110,7 @@ struct SaleOptions {
     if (opens_at && closes_at && *closes_at <= *opens_at) {
       return invalid_option("closes_at", "must be later than 'opens_at'");
     }
-    if (max_write_rate && (*max_write_rate < 1 || *max_write_rate > max_units)) {
-      return invalid_option("max_write_rate", "must be from 1 to 10^12, or left unset");
-    }
+    SECKILL_TRY(detail::check_write_rate(max_write_rate));
     if (max_write_rate && broker) {
       return invalid_option("max_write_rate", "belongs on the consumer when there is a 'broker'");
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -10,11 +11,19 @@
 #include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
+#include "seckill/core/options.hpp"
 #include "seckill/order/ledger.hpp"
 #include "seckill/order/rules.hpp"
 #include "seckill/store/order_store.hpp"
 
 namespace seckill {
+
+namespace detail {
+inline absl::Status check_write_rate(std::optional<std::int64_t> rate) {
+  if (!rate || (*rate >= 1 && *rate <= max_units)) return absl::OkStatus();
+  return invalid_option("max_write_rate", "must be from 1 to 10^12, or left unset");
+}
+}  // namespace detail
 
 // Runs `rules` in one transaction over the orders of `buyers`, who may repeat, and returns what was
 // written. Only the id and uid of `sale` are used. Blocks.
