@@ -273,7 +273,7 @@ const Family idempotency([](Table& table) {
   add_growth_rows(table, "set refuse full", many, timed, refusing);
   add_growth_rows(table, "set erase + insert full", few, timed, swapping);
 
-  table.row("map/begin and complete", {million / 2, {{2}}})
+  table.row("map/begin and complete", {million / 2})
       .ours("IdempotencyMap", map_first_call)
       .peer("sharded Abseil, unbounded", abseil_first_call);
 });
