@@ -25,7 +25,7 @@
 
 #include "growth.hpp"
 #include "harness.hpp"
-#include "seckill/core/spin_lock.hpp"
+#include "seckill/detail/base/spin_lock.hpp"
 #include "seckill/idempotency/idempotency_map.hpp"
 #include "seckill/idempotency/idempotency_set.hpp"
 

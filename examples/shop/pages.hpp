@@ -11,7 +11,7 @@
 #include <absl/status/statusor.h>
 #include <absl/strings/str_format.h>
 
-#include <seckill/core/stable_hash.hpp>
+#include <seckill/detail/base/stable_hash.hpp>
 
 #include "http.hpp"
 

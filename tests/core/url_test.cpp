@@ -1,4 +1,4 @@
-#include "seckill/core/url.hpp"
+#include "seckill/detail/base/url.hpp"
 
 #include "support/catch.hpp"
 #include "support/status.hpp"

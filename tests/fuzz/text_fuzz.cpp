@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "seckill/broker/message.hpp"
-#include "seckill/core/url.hpp"
+#include "seckill/detail/base/url.hpp"
 
 namespace seckill {
 namespace {

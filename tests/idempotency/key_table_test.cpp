@@ -1,4 +1,4 @@
-#include "seckill/idempotency/key_table.hpp"
+#include "seckill/detail/table/key_table.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,8 +6,8 @@
 #include <new>
 #include <string>
 
-#include "seckill/core/secret_hash.hpp"
-#include "seckill/idempotency/key.hpp"
+#include "seckill/detail/base/secret_hash.hpp"
+#include "seckill/detail/table/key.hpp"
 #include "support/catch.hpp"
 
 namespace seckill::detail {

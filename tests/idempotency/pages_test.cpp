@@ -1,4 +1,4 @@
-#include "seckill/core/pages.hpp"
+#include "seckill/detail/base/pages.hpp"
 
 #include <algorithm>
 #include <cstddef>

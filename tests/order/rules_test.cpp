@@ -1,4 +1,4 @@
-#include "seckill/order/rules.hpp"
+#include "seckill/detail/engine/rules.hpp"
 
 #include <limits>
 

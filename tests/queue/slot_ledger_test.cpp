@@ -1,4 +1,4 @@
-#include "seckill/queue/slot_ledger.hpp"
+#include "seckill/detail/queue/slot_ledger.hpp"
 
 #include <cstddef>
 #include <random>

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "seckill/detail/engine/place_orders.hpp"
 #include "seckill/reserve/local_reservations.hpp"
-#include "seckill/store/place_orders.hpp"
 #include "seckill/testing.hpp"
 #include "support/catch.hpp"
 #include "support/status.hpp"

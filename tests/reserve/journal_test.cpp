@@ -1,4 +1,4 @@
-#include "seckill/reserve/journal.hpp"
+#include "seckill/detail/local/journal.hpp"
 
 #include <string>
 

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "seckill/order/rules.hpp"
+#include "seckill/detail/engine/rules.hpp"
 #include "seckill/store/order_store.hpp"
 #include "support/status.hpp"
 

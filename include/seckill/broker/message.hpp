@@ -13,8 +13,8 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/broker/broker.hpp"
-#include "seckill/core/percent.hpp"
-#include "seckill/core/status.hpp"
+#include "seckill/detail/base/percent.hpp"
+#include "seckill/detail/base/status.hpp"
 #include "seckill/order/purchase.hpp"
 #include "seckill/order/sale_record.hpp"
 

@@ -15,8 +15,8 @@
 #include <utility>
 #include <vector>
 
-#include "seckill/broker/intake.hpp"
-#include "seckill/core/options.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/detail/broker/intake.hpp"
 #include "seckill/limit/token_bucket.hpp"
 
 namespace seckill {

@@ -5,8 +5,8 @@
 
 #include <absl/status/status.h>
 
-#include "seckill/core/atomic.hpp"
-#include "seckill/core/options.hpp"
+#include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/options.hpp"
 
 namespace seckill {
 

@@ -13,12 +13,12 @@
 
 #include <absl/status/status.h>
 
-#include "seckill/core/atomic.hpp"
 #include "seckill/core/clock.hpp"
-#include "seckill/core/options.hpp"
-#include "seckill/core/read_mostly_mutex.hpp"
-#include "seckill/core/simple_key.hpp"
-#include "seckill/hot/sketch.hpp"
+#include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/detail/base/read_mostly_mutex.hpp"
+#include "seckill/detail/base/simple_key.hpp"
+#include "seckill/detail/hot/sketch.hpp"
 
 namespace seckill {
 

@@ -9,8 +9,8 @@
 
 #include <absl/status/status.h>
 
-#include "seckill/core/options.hpp"
-#include "seckill/core/stable_hash.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/detail/base/stable_hash.hpp"
 #include "seckill/queue/bounded_mpsc_queue.hpp"
 
 namespace seckill {

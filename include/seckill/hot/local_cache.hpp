@@ -16,9 +16,9 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/core/clock.hpp"
-#include "seckill/core/options.hpp"
-#include "seckill/core/read_mostly_mutex.hpp"
-#include "seckill/core/simple_key.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/detail/base/read_mostly_mutex.hpp"
+#include "seckill/detail/base/simple_key.hpp"
 
 namespace seckill {
 

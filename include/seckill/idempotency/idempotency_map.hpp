@@ -10,11 +10,11 @@
 #include <absl/status/status.h>
 
 #include "seckill/core/clock.hpp"
-#include "seckill/core/options.hpp"
-#include "seckill/core/secret_hash.hpp"
-#include "seckill/core/simple_key.hpp"
-#include "seckill/idempotency/key.hpp"
-#include "seckill/idempotency/key_table.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/detail/base/secret_hash.hpp"
+#include "seckill/detail/base/simple_key.hpp"
+#include "seckill/detail/table/key.hpp"
+#include "seckill/detail/table/key_table.hpp"
 
 namespace seckill {
 

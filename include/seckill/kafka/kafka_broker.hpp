@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-#include "seckill/kafka/member.hpp"
+#include "seckill/detail/kafka/member.hpp"
 
 namespace seckill {
 

@@ -9,7 +9,7 @@
 #include <absl/strings/ascii.h>
 
 #include "seckill/broker/broker.hpp"
-#include "seckill/core/options.hpp"
+#include "seckill/detail/base/options.hpp"
 
 namespace seckill {
 

@@ -15,16 +15,16 @@
 #include <absl/hash/hash.h>
 #include <absl/status/status.h>
 
-#include "seckill/core/atomic.hpp"
-#include "seckill/core/backoff.hpp"
 #include "seckill/core/clock.hpp"
-#include "seckill/core/deadlines.hpp"
-#include "seckill/core/options.hpp"
-#include "seckill/core/secret_hash.hpp"
-#include "seckill/core/simple_key.hpp"
-#include "seckill/core/spin_lock.hpp"
+#include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/backoff.hpp"
+#include "seckill/detail/base/deadlines.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/detail/base/secret_hash.hpp"
+#include "seckill/detail/base/simple_key.hpp"
+#include "seckill/detail/base/spin_lock.hpp"
+#include "seckill/detail/table/state_table.hpp"
 #include "seckill/limit/decision.hpp"
-#include "seckill/limit/state_table.hpp"
 
 namespace seckill {
 

@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <mutex>
 
-#include "seckill/core/atomic.hpp"
 #include "seckill/core/clock.hpp"
-#include "seckill/core/options.hpp"
-#include "seckill/core/spin_lock.hpp"
+#include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/detail/base/spin_lock.hpp"
+#include "seckill/detail/limit/window_rule.hpp"
 #include "seckill/limit/decision.hpp"
-#include "seckill/limit/window_rule.hpp"
 
 namespace seckill {
 

@@ -7,12 +7,12 @@
 
 #include <absl/status/status.h>
 
-#include "seckill/core/atomic.hpp"
-#include "seckill/core/backoff.hpp"
 #include "seckill/core/clock.hpp"
-#include "seckill/core/options.hpp"
-#include "seckill/core/spin_lock.hpp"
-#include "seckill/limit/bucket_rule.hpp"
+#include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/backoff.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/detail/base/spin_lock.hpp"
+#include "seckill/detail/limit/bucket_rule.hpp"
 #include "seckill/limit/decision.hpp"
 
 namespace seckill {

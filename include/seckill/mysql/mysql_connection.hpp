@@ -23,13 +23,13 @@
 
 #include <absl/status/statusor.h>
 
-#include "seckill/core/handle.hpp"
-#include "seckill/core/status.hpp"
-#include "seckill/mysql/address.hpp"
-#include "seckill/mysql/errors.hpp"
+#include "seckill/detail/base/handle.hpp"
+#include "seckill/detail/base/status.hpp"
+#include "seckill/detail/mysql/address.hpp"
+#include "seckill/detail/mysql/errors.hpp"
+#include "seckill/detail/sql/sql_text_row.hpp"
+#include "seckill/detail/sql/statement_cache.hpp"
 #include "seckill/store/sql_connection.hpp"
-#include "seckill/store/sql_text_row.hpp"
-#include "seckill/store/statement_cache.hpp"
 
 namespace seckill {
 

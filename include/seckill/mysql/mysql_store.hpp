@@ -6,11 +6,11 @@
 
 #include <absl/status/statusor.h>
 
-#include "seckill/mysql/dialect.hpp"
+#include "seckill/detail/mysql/dialect.hpp"
+#include "seckill/detail/sql/sql_store.hpp"
 #include "seckill/mysql/mysql_connection.hpp"
 #include "seckill/store/order_store.hpp"
 #include "seckill/store/sql_options.hpp"
-#include "seckill/store/sql_store.hpp"
 
 namespace seckill {
 

@@ -12,10 +12,10 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
 
+#include "seckill/detail/openssl/signer.hpp"
 #include "seckill/limit/any_limiter.hpp"
 #include "seckill/limit/keyed.hpp"
 #include "seckill/limit/token_bucket.hpp"
-#include "seckill/openssl/signer.hpp"
 
 namespace seckill {
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "seckill/openssl/signer.hpp"
+#include "seckill/detail/openssl/signer.hpp"
 
 namespace seckill {
 

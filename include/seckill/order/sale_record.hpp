@@ -8,7 +8,7 @@
 #include <absl/status/status.h>
 
 #include "seckill/core/clock.hpp"
-#include "seckill/core/stable_hash.hpp"
+#include "seckill/detail/base/stable_hash.hpp"
 #include "seckill/order/order.hpp"
 
 namespace seckill {

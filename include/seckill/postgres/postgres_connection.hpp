@@ -15,13 +15,13 @@
 
 #include <absl/status/statusor.h>
 
-#include "seckill/core/handle.hpp"
-#include "seckill/core/status.hpp"
-#include "seckill/postgres/link.hpp"
-#include "seckill/postgres/placeholders.hpp"
+#include "seckill/detail/base/handle.hpp"
+#include "seckill/detail/base/status.hpp"
+#include "seckill/detail/postgres/link.hpp"
+#include "seckill/detail/postgres/placeholders.hpp"
+#include "seckill/detail/sql/sql_text_row.hpp"
+#include "seckill/detail/sql/statement_cache.hpp"
 #include "seckill/store/sql_connection.hpp"
-#include "seckill/store/sql_text_row.hpp"
-#include "seckill/store/statement_cache.hpp"
 
 namespace seckill {
 

@@ -14,14 +14,14 @@
 
 #include <absl/status/status.h>
 
-#include "seckill/core/atomic.hpp"
-#include "seckill/core/backoff.hpp"
 #include "seckill/core/clock.hpp"
-#include "seckill/core/options.hpp"
-#include "seckill/core/thread_index.hpp"
-#include "seckill/queue/lane_storage.hpp"
-#include "seckill/queue/slot_ledger.hpp"
-#include "seckill/queue/wake_signal.hpp"
+#include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/backoff.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/detail/base/thread_index.hpp"
+#include "seckill/detail/queue/lane_storage.hpp"
+#include "seckill/detail/queue/slot_ledger.hpp"
+#include "seckill/detail/queue/wake_signal.hpp"
 
 namespace seckill {
 namespace detail {

@@ -14,9 +14,9 @@
 #include <absl/functional/any_invocable.h>
 #include <absl/status/status.h>
 
-#include "seckill/core/atomic.hpp"
 #include "seckill/core/clock.hpp"
-#include "seckill/core/options.hpp"
+#include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/options.hpp"
 #include "seckill/limit/token_bucket.hpp"
 #include "seckill/queue/bounded_mpsc_queue.hpp"
 

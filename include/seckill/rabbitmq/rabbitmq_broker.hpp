@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-#include "seckill/rabbitmq/subscription.hpp"
+#include "seckill/detail/rabbitmq/subscription.hpp"
 
 namespace seckill {
 

@@ -6,7 +6,7 @@
 #include <absl/status/status.h>
 
 #include "seckill/broker/broker.hpp"
-#include "seckill/core/options.hpp"
+#include "seckill/detail/base/options.hpp"
 
 namespace seckill {
 

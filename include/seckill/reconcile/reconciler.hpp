@@ -11,8 +11,8 @@
 
 #include <absl/status/statusor.h>
 
-#include "seckill/core/options.hpp"
-#include "seckill/core/status.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/detail/base/status.hpp"
 #include "seckill/reconcile/audit.hpp"
 #include "seckill/reserve/reservations.hpp"
 #include "seckill/store/order_store.hpp"

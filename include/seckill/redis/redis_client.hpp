@@ -10,9 +10,9 @@
 
 #include <absl/status/statusor.h>
 
-#include "seckill/core/options.hpp"
-#include "seckill/core/waiting.hpp"
-#include "seckill/redis/router.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/detail/base/waiting.hpp"
+#include "seckill/detail/redis/router.hpp"
 
 namespace seckill {
 

@@ -12,10 +12,10 @@
 #include <absl/functional/any_invocable.h>
 #include <absl/status/statusor.h>
 
-#include "seckill/core/percent.hpp"
-#include "seckill/core/waiting.hpp"
+#include "seckill/detail/base/percent.hpp"
+#include "seckill/detail/base/waiting.hpp"
+#include "seckill/detail/redis/limit_rules.hpp"
 #include "seckill/limit/decision.hpp"
-#include "seckill/redis/limit_rules.hpp"
 #include "seckill/redis/redis_client.hpp"
 
 namespace seckill {

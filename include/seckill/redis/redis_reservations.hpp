@@ -12,10 +12,10 @@
 #include <utility>
 #include <vector>
 
-#include "seckill/redis/local_view.hpp"
-#include "seckill/redis/purchases.hpp"
+#include "seckill/detail/redis/local_view.hpp"
+#include "seckill/detail/redis/purchases.hpp"
+#include "seckill/detail/redis/scripts.hpp"
 #include "seckill/redis/redis_client.hpp"
-#include "seckill/redis/scripts.hpp"
 #include "seckill/reserve/reservations.hpp"
 
 namespace seckill {

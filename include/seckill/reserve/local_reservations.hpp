@@ -11,13 +11,13 @@
 #include <utility>
 #include <vector>
 
-#include "seckill/core/secret_hash.hpp"
-#include "seckill/core/status.hpp"
-#include "seckill/reserve/buyer_table.hpp"
-#include "seckill/reserve/journal.hpp"
+#include "seckill/detail/base/secret_hash.hpp"
+#include "seckill/detail/base/status.hpp"
+#include "seckill/detail/local/buyer_table.hpp"
+#include "seckill/detail/local/journal.hpp"
+#include "seckill/detail/local/till.hpp"
+#include "seckill/detail/local/winner_filter.hpp"
 #include "seckill/reserve/reservations.hpp"
-#include "seckill/reserve/till.hpp"
-#include "seckill/reserve/winner_filter.hpp"
 
 namespace seckill {
 

@@ -13,7 +13,7 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/core/clock.hpp"
-#include "seckill/core/status.hpp"
+#include "seckill/detail/base/status.hpp"
 #include "seckill/order/purchase.hpp"
 #include "seckill/order/sale_record.hpp"
 

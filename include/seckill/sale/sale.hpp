@@ -10,15 +10,15 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
-#include "seckill/core/status.hpp"
+#include "seckill/detail/base/status.hpp"
+#include "seckill/detail/engine/funnel.hpp"
+#include "seckill/detail/engine/opening.hpp"
+#include "seckill/detail/engine/writer.hpp"
 #include "seckill/order/purchase.hpp"
 #include "seckill/reconcile/audit.hpp"
 #include "seckill/reserve/local_reservations.hpp"
-#include "seckill/sale/funnel.hpp"
-#include "seckill/sale/opening.hpp"
 #include "seckill/sale/sale_options.hpp"
 #include "seckill/sale/stats.hpp"
-#include "seckill/sale/writer.hpp"
 #include "seckill/store/order_store.hpp"
 
 namespace seckill {

@@ -15,14 +15,14 @@
 
 #include "seckill/broker/broker.hpp"
 #include "seckill/core/clock.hpp"
-#include "seckill/core/options.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/detail/engine/place_orders.hpp"
+#include "seckill/detail/local/journal.hpp"
 #include "seckill/guard/blocklist.hpp"
 #include "seckill/limit/any_limiter.hpp"
 #include "seckill/order/sale_record.hpp"
-#include "seckill/reserve/journal.hpp"
 #include "seckill/reserve/reservations.hpp"
 #include "seckill/sale/workers.hpp"
-#include "seckill/store/place_orders.hpp"
 
 namespace seckill {
 

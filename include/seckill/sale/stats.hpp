@@ -8,9 +8,9 @@
 
 #include <absl/status/status.h>
 
-#include "seckill/core/atomic.hpp"
 #include "seckill/core/clock.hpp"
-#include "seckill/core/thread_index.hpp"
+#include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/thread_index.hpp"
 #include "seckill/order/purchase.hpp"
 
 namespace seckill {

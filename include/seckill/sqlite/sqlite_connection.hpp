@@ -13,10 +13,10 @@
 
 #include <absl/status/statusor.h>
 
-#include "seckill/core/handle.hpp"
-#include "seckill/core/status.hpp"
+#include "seckill/detail/base/handle.hpp"
+#include "seckill/detail/base/status.hpp"
+#include "seckill/detail/sql/statement_cache.hpp"
 #include "seckill/store/sql_connection.hpp"
-#include "seckill/store/statement_cache.hpp"
 
 namespace seckill {
 

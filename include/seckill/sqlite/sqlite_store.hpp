@@ -9,10 +9,10 @@
 
 #include <absl/status/statusor.h>
 
+#include "seckill/detail/sql/sql_store.hpp"
 #include "seckill/sqlite/sqlite_connection.hpp"
 #include "seckill/store/order_store.hpp"
 #include "seckill/store/sql_options.hpp"
-#include "seckill/store/sql_store.hpp"
 
 namespace seckill {
 

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <limits>
 
-#include "seckill/core/atomic.hpp"
-#include "seckill/core/backoff.hpp"
-#include "seckill/core/reject.hpp"
+#include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/backoff.hpp"
+#include "seckill/detail/base/reject.hpp"
 
 namespace seckill {
 namespace detail {

@@ -10,7 +10,7 @@
 #include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
-#include "seckill/core/status.hpp"
+#include "seckill/detail/base/status.hpp"
 #include "seckill/store/order_store.hpp"
 
 namespace seckill {

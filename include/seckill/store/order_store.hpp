@@ -10,7 +10,7 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
-#include "seckill/core/status.hpp"
+#include "seckill/detail/base/status.hpp"
 #include "seckill/order/sale_record.hpp"
 
 namespace seckill {

@@ -10,7 +10,7 @@
 #include <absl/functional/function_ref.h>
 #include <absl/status/status.h>
 
-#include "seckill/core/status.hpp"
+#include "seckill/detail/base/status.hpp"
 
 namespace seckill {
 

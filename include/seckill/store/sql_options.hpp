@@ -6,7 +6,7 @@
 
 #include <absl/status/status.h>
 
-#include "seckill/core/options.hpp"
+#include "seckill/detail/base/options.hpp"
 #include "seckill/order/sale_record.hpp"
 #include "seckill/store/sql_connection.hpp"
 

@@ -18,7 +18,7 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "seckill/testing/reservations_probe.hpp"
+#include "seckill/detail/testing/reservations_probe.hpp"
 #include "seckill/testing/store_conformance.hpp"
 
 namespace seckill {

@@ -16,9 +16,9 @@
 #include <utility>
 #include <vector>
 
-#include "seckill/core/status.hpp"
+#include "seckill/detail/base/status.hpp"
+#include "seckill/detail/testing/store_probe.hpp"
 #include "seckill/store/order_store.hpp"
-#include "seckill/testing/store_probe.hpp"
 
 namespace seckill {
 namespace detail::conformance {

@@ -1,0 +1,166 @@
+#pragma once
+
+// A token bucket's options and arithmetic, apart from any clock, thread or storage.
+
+#include <chrono>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+
+#include <absl/status/status.h>
+
+#include "seckill/core/clock.hpp"
+#include "seckill/detail/base/options.hpp"
+#include "seckill/limit/decision.hpp"
+
+namespace seckill {
+
+struct TokenBucketOptions {
+  static constexpr std::int64_t max_count = 1'000'000'000'000'000'000;
+
+  std::int64_t tokens = 0;                // This many arrive, evenly spaced…
+  Duration per{};                         // …in each such period.
+  std::int64_t burst = 0;                 // The most that the bucket holds.
+  std::optional<std::int64_t> initial{};  // What it holds at first; `burst` if unset.
+
+  [[nodiscard]] absl::Status validate() const {
+    if (tokens < 1 || tokens > max_count) {
+      return detail::invalid_option("tokens", "must be from 1 to 10^18");
+    }
+    if (per <= Duration::zero()) return detail::invalid_option("per", "must be positive");
+    if (burst < 1 || burst > max_count) {
+      return detail::invalid_option("burst", "must be from 1 to 10^18");
+    }
+    if (initial && (*initial < 0 || *initial > burst)) {
+      return detail::invalid_option("initial", "must be from 0 to the burst");
+    }
+    return absl::OkStatus();
+  }
+};
+
+namespace detail {
+
+// The generic cell rate algorithm, without rounding. Time and tokens share one unit: a nanosecond
+// earns `gain` units and a token costs `cost`, where gain / cost is the rate in lowest terms.
+//
+// A bucket's whole state is the instant at which it is full again, and its debt is how far ahead
+// that lies. An earlier clock reading sees more debt, so it mints nothing. Counts are below 2^60
+// and times below 2^63, so no value here reaches 2^126.
+class BucketRule {
+ public:
+  using Options = TokenBucketOptions;
+  __extension__ using Units = __int128;
+
+  // Aligned like a word, so that a table slot of key and state has no padding.
+  struct [[gnu::packed, gnu::aligned(8)]] State {
+    Units full_at = -(Units{1} << 124);  // Before any clock reading.
+  };
+
+  struct Scale {
+    std::int64_t gain;
+    std::int64_t cost;
+    std::int64_t burst;
+  };
+
+  // Two amounts up to this size, and twice as much again, add up within a signed word.
+  static constexpr std::int64_t narrow_max = (std::int64_t{1} << 61) - 1;
+
+  explicit BucketRule(const Options& options) noexcept {
+    const std::int64_t common = std::gcd(options.tokens, options.per.count());
+    scale_ = {options.tokens / common, options.per.count() / common, options.burst};
+    capacity_ = Units{scale_.cost} * scale_.burst;
+  }
+
+  const Scale& scale() const noexcept { return scale_; }
+  Units units_at(Duration time) const noexcept { return Units{time.count()} * scale_.gain; }
+
+  Units debt(const State& state, Duration now) const noexcept {
+    const Units ahead = state.full_at - units_at(now);
+    return ahead > 0 ? ahead : 0;
+  }
+
+  // Whether this bucket, with that debt, can be reckoned in single words.
+  bool narrow(Units owed) const noexcept { return capacity_ <= narrow_max && owed <= narrow_max; }
+
+  State holding(std::int64_t tokens, Duration now) const noexcept {
+    return {units_at(now) + capacity_ - Units{tokens} * scale_.cost};
+  }
+
+  Decision peek(const State& state, Duration now, std::int64_t n) const noexcept {
+    return decide(debt(state, now), n, false);
+  }
+
+  Decision take(State& state, Duration now, std::int64_t n) const noexcept {
+    const Units owed = debt(state, now);
+    const Decision decision = decide(owed, n, true);
+    if (decision) state.full_at = units_at(now) + owed + Units{n} * scale_.cost;
+    return decision;
+  }
+
+  // From idle_at() on, the state behaves like a new one, and so may be forgotten.
+  bool idle(const State& state, Duration now) const noexcept {
+    return state.full_at <= units_at(now);
+  }
+  Duration idle_at(const State& state) const noexcept { return time_for(state.full_at); }
+
+  // The state that holds, under this rule, the tokens that `state` holds under `old`.
+  State inherit(const BucketRule& old, const State& state, Duration now) const noexcept {
+    const Units level = old.capacity_ - old.debt(state, now);
+    // Below empty, the clock has stepped back. Time that was already spent stays spent.
+    if (level < 0) return holding(0, old.time_for(state.full_at - old.capacity_));
+    const Units whole = level / old.scale_.cost;
+    if (whole >= scale_.burst) return holding(scale_.burst, now);
+    const Units fraction = level % old.scale_.cost * scale_.cost / old.scale_.cost;
+    return {holding(static_cast<std::int64_t>(whole), now).full_at - fraction};
+  }
+
+  // The answer of a narrow() bucket. It divides nothing.
+  static Decision decide_narrow(const Scale& scale, std::int64_t owed, std::int64_t n,
+                                bool taking) noexcept {
+    const Figures<std::int64_t> f = reckon(scale, owed, n, taking);
+    return {f.verdict, f.left, f.lacking, f.spent, scale.cost, scale.gain};
+  }
+
+ private:
+  template <class Int>
+  struct Figures {
+    Verdict verdict;
+    Int left;
+    Int lacking;
+    Int spent;
+  };
+
+  template <class Int>
+  static Figures<Int> reckon(const Scale& scale, Int owed, std::int64_t n, bool taking) noexcept {
+    const Int level = Int{scale.cost} * scale.burst - owed;
+    const Int left = level > 0 ? level : 0;
+    if (n < 1 || n > scale.burst) return {Verdict::never, left, 0, owed};
+    const Int price = Int{scale.cost} * n;
+    if (price > level) return {Verdict::later, left, price - level, owed};
+    const Int paid = taking ? price : 0;
+    return {Verdict::granted, level - paid, 0, owed + paid};
+  }
+
+  Decision decide(Units owed, std::int64_t n, bool taking) const noexcept {
+    if (narrow(owed)) [[likely]] {
+      return decide_narrow(scale_, static_cast<std::int64_t>(owed), n, taking);
+    }
+    const Figures<Units> f = reckon(scale_, owed, n, taking);
+    return {f.verdict, static_cast<std::int64_t>(f.left / scale_.cost), time_for(f.lacking),
+            time_for(f.spent)};
+  }
+
+  // Rounds up, and saturates.
+  Duration time_for(Units units) const noexcept {
+    const Units time = units / scale_.gain + (units % scale_.gain > 0 ? 1 : 0);
+    if (time > Duration::max().count()) return Duration::max();
+    if (time < Duration::min().count()) return Duration::min();
+    return Duration(static_cast<Duration::rep>(time));
+  }
+
+  Scale scale_{};
+  Units capacity_ = 0;
+};
+
+}  // namespace detail
+}  // namespace seckill

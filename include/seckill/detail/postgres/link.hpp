@@ -1,0 +1,161 @@
+#pragma once
+
+// A libpq connection on which no wait is endless, and whose errors are statuses.
+
+#include <libpq-fe.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <absl/status/statusor.h>
+
+#include "seckill/detail/base/handle.hpp"
+#include "seckill/detail/base/status.hpp"
+
+namespace seckill::detail::postgres {
+
+using Result = Handle<PGresult, PQclear>;
+
+// libpq quotes what it cannot parse or reach, and in a malformed URL that may be the password.
+inline absl::Status check_url(const std::string& url) {
+  const auto malformed = [](std::string_view why) {
+    return error(absl::StatusCode::kInvalidArgument, "the PostgreSQL URL is malformed: ", why);
+  };
+  if (!url.starts_with("postgres://") && !url.starts_with("postgresql://")) {
+    return malformed("it must start with postgres:// or postgresql://");
+  }
+  const std::size_t at = url.rfind('@');
+  if (at != std::string::npos && url.find_first_of("@/?", url.find("://") + 3) != at) {
+    return malformed("in a password or an option, write @ as %40, / as %2F and ? as %3F");
+  }
+  char* raw = nullptr;
+  const Handle<PQconninfoOption, PQconninfoFree> options(PQconninfoParse(url.c_str(), &raw));
+  const Handle<char, PQfreemem> complaint(raw);
+  if (!options) {
+    const std::string_view why = raw ? raw : "out of memory";
+    return malformed(why.substr(0, why.find_first_of(":\"")));
+  }
+  for (const PQconninfoOption* option = options.get(); option->keyword; ++option) {
+    if (option->val != nullptr && std::string_view(option->keyword) == "port" &&
+        std::string_view(option->val).find_first_not_of("0123456789,") != std::string::npos) {
+      return malformed("its port is not a number");
+    }
+  }
+  return absl::OkStatus();
+}
+
+class Link {
+ public:
+  // Gives up on a server that is silent for `patience`.
+  static absl::StatusOr<Link> open(const std::string& url, std::chrono::milliseconds patience) {
+    SECKILL_TRY(check_url(url));
+    const std::string seconds = concat(std::chrono::ceil<std::chrono::seconds>(patience).count());
+    // The URL comes last, so that it overrides the others.
+    const std::array<const char*, 5> names{"connect_timeout", "client_encoding",
+                                           "fallback_application_name", "dbname", nullptr};
+    const std::array<const char*, 5> values{seconds.c_str(), "UTF8", "seckill", url.c_str(),
+                                            nullptr};
+    Link link(PQconnectdbParams(names.data(), values.data(), /*expand_dbname=*/1), patience);
+    if (PQstatus(link.db_.get()) != CONNECTION_OK || PQsetnonblocking(link.db_.get(), 1) != 0) {
+      return link.lost();
+    }
+    // The default prints to stderr.
+    PQsetNoticeProcessor(link.db_.get(), [](void*, const char*) {}, nullptr);
+    return link;
+  }
+
+  [[nodiscard]] bool usable() const { return db_ != nullptr; }
+
+  // Calls one of libpq's PQsend functions, and waits for the last result.
+  absl::StatusOr<Result> request(auto send, auto... arguments) {
+    if (!db_) return failure(absl::StatusCode::kUnavailable, "the connection is lost");
+    const Deadline deadline = std::chrono::steady_clock::now() + patience_;
+    if (send(db_.get(), arguments...) == 0) return lost();
+    Result last;
+    for (;;) {
+      SECKILL_TRY(await_result(deadline));
+      Result next(PQgetResult(db_.get()));
+      if (!next) break;
+      last = std::move(next);
+      const ExecStatusType type = PQresultStatus(last.get());
+      if (type == PGRES_COPY_IN || type == PGRES_COPY_OUT) {
+        return drop(absl::StatusCode::kInternal, "COPY is not supported");
+      }
+    }
+    if (PQstatus(db_.get()) != CONNECTION_OK) return lost();
+    if (PQresultStatus(last.get()) == PGRES_FATAL_ERROR) return refused(last.get());
+    return last;
+  }
+
+  static absl::Status failure(absl::StatusCode code, std::string_view why) {
+    return error(code, "PostgreSQL: ", why.substr(0, why.find_last_not_of('\n') + 1));
+  }
+
+ private:
+  using Deadline = std::chrono::steady_clock::time_point;
+
+  Link(PGconn* db, std::chrono::milliseconds patience) : db_(db), patience_(patience) {}
+
+  absl::Status await_result(Deadline deadline) {
+    for (;;) {
+      const int unsent = PQflush(db_.get());
+      if (unsent < 0) return lost();
+      if (PQisBusy(db_.get()) == 0) return absl::OkStatus();
+      const auto left =
+          std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+      pollfd socket{PQsocket(db_.get()), unsent > 0 ? short{POLLIN | POLLOUT} : short{POLLIN}, 0};
+      const int ready = ::poll(&socket, 1, std::max(0, static_cast<int>(left.count())));
+      if (ready == 0 || (ready < 0 && errno != EINTR)) {
+        return drop(absl::StatusCode::kUnavailable, "the server did not answer in time");
+      }
+      if (PQconsumeInput(db_.get()) == 0) return lost();
+    }
+  }
+
+  absl::Status refused(const PGresult* result) {
+    const char* field = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    if (!field) return lost();
+    const std::string_view state = field;
+    const std::string why =
+        concat(PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), " (", state, ")");
+    // A new connection may cure these: a primary that was demoted, a statement that is stale.
+    if (state == "25006" || state == "26000" || state == "0A000") {
+      return drop(absl::StatusCode::kUnavailable, why);
+    }
+    return failure(classify(state), why);
+  }
+
+  static absl::StatusCode classify(std::string_view state) {
+    const std::string_view group = state.substr(0, 2);
+    if (group == "40") return absl::StatusCode::kAborted;
+    // Bad data, a constraint, or a trigger's RAISE EXCEPTION.
+    if (group == "22" || group == "23" || state == "P0001") {
+      return absl::StatusCode::kFailedPrecondition;
+    }
+    if (group == "53") return absl::StatusCode::kResourceExhausted;
+    if (state == "42501") return absl::StatusCode::kPermissionDenied;
+    if (group == "08" || group == "55" || group == "57" || group == "58" || state == "25P03") {
+      return absl::StatusCode::kUnavailable;
+    }
+    return absl::StatusCode::kInternal;
+  }
+
+  absl::Status lost() { return drop(absl::StatusCode::kUnavailable, PQerrorMessage(db_.get())); }
+
+  absl::Status drop(absl::StatusCode code, std::string_view why) {
+    absl::Status status = failure(code, why);
+    db_.reset();
+    return status;
+  }
+
+  Handle<PGconn, PQfinish> db_;
+  std::chrono::milliseconds patience_;
+};
+
+}  // namespace seckill::detail::postgres

@@ -1,0 +1,148 @@
+#pragma once
+
+#include <poll.h>
+#include <sys/time.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "seckill/detail/base/handle.hpp"
+#include "seckill/detail/base/status.hpp"
+#include "seckill/detail/redis/address.hpp"
+#include "seckill/detail/redis/hiredis.hpp"
+#include "seckill/detail/redis/tls.hpp"
+
+namespace seckill::detail::redis {
+
+using Instant = std::chrono::steady_clock::time_point;
+using Words = std::vector<std::string_view>;
+using OwnedReply = Handle<redisReply, freeReplyObject>;
+
+// A reply, or why there is none. Unknown means that the command may have run; any other error, that
+// it did not.
+using Result = absl::StatusOr<OwnedReply>;
+
+inline std::string_view text_of(const redisReply& reply) { return {reply.str, reply.len}; }
+inline std::span<redisReply* const> items_of(const redisReply& reply) {
+  return {reply.element, reply.elements};
+}
+
+// The first word of an error, such as MOVED. Empty for any other reply.
+inline std::string_view error_code_of(const redisReply& reply) {
+  if (reply.type != REDIS_REPLY_ERROR) return {};
+  const std::string_view code = text_of(reply).substr(0, text_of(reply).find(' '));
+  return code.empty() ? "ERR" : code;
+}
+
+// One blocking socket to one server. Any failure closes it. One thread uses it at a time.
+class Connection {
+ public:
+  Connection(const Address& address, Endpoint endpoint)
+      : address_(address), endpoint_(std::move(endpoint)) {}
+
+  // Unless it is open, connects, logs in and sees the server answer.
+  absl::Status open(Instant deadline) {
+    // An idle socket has something to read only if the server has closed it. Finding that out now
+    // keeps the next command from ending in doubt.
+    pollfd idle{.fd = context_ ? context_->fd : -1, .events = POLLIN, .revents = 0};
+    if (context_ && ::poll(&idle, 1, 0) == 0) return absl::OkStatus();
+    absl::Status status = connect(deadline);
+    if (status.ok()) return status;
+    close();
+    return absl::IsUnknown(status) ? absl::UnavailableError(status.message()) : status;
+  }
+
+  void close() noexcept { context_.reset(); }
+
+  // Only buffers. Each word is sent as one argument, whatever bytes it has.
+  void send(const Words& words) {
+    std::vector<const char*> starts;
+    std::vector<std::size_t> sizes;
+    starts.reserve(words.size());
+    sizes.reserve(words.size());
+    for (const std::string_view word : words) {
+      starts.push_back(word.empty() ? "" : word.data());
+      sizes.push_back(word.size());
+    }
+    redisAppendCommandArgv(context_.get(), static_cast<int>(words.size()), starts.data(),
+                           sizes.data());
+  }
+
+  // Flushes, and blocks for the next reply.
+  Result receive(Instant deadline) {
+    if (!context_) return failure("the connection was lost");
+    void* reply = nullptr;
+    errno = 0;
+    // Not redisGetReply, which would give each of its reads and writes the whole time.
+    for (int flushed = 0; redisGetReplyFromReader(context_.get(), &reply) == REDIS_OK && !reply;) {
+      redisSetTimeout(context_.get(), time_left(deadline));
+      const int step = flushed != 0 ? redisBufferRead(context_.get())
+                                    : redisBufferWrite(context_.get(), &flushed);
+      if (step != REDIS_OK) break;
+    }
+    if (reply) return OwnedReply(static_cast<redisReply*>(reply));
+    absl::Status status = failure(
+        errno == EAGAIN && context_->err != REDIS_ERR_EOF ? "no reply in time" : context_->errstr);
+    close();
+    return status;
+  }
+
+  absl::Status failure(std::string_view why,
+                       absl::StatusCode code = absl::StatusCode::kUnknown) const {
+    return error(code, "Redis at ", endpoint_.text(), ": ", why);
+  }
+
+  [[nodiscard]] const Endpoint& endpoint() const noexcept { return endpoint_; }
+
+ private:
+  static timeval time_left(Instant deadline) {
+    using std::chrono::microseconds;
+    const auto left = std::chrono::ceil<microseconds>(deadline - Instant::clock::now());
+    const auto count = std::max(left, microseconds(1000)).count();  // Zero would mean for ever.
+    return {.tv_sec = count / 1'000'000, .tv_usec = static_cast<suseconds_t>(count % 1'000'000)};
+  }
+
+  absl::Status connect(Instant deadline) {
+    context_.reset(
+        redisConnectWithTimeout(endpoint_.host.c_str(), endpoint_.port, time_left(deadline)));
+    if (!context_) return failure("out of memory");
+    if (context_->err != 0) return failure(context_->errstr);
+    redisEnableKeepAlive(context_.get());  // Or a firewall may drop an idle connection unseen.
+    redisSetTimeout(context_.get(), time_left(deadline));
+    if (address_.tls) SECKILL_TRY(start_tls(*context_, address_, endpoint_.host));
+    if (!address_.password.empty()) {
+      Words login{"AUTH", address_.password};
+      if (!address_.user.empty()) login.insert(login.begin() + 1, address_.user);
+      SECKILL_TRY(greet(login, deadline));
+    }
+    if (!address_.database.empty()) SECKILL_TRY(greet({"SELECT", address_.database}, deadline));
+    return greet({"PING"}, deadline);
+  }
+
+  absl::Status greet(const Words& words, Instant deadline) {
+    send(words);
+    const Result reply = receive(deadline);
+    if (!reply.ok() || (*reply)->type != REDIS_REPLY_ERROR) return reply.status();
+    const std::string_view text = text_of(**reply);
+    // A server that does not know AUTH quotes its arguments back.
+    if (words.front() == "AUTH" && !text.starts_with("ERR max number of clients")) {
+      return failure("it did not accept the user and password", absl::StatusCode::kUnauthenticated);
+    }
+    return failure(text, error_code_of(**reply) == "NOAUTH" ? absl::StatusCode::kUnauthenticated
+                                                            : absl::StatusCode::kUnavailable);
+  }
+
+  const Address& address_;
+  const Endpoint endpoint_;
+  Handle<redisContext, redisFree> context_;
+};
+
+}  // namespace seckill::detail::redis

@@ -1,0 +1,182 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "seckill/core/clock.hpp"
+#include "seckill/detail/base/waiting.hpp"
+#include "seckill/detail/redis/connection.hpp"
+
+namespace seckill::detail::redis {
+
+struct Script {
+  std::string source{};
+  std::string sha{};
+};
+
+// One command on its way. Both methods run on a link's thread, unless it is refused outright.
+class Call {
+ public:
+  virtual ~Call() = default;
+
+  // Appends the words, which follow the script's name if there is one. Runs before each sending, so
+  // a call can take on more work for as long as it waits.
+  virtual void compose(Words& words) = 0;
+
+  // Returns a delay if the call is to be sent again.
+  virtual std::optional<Duration> finish(Result result) = 0;
+
+  std::shared_ptr<const Script> script;
+  std::size_t slot = 0;
+  Instant deadline;
+  Instant not_before;
+  int detours = 0;
+  bool asking = false;       // It follows an ASK.
+  bool with_source = false;  // The server has lost the script.
+};
+
+// A thread that sends one server whatever calls have gathered, as a pipeline, and hands on the
+// replies. A server that hangs therefore delays only its own calls.
+class Link {
+ public:
+  using Deliver = std::function<void(Link&, std::unique_ptr<Call>, Result)>;
+
+  Link(const Address& address, Endpoint endpoint, Duration timeout, Deliver deliver)
+      : connection_(address, std::move(endpoint)),
+        timeout_(timeout),
+        deliver_(std::move(deliver)) {}
+
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  ~Link() { stop(); }
+
+  // Never blocks. Not after stop().
+  void push(std::unique_ptr<Call> call) {
+    const std::lock_guard lock(mutex_);
+    if (!thread_.joinable()) thread_ = std::thread([this] { serve(); });
+    waiting_.push_back(std::move(call));
+    changed_.notify_one();
+  }
+
+  // Blocks until every call has been delivered.
+  void stop() {
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+      changed_.notify_one();
+    }
+    if (thread_.joinable()) thread_.join();
+  }
+
+  [[nodiscard]] const Connection& connection() const noexcept { return connection_; }
+
+ private:
+  using Calls = std::vector<std::unique_ptr<Call>>;
+
+  void serve() {
+    on_io_thread = true;
+    // hiredis writes with write(), so a closed socket would end the process.
+    sigset_t broken_pipe;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, nullptr);
+    for (Calls calls = take(); !calls.empty(); calls = take()) exchange(std::move(calls));
+  }
+
+  // Empty once it has stopped.
+  Calls take() {
+    std::unique_lock lock(mutex_);
+    for (;;) {
+      changed_.wait(lock, [this] { return stopping_ || !waiting_.empty(); });
+      const Instant now = Instant::clock::now();
+      Instant next = Instant::max();
+      Calls due;
+      for (auto& call : waiting_) {
+        if (call->not_before <= now) {
+          due.push_back(std::move(call));
+        } else {
+          next = std::min(next, call->not_before);
+        }
+      }
+      std::erase(waiting_, nullptr);
+      if (!due.empty() || waiting_.empty()) return due;
+      changed_.wait_until(lock, next);
+    }
+  }
+
+  void exchange(Calls calls) {
+    // A call with little time left would end in doubt, and take the others with it.
+    const Instant least = Instant::clock::now() + timeout_ / 4;
+    Instant deadline = Instant::max();
+    for (auto& call : calls) {
+      if (call->deadline >= least) {
+        deadline = std::min(deadline, call->deadline);
+      } else {
+        deliver_(*this, std::move(call),
+                 connection_.failure("it is not keeping up", absl::StatusCode::kUnavailable));
+      }
+    }
+    std::erase(calls, nullptr);
+    if (calls.empty()) return;
+    if (const absl::Status status = open(deadline); !status.ok()) {
+      for (auto& call : calls) deliver_(*this, std::move(call), status);
+      return;
+    }
+
+    for (const auto& call : calls) send(*call);
+    bool demoted = false;
+    for (auto& call : calls) {
+      if (std::exchange(call->asking, false)) connection_.receive(deadline).IgnoreError();
+      Result result = connection_.receive(deadline);
+      demoted |= result.ok() && error_code_of(**result) == "READONLY";
+      deliver_(*this, std::move(call), std::move(result));
+    }
+    if (demoted) connection_.close();  // Its name may lead to the new master by now.
+  }
+
+  // After a failure, refuses for a while without trying, so that a crowd is not a flood of
+  // connects.
+  absl::Status open(Instant deadline) {
+    if (!opened_.ok() && Instant::clock::now() < retry_at_) return opened_;
+    opened_ = connection_.open(deadline);
+    if (!opened_.ok()) retry_at_ = deadline_after(std::chrono::milliseconds(50));
+    return opened_;
+  }
+
+  void send(Call& call) {
+    if (call.asking) connection_.send({"ASKING"});
+    Words words;
+    if (call.script) {
+      words = call.with_source ? Words{"EVAL", call.script->source}
+                               : Words{"EVALSHA", call.script->sha};
+    }
+    call.compose(words);
+    connection_.send(words);
+  }
+
+  Connection connection_;
+  const Duration timeout_;
+  const Deliver deliver_;
+  absl::Status opened_;
+  Instant retry_at_;
+
+  std::mutex mutex_;  // Guards the rest.
+  std::condition_variable changed_;
+  Calls waiting_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace seckill::detail::redis

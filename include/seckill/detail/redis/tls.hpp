@@ -1,0 +1,75 @@
+#pragma once
+
+// TLS needs hiredis_ssl and OpenSSL. The CMake target defines SECKILL_REDIS_TLS where it finds
+// both.
+
+#include <string>
+
+#include "seckill/detail/base/handle.hpp"
+#include "seckill/detail/base/status.hpp"
+#include "seckill/detail/redis/address.hpp"
+#include "seckill/detail/redis/hiredis.hpp"
+
+#ifdef SECKILL_REDIS_TLS
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+#endif
+
+namespace seckill::detail::redis {
+
+#ifdef SECKILL_REDIS_TLS
+
+inline absl::Status check_tls_support() { return absl::OkStatus(); }
+
+// Not through redisSSLContext, which does not check that the certificate names the host.
+inline absl::Status start_tls(redisContext& context, const Address& address,
+                              const std::string& host) {
+  const Handle<SSL_CTX, SSL_CTX_free> settings(SSL_CTX_new(TLS_client_method()));
+  SSL_CTX* const raw = settings.get();
+  const auto unusable = [](std::string_view what, const std::string& file) {
+    return error(absl::StatusCode::kInvalidArgument, "cannot load the TLS ", what, " '", file, "'");
+  };
+  if (!raw ||
+      (address.ca.empty() ? SSL_CTX_set_default_verify_paths(raw)
+                          : SSL_CTX_load_verify_locations(raw, address.ca.c_str(), nullptr)) != 1) {
+    return unusable("authority", address.ca);
+  }
+  if (!address.cert.empty() || !address.key.empty()) {
+    if (SSL_CTX_use_certificate_chain_file(raw, address.cert.c_str()) != 1) {
+      return unusable("certificate", address.cert);
+    }
+    if (SSL_CTX_use_PrivateKey_file(raw, address.key.c_str(), SSL_FILETYPE_PEM) != 1) {
+      return unusable("key", address.key);
+    }
+  }
+  SSL_CTX_set_min_proto_version(raw, TLS1_2_VERSION);
+  SSL_CTX_set_verify(raw, SSL_VERIFY_PEER, nullptr);
+
+  Handle<SSL, SSL_free> session(SSL_new(raw));
+  const bool named =
+      session && (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session.get()), host.c_str()) == 1 ||
+                  (SSL_set1_host(session.get(), host.c_str()) == 1 &&
+                   SSL_set_tlsext_host_name(session.get(), host.c_str()) == 1));
+  if (!named || redisInitiateSSL(&context, session.get()) != REDIS_OK) {
+    return error(absl::StatusCode::kUnavailable, "no TLS with Redis at ", host, ": ",
+                 context.errstr);
+  }
+  static_cast<void>(session.release());  // The context owns it now.
+  return absl::OkStatus();
+}
+
+#else
+
+inline absl::Status check_tls_support() {
+  return error(absl::StatusCode::kUnimplemented,
+               "rediss:// needs TLS, and this program was built with a hiredis that has none");
+}
+
+inline absl::Status start_tls(redisContext& /*context*/, const Address& /*address*/,
+                              const std::string& /*host*/) {
+  return check_tls_support();
+}
+
+#endif
+
+}  // namespace seckill::detail::redis
