@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "seckill/detail/base/waiting.hpp"
+#include "seckill/detail/limit/limiter_pair.hpp"
 #include "seckill/order/purchase.hpp"
 #include "seckill/reserve/reservations.hpp"
 #include "seckill/sale/sale_options.hpp"
@@ -27,8 +28,7 @@ class Funnel {
         closes_at_(reservations_->shared() ? std::nullopt : options.closes_at),
         blocklist_(options.blocklist),
         is_risky_(options.is_risky),
-        limiter_(options.limiter),
-        buyer_limiter_(options.buyer_limiter) {}
+        limiters_(options.buyer_limiter, options.limiter) {}
 
   Reply buy(const Purchase& purchase) {
     if (const auto refused = screen(purchase)) return counted(*refused);
@@ -38,7 +38,7 @@ class Funnel {
 
   template <class Done>
   void buy_async(const Purchase& purchase, Done done) {
-    const bool remote = limiter_.remote() || buyer_limiter_.remote();
+    const bool remote = limiters_.remote();
     auto refused = screen(purchase);
     if (!refused && !remote) refused = throttle(purchase.buyer);
     if (refused) {
@@ -53,10 +53,12 @@ class Funnel {
       return;
     }
     errands_.enter();
-    walk(std::make_unique<Errand>(Errand{std::string(purchase.buyer), std::string(purchase.key),
-                                         purchase.quantity, std::string(purchase.payload),
-                                         std::move(count)}),
-         first_stage());
+    Errand errand{std::string(purchase.buyer), std::string(purchase.key), purchase.quantity,
+                  std::string(purchase.payload), std::move(count)};
+    limiters_.try_acquire(purchase.buyer,
+                          [this, errand = std::move(errand)](const Decision& decision) mutable {
+                            finish(std::move(errand), decision);
+                          });
   }
 
   // Blocks until no purchase is with a remote limiter.
@@ -101,17 +103,6 @@ class Funnel {
     return std::nullopt;
   }
 
-  // The buyer's own limit comes before the global one, or a bot could spend everyone's tokens. The
-  // look before both keeps a crowd that would be refused anyway from spending its own.
-  static constexpr int stages = 3;
-  int first_stage() const noexcept { return limiter_ && buyer_limiter_ ? 0 : 1; }
-
-  template <class... Done>
-  auto ask(int stage, std::string_view buyer, Done... done) const {
-    if (stage == 1) return buyer_limiter_.ask(Ask::acquire, buyer, std::move(done)...);
-    return limiter_.ask(stage == 0 ? Ask::peek : Ask::acquire, buyer, std::move(done)...);
-  }
-
   static Reply refusal(const Decision& decision) {
     if (decision.verdict() == Verdict::unavailable) {
       return {.outcome = Outcome::unavailable, .reason = "a limiter's server is not answering"};
@@ -120,29 +111,19 @@ class Funnel {
   }
 
   std::optional<Reply> throttle(std::string_view buyer) const {
-    if (!limiter_ && !buyer_limiter_) return std::nullopt;
-    for (int stage = first_stage(); stage < stages; ++stage) {
-      if (const Decision decision = ask(stage, buyer); !decision) return refusal(decision);
-    }
+    if (!limiters_) return std::nullopt;
+    if (const Decision decision = limiters_.try_acquire(buyer); !decision) return refusal(decision);
     return std::nullopt;
   }
 
-  void walk(std::unique_ptr<Errand> errand, int stage) {
-    if (stage == stages) {
-      reservations_->reserve({errand->buyer, errand->key, errand->quantity, errand->payload},
-                             std::move(errand->done));
-      errands_.leave();
-      return;
+  void finish(Errand errand, const Decision& decision) {
+    if (decision) {
+      reservations_->reserve({errand.buyer, errand.key, errand.quantity, errand.payload},
+                             std::move(errand.done));
+    } else {
+      std::move(errand.done)(refusal(decision));
     }
-    const std::string buyer = errand->buyer;
-    ask(stage, buyer, [this, stage, errand = std::move(errand)](const Decision& decision) mutable {
-      if (decision) {
-        walk(std::move(errand), stage + 1);
-        return;
-      }
-      std::move(errand->done)(refusal(decision));
-      errands_.leave();
-    });
+    errands_.leave();
   }
 
   Reply counted(Reply reply) noexcept {
@@ -156,8 +137,7 @@ class Funnel {
   const std::optional<WallTime> closes_at_;
   const std::shared_ptr<const Blocklist> blocklist_;
   const std::function<bool(const Purchase&)> is_risky_;
-  const GlobalLimiter limiter_;
-  const BuyerLimiter buyer_limiter_;
+  const LimiterPair limiters_;
   InFlight errands_;
   OutcomeCounts counts_;
 };
