@@ -8,10 +8,11 @@
 #include <thread>
 #include <vector>
 
+#include "crowd.hpp"
 #include "harness.hpp"
 #include "seckill/rabbitmq.hpp"
+#include "seckill/sale/sale.hpp"
 #include "seckill/sqlite.hpp"
-#include "stores.hpp"
 #include "support/rabbitmq_server.hpp"
 
 namespace seckill::bench {
@@ -29,8 +30,8 @@ struct Backlog {
     must(Sale::open(store, {.id = "sale", .stock = orders, .journal = no_journal}));
     sale = must(store->read("sale", {})).sale;
     std::vector<Message> messages;
-    for (std::size_t index = 0; index < count; ++index) {
-      const Order order{.buyer = buyer_id(index), .quantity = 1, .state = OrderState::queued};
+    for (const std::string& buyer : buyer_ids(count)) {
+      const Order order{.buyer = buyer, .quantity = 1, .state = OrderState::queued};
       messages.push_back(encode(OrderMessage{sale.id, sale.uid, order}));
     }
     must(broker->publish(messages));

@@ -24,6 +24,8 @@
 // Rounds of all contenders run in one shuffled sequence, and the table shows medians. A ratio is
 // the best peer's time over ours, so higher is better. Aim at rounds of 20 to 100 ms.
 //
+// Work with several figures, or too long to repeat, is a Study; see study.hpp.
+//
 // `bench/run` runs every family, and `bench/run stock` builds and runs stock_bench.cpp alone:
 //
 //   cmake -S . -B DIR -GNinja -DCMAKE_BUILD_TYPE=Release -DSECKILL_BENCH=ON
@@ -39,6 +41,7 @@
 #include <vector>
 
 #include "round.hpp"
+#include "study.hpp"
 
 namespace seckill::bench {
 
@@ -88,6 +91,7 @@ struct Table {
   Row& row(std::string name, Work work);
 
   std::deque<Row> rows;  // a deque, so that the references handed out stay valid
+  std::vector<Study> studies{};
 };
 
 // Define one at namespace scope to add a file's rows to the table.

@@ -29,13 +29,17 @@ ABSL_FLAG(std::string, svg, "", "draw the ratios in this file");
 namespace seckill::bench {
 namespace {
 
-std::vector<Result> selected_results() {
+bool selected(const std::string& name) {
   const auto filter = absl::GetFlag(FLAGS_filter);
+  const auto matches = [&](const std::string& part) { return absl::StrContains(name, part); };
+  return filter.empty() || std::ranges::any_of(filter, matches);
+}
+
+std::vector<Result> selected_results() {
   const std::size_t only_threads = absl::GetFlag(FLAGS_threads);
   std::vector<Result> results;
   for (const Row& row : declared_rows().rows) {
-    const auto matches = [&](const std::string& part) { return absl::StrContains(row.name, part); };
-    if (!filter.empty() && std::ranges::none_of(filter, matches)) continue;
+    if (!selected(row.name)) continue;
     for (const Threads& threads : row.work.threads) {
       if (only_threads != 0 && threads.count != only_threads) continue;
       results.push_back({&row, threads});
@@ -121,6 +125,17 @@ bool measure(std::vector<Result>& results) {
   });
 }
 
+// Shows each study as it ends, since some take minutes. They have no thread count to select.
+std::vector<Findings> conduct_selected_studies() {
+  std::vector<Findings> studies;
+  for (const Study& study : declared_rows().studies) {
+    if (!selected(study.name) || absl::GetFlag(FLAGS_threads) != 0) continue;
+    studies.push_back(conduct(study, absl::GetFlag(FLAGS_rounds), absl::GetFlag(FLAGS_quick)));
+    std::cout << as_text(studies.back()) << std::flush;
+  }
+  return studies;
+}
+
 bool save(const std::string& path, const std::string& text) {
   if (path.empty() || std::ofstream(path) << text << std::flush) return true;
   std::cerr << "cannot write " << path << "\n";
@@ -138,15 +153,20 @@ int main(int argc, char** argv) {
     return 2;
   }
   auto results = bench::selected_results();
-  if (results.empty()) {
+  bool checked = true;
+  if (!results.empty()) {
+    checked = bench::measure(results);
+    std::cout << bench::as_text(results) << "\n";
+  }
+  const auto studies = bench::conduct_selected_studies();
+  if (results.empty() && studies.empty()) {
     std::cerr << "no row matches --filter and --threads\n";
     return 2;
   }
-  const bool checked = bench::measure(results);
-  std::cout << bench::as_text(results);
-  const bool saved_json = bench::save(absl::GetFlag(FLAGS_json), bench::as_json(results));
+  checked = checked && std::ranges::all_of(studies, &std::string::empty, &bench::Findings::failure);
+  const bool saved_json = bench::save(absl::GetFlag(FLAGS_json), bench::as_json(results, studies));
   const bool saved_svg = bench::save(absl::GetFlag(FLAGS_svg), bench::as_svg(results));
-  const bool saved_markdown =
-      bench::save(absl::GetFlag(FLAGS_markdown), bench::as_markdown(results));
+  const bool saved_markdown = bench::save(
+      absl::GetFlag(FLAGS_markdown), bench::as_markdown(results) + bench::as_markdown(studies));
   return checked && saved_json && saved_markdown && saved_svg ? 0 : 1;
 }

@@ -1,87 +1,73 @@
-// Buying through Redis, beside the usual script call per buyer. The server saves nothing.
+// Buying and limiting through Redis, beside the usual script call for each. The server saves
+// nothing.
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <functional>
-#include <latch>
 #include <memory>
 #include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "crowd.hpp"
 #include "harness.hpp"
+#include "script_client.hpp"
 #include "seckill/redis.hpp"
+#include "seckill/sale/sale.hpp"
 #include "seckill/store/memory_store.hpp"
-#include "stores.hpp"
-#include "support/redis_servers.hpp"
+#include "shared_redis.hpp"
 
 namespace seckill::bench {
 namespace {
 
 constexpr std::size_t in_flight = 200;
 
-// Starts the first time that a round asks.
-const test::RedisServer& server() {
-  static const test::RedisServer running;
-  return running;
-}
-
-double server_bytes() {
-  const std::string info = server().cli({"INFO", "memory"});
-  const std::string_view label = "used_memory:";
-  return std::stod(info.substr(info.find(label) + label.size()));
-}
-
 std::unique_ptr<Sale> open_sale(std::size_t stock, std::size_t writers) {
-  server().cli({"FLUSHALL"});
+  shared_redis().cli({"FLUSHALL"});
   return must(Sale::open(std::make_shared<MemoryStore>(),
                          {.id = "sale",
                           .stock = static_cast<std::int64_t>(stock),
                           .max_backlog = stock,
                           .workers = std::make_shared<Workers>(writers),
-                          .reservations = must(RedisReservations::connect(server().url()))}));
+                          .reservations = must(RedisReservations::connect(shared_redis().url()))}));
 }
 
-// Each reply starts the next purchase, so 200 are in flight until the end. Returns how many won.
-std::size_t rush(Sale& sale, std::size_t buyers) {
-  std::atomic<std::size_t> next = 0;
-  std::atomic<std::size_t> won = 0;
-  std::latch lanes(in_flight);
-  const std::function<void()> buy = [&] {
-    const std::size_t index = next++;
-    if (index >= buyers) {
-      lanes.count_down();
-      return;
-    }
-    sale.buy_async({.buyer = buyer_id(index)}, [&](Reply reply) {
-      if (reply.outcome != Outcome::queued) {
-        lanes.count_down();
-        return;
-      }
-      ++won;
-      buy();
+Crowd::Answer good_if(bool good) { return good ? Crowd::Answer::good : Crowd::Answer::bad; }
+
+// Returns whether the first `count` buyers all won.
+bool rush(Sale& sale, const std::vector<std::string>& ids, std::size_t count) {
+  return Crowd::run(count, in_flight, [&](Crowd& crowd, std::size_t index) {
+    sale.buy_async({.buyer = ids[index]}, [&crowd, index](Reply reply) {
+      crowd.answer(index, good_if(reply.outcome == Outcome::queued));
     });
-  };
-  for (std::size_t lane = 0; lane < in_flight; ++lane) buy();
-  lanes.wait();
-  return won;
+  });
 }
 
 // The bytes per key are the server's for each order: queued without a writer, stored with one.
 template <std::size_t Writers>
 void winners(Round& round) {
   const auto sale = open_sale(round.operations(), Writers);
-  const double before = server_bytes();
-  std::size_t won = 0;
+  const std::vector<std::string> ids = buyer_ids(round.operations());
+  const double before = redis_info("used_memory");
+  bool won = false;
   round.run_job([&] {
-    won = rush(*sale, round.operations());
+    won = rush(*sale, ids, ids.size());
     if (Writers > 0) must(sale->drain(std::chrono::minutes(1)));
   });
-  round.check(won == round.operations(), "every buyer won");
-  round.set_bytes_per_key((server_bytes() - before) / static_cast<double>(won));
+  round.check(won, "every buyer won");
+  round.set_bytes_per_key((redis_info("used_memory") - before) / static_cast<double>(ids.size()));
+  sale->shutdown(Duration::zero()).IgnoreError();
+}
+
+void blocking_winners(Round& round) {
+  const auto sale = open_sale(round.operations(), 0);
+  const std::vector<std::string> ids = buyer_ids(round.operations());
+  const std::size_t won = round.run([&](std::size_t index) {
+    return sale->buy({.buyer = ids[index]}).outcome == Outcome::queued;
+  });
+  round.check(won == ids.size(), "every buyer won");
   sale->shutdown(Duration::zero()).IgnoreError();
 }
 
@@ -89,77 +75,174 @@ void winners(Round& round) {
 void losers(Round& round) {
   constexpr std::size_t stock = 10'000;
   const auto sale = open_sale(stock, 1);
-  const std::size_t won = rush(*sale, stock);
+  static const std::vector<std::string> ids = buyer_ids(stock + round.operations());
+  const bool won = rush(*sale, ids, stock);
   must(sale->drain(std::chrono::minutes(1)));
-  std::vector<std::string> ids(round.operations());
-  std::ranges::generate(ids, [index = stock]() mutable { return buyer_id(index++); });
 
   // Nearly all are answered inline, so far fewer than 200 are ever in flight.
   round.run_job([&] {
-    for (const std::string& id : ids) sale->buy_async({.buyer = id}, [](Reply) {});
-    while (sale->stats().requests() < stock + ids.size()) std::this_thread::yield();
+    for (std::size_t index = stock; index < ids.size(); ++index) {
+      sale->buy_async({.buyer = ids[index]}, [](Reply) {});
+    }
+    while (sale->stats().requests() < ids.size()) std::this_thread::yield();
   });
-  round.check(won == stock && sale->stats().count(Outcome::sold_out) == ids.size(),
+  round.check(won && sale->stats().count(Outcome::sold_out) == round.operations(),
               "every late buyer heard sold_out");
 }
 
-// The peer at its leanest: bare hiredis and EVALSHA, with no buyer, no repeat check and no order.
+// Each of 1,000 keys may have 1,000 grants a minute, so every call is granted.
+constexpr std::size_t limited_keys = 1000;
+
+template <class Limiter>
+void limit(Round& round, const typename Limiter::Options& options) {
+  shared_redis().cli({"FLUSHALL"});
+  const auto limiter = must(RedisKeyed<Limiter>::create(
+      must(RedisClient::connect(shared_redis().url())), "users", options));
+  const std::vector<std::string> ids = buyer_ids(limited_keys);
+  bool granted = false;
+  round.run_job([&] {
+    granted = Crowd::run(round.operations(), in_flight, [&](Crowd& crowd, std::size_t index) {
+      limiter->try_acquire_async(ids[index % ids.size()], 1, [&crowd, index](Decision decision) {
+        crowd.answer(index, good_if(static_cast<bool>(decision)));
+      });
+    });
+  });
+  round.check(granted, "every call was granted");
+}
+
+// A peer's script, and what follows its hash in a call. It answers 1 for yes, or a list that
+// starts so.
+struct Script {
+  const char* name;
+  const char* source;
+  Words (*arguments)(const std::vector<std::string>& ids, std::size_t index);
+};
+
+constexpr Script deduct{"deduct-only script", R"(
+if tonumber(redis.call('GET', KEYS[1])) < tonumber(ARGV[1]) then return 0 end
+redis.call('DECRBY', KEYS[1], ARGV[1])
+return 1)",
+                        [](const auto&, std::size_t) { return Words{"1", "stock", "1"}; }};
+
+constexpr Script order{"dedupe, deduct and queue script", R"(
+if tonumber(redis.call('GET', KEYS[1])) < tonumber(ARGV[2]) then return 0 end
+if redis.call('SADD', KEYS[2], ARGV[1]) == 0 then return 2 end
+redis.call('DECRBY', KEYS[1], ARGV[2])
+redis.call('XADD', KEYS[3], '*', 'buyer', ARGV[1], 'quantity', ARGV[2])
+return 1)",
+                       [](const auto& ids, std::size_t index) {
+                         return Words{"3", "stock", "buyers", "orders", ids[index], "1"};
+                       }};
+
+// Like ours, these two use the server's clock, let idle keys expire, and say what remains and when
+// to retry.
+constexpr Script bucket{"token bucket script", R"(
+local time, rate, burst = redis.call('TIME'), ARGV[1] / ARGV[2], tonumber(ARGV[1])
+local now, stored = time[1] * 1000000 + time[2], redis.call('HMGET', KEYS[1], 'level', 'at')
+local level = math.min(burst, (stored[1] or burst) + (now - (stored[2] or now)) * rate)
+if level < 1 then return {0, 0, math.ceil((1 - level) / rate)} end
+redis.call('HSET', KEYS[1], 'level', level - 1, 'at', now)
+redis.call('PEXPIRE', KEYS[1], math.ceil((burst - level + 1) / rate / 1000))
+return {1, level - 1, 0})",
+                        [](const auto& ids, std::size_t index) {
+                          return Words{"1", ids[index % limited_keys], "1000", "60000000"};
+                        }};
+
+constexpr Script window{"sorted set script", R"(
+local time = redis.call('TIME')
+local now = time[1] * 1000000 + time[2]
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - ARGV[2])
+local left = ARGV[1] - redis.call('ZCARD', KEYS[1])
+if left < 1 then return {0, 0, redis.call('ZRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2] + ARGV[2] - now} end
+redis.call('ZADD', KEYS[1], now, ARGV[3])
+redis.call('PEXPIRE', KEYS[1], ARGV[2] / 1000)
+return {1, left - 1, 0})",
+                        [](const auto& ids, std::size_t index) {
+                          return Words{"1", ids[index % limited_keys], "1000", "60000000",
+                                       std::to_string(index)};
+                        }};
+
+// Empties the server, and returns the calls ready to send, so that the peer's client costs least.
+std::vector<std::string> prepare(const Script& script, std::size_t count, std::size_t stock) {
+  shared_redis().cli({"FLUSHALL"});
+  shared_redis().cli({"SET", "stock", std::to_string(stock)});
+  const std::string sha = shared_redis().cli({"SCRIPT", "LOAD", script.source}).substr(0, 40);
+  const std::vector<std::string> ids = buyer_ids(std::max(count, limited_keys));
+  std::vector<std::string> calls(count);
+  for (std::size_t index = 0; index < count; ++index) {
+    calls[index] = ScriptClient::format(sha, script.arguments(ids, index));
+  }
+  return calls;
+}
+
 // One thread spreads 200 calls evenly over the connections. It reads each one's replies in turn,
 // and at once sends it as many calls again. With few connections that is a pipeline, which a
 // service gets only if its client gathers calls from many requests; with 200 it is a pool.
-void script_each(Round& round, std::size_t calls, bool in_stock, std::size_t connections) {
-  server().cli({"SET", "stock", std::to_string(in_stock ? calls : 0)});
-  std::string sha =
-      server().cli({"SCRIPT", "LOAD",
-                    "if tonumber(redis.call('GET', KEYS[1])) < tonumber(ARGV[1]) then "
-                    "return 0 end redis.call('DECRBY', KEYS[1], ARGV[1]) return 1"});
-  sha.resize(40);
-  const std::string call =
-      "*5\r\n$7\r\nEVALSHA\r\n$40\r\n" + sha + "\r\n$1\r\n1\r\n$5\r\nstock\r\n$1\r\n1\r\n";
-  struct Client {
-    detail::Handle<redisContext, redisFree> redis{redisConnect("127.0.0.1", server().port())};
-    std::size_t waiting = 0;
-  };
-  std::vector<Client> clients(connections);
-
+void pipelined(Round& round, const Script& script, std::size_t count, bool in_stock,
+               std::size_t connections) {
+  const std::vector<std::string> calls = prepare(script, count, in_stock ? count : 0);
+  std::vector<ScriptClient> clients(connections);
   std::size_t sent = 0;
   std::size_t answered = 0;
   std::size_t expected = 0;
-  const auto turn = [&](Client& client) {
-    redisContext* const redis = client.redis.get();
-    for (; client.waiting > 0; --client.waiting, ++answered) {
-      void* raw = nullptr;
-      if (redisGetReply(redis, &raw) != REDIS_OK) throw std::runtime_error(redis->errstr);
-      const detail::redis::OwnedReply reply(static_cast<redisReply*>(raw));
-      if (reply->type == REDIS_REPLY_INTEGER && (reply->integer == 1) == in_stock) ++expected;
-    }
-    for (; client.waiting < in_flight / connections && sent < calls; ++client.waiting, ++sent) {
-      redisAppendFormattedCommand(redis, call.data(), call.size());
-    }
-    int flushed = 0;
-    redisBufferWrite(redis, &flushed);
+  const auto turn = [&](ScriptClient& client) {
+    for (; client.waiting() > 0; ++answered) expected += client.receive() == in_stock ? 1U : 0U;
+    while (client.waiting() < in_flight / connections && sent < count) client.send(calls[sent++]);
+    client.flush();
   };
-  round.run_sample(calls, [&] {
-    while (answered < calls) std::ranges::for_each(clients, turn);
+  round.run_sample(count, [&] {
+    while (answered < count) std::ranges::for_each(clients, turn);
   });
-  round.check(expected == calls, "buyers won if and only if there was stock");
+  round.check(expected == count, "the answer was yes if and only if there was stock");
+}
+
+void blocking_script(Round& round) {
+  const std::vector<std::string> calls = prepare(order, round.operations(), round.operations());
+  const std::size_t won = round.run_each([&](std::size_t /*thread*/) {
+    return [&, client = ScriptClient()](std::size_t index) mutable {
+      client.send(calls[index]);
+      return client.receive();
+    };
+  });
+  round.check(won == calls.size(), "every buyer won");
+}
+
+// The peer makes one in `share` of the row's calls.
+void add_peers(Row& row, const Script& script, std::size_t share, bool in_stock = true) {
+  for (const std::size_t connections :
+       {std::size_t{1}, std::size_t{2}, std::size_t{4}, in_flight}) {
+    row.peer(std::string(script.name) + ", connections: " + std::to_string(connections),
+             [=](Round& round) {
+               pipelined(round, script, round.operations() / share, in_stock, connections);
+             });
+  }
 }
 
 const Family redis_rows([](Table& table) {
-  Row& win = table.row("redis/winners", {.operations = 50'000, .threads = {{1, 4}}})
+  Row& win = table.row("redis/winners", {.operations = 50'000, .threads = {{1}}})
                  .ours("Sale::buy_async", winners<0>)
                  .reference("the same, until every order is in a MemoryStore", winners<1>);
-  Row& lose = table.row("redis/losers", {.operations = 2'000'000, .threads = {{1, 100}}})
-                  .ours("Sale::buy_async", losers);
-  for (const std::size_t connections :
-       {std::size_t{1}, std::size_t{2}, std::size_t{4}, in_flight}) {
-    const std::string peer = "GET + DECRBY script, connections: " + std::to_string(connections);
-    win.peer(peer,
-             [=](Round& round) { script_each(round, round.operations() / 2, true, connections); });
-    lose.peer(peer, [=](Round& round) {
-      script_each(round, round.operations() / 80, false, connections);
-    });
-  }
+  add_peers(win, deduct, 2);
+  add_peers(win, order, 2);
+
+  add_peers(table.row("redis/losers", {.operations = 2'000'000, .threads = {{1}}})
+                .ours("Sale::buy_async", losers),
+            deduct, 80, /*in_stock=*/false);
+
+  table.row("redis/blocking buy", {.operations = 4096, .threads = {{1}, {16}}})
+      .ours("Sale::buy", blocking_winners)
+      .peer(std::string(order.name) + ", one per thread", blocking_script);
+
+  constexpr std::chrono::minutes minute(1);
+  const Work limited{.operations = 10'000, .threads = {{1}}};
+  const auto by_bucket = [=](Round& round) {
+    limit<TokenBucket>(round, {.tokens = 1000, .per = minute, .burst = 1000});
+  };
+  const auto by_window = [=](Round& round) {
+    limit<SlidingWindow>(round, {.limit = 1000, .per = minute});
+  };
+  add_peers(table.row("redis/token bucket", limited).ours("RedisKeyed", by_bucket), bucket, 1);
+  add_peers(table.row("redis/sliding window", limited).ours("RedisKeyed", by_window), window, 1);
 });
 
 }  // namespace

@@ -108,7 +108,16 @@ std::string as_text(const std::vector<Result>& results) {
   return details(results) + "\n" + summary(results);
 }
 
-std::string as_json(const std::vector<Result>& results) {
+std::string as_text(const Findings& study) {
+  std::string text =
+      study.name + (study.failure.empty() ? "" : "  FAILED, " + study.failure) + "\n";
+  for (const auto& [name, value] : study.figures) {
+    absl::StrAppendFormat(&text, "  %-56s %9s\n", name, figure(value));
+  }
+  return text;
+}
+
+std::string as_json(const std::vector<Result>& results, const std::vector<Findings>& studies) {
   auto rows = nlohmann::ordered_json::array();
   for (const Result& result : results) {
     auto contenders = nlohmann::ordered_json::array();
@@ -125,6 +134,11 @@ std::string as_json(const std::vector<Result>& results) {
                     {"ratio", or_null(result.ratio())},
                     {"target", or_null(result.threads.target)},
                     {"contenders", contenders}});
+  }
+  for (const Findings& study : studies) {
+    auto figures = nlohmann::ordered_json::object();
+    for (const auto& [name, value] : study.figures) figures[name] = value;
+    rows.push_back({{"work", study.name}, {"figures", figures}, {"failure", study.failure}});
   }
   return rows.dump(2) + "\n";
 }
@@ -153,6 +167,17 @@ std::string as_markdown(const std::vector<Result>& results) {
   if (alone.empty()) return compared;
   return compared + "\n| Work | Threads | ns | p99.9, ns | B/key |\n|---|--:|--:|--:|--:|\n" +
          alone;
+}
+
+std::string as_markdown(const std::vector<Findings>& studies) {
+  if (studies.empty()) return "";
+  std::string text = "\n| Work | Measure | Figure |\n|---|---|--:|\n";
+  for (const Findings& study : studies) {
+    for (const auto& [name, value] : study.figures) {
+      absl::StrAppendFormat(&text, "| %s | %s | %s |\n", study.name, name, figure(value));
+    }
+  }
+  return text;
 }
 
 }  // namespace seckill::bench

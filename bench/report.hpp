@@ -36,9 +36,11 @@ struct Result {
 std::string figure(std::optional<double> value, const char* unit = "");
 
 std::string as_text(const std::vector<Result>& results);
-std::string as_json(const std::vector<Result>& results);
+std::string as_text(const Findings& study);
+std::string as_json(const std::vector<Result>& results, const std::vector<Findings>& studies);
 // The summary, with the rows that we play alone in a second table.
 std::string as_markdown(const std::vector<Result>& results);
+std::string as_markdown(const std::vector<Findings>& studies);
 std::string as_svg(const std::vector<Result>& results);
 
 }  // namespace seckill::bench

@@ -24,12 +24,6 @@ double nanoseconds(Steady::duration span) {
   return std::chrono::duration<double, std::nano>(span).count();
 }
 
-double quantile(std::vector<double>& values, double fraction) {
-  const auto rank = static_cast<std::ptrdiff_t>(fraction * static_cast<double>(values.size() - 1));
-  std::ranges::nth_element(values, values.begin() + rank);
-  return values[static_cast<std::size_t>(rank)];
-}
-
 // What a sample reads when it times nothing.
 double clock_cost_ns() {
   std::vector<double> costs(1001);
@@ -80,6 +74,12 @@ class StartLine {
   std::atomic<bool> open_{false};
   Steady::time_point opened_at_{};
 };
+
+double quantile(std::vector<double>& values, double fraction) {
+  const auto rank = static_cast<std::ptrdiff_t>(fraction * static_cast<double>(values.size() - 1));
+  std::ranges::nth_element(values, values.begin() + rank);
+  return values[static_cast<std::size_t>(rank)];
+}
 
 double resident_bytes() {
 #ifdef __linux__

@@ -21,6 +21,9 @@ void keep(const T& value) {
 // set-up and after the run to get bytes per key, mapped memory included. Zero off Linux.
 double resident_bytes();
 
+// Reorders `values`, which must not be empty.
+double quantile(std::vector<double>& values, double fraction);
+
 class StartLine;
 
 // One thread's share of the operations, handed out in spans so that the hot loop holds no harness

@@ -1,0 +1,370 @@
+// Whole sales on real stores: the rush, the payments and the reopening; a quiet sale; thousands of
+// idle ones; and a million holds that expire at once. It makes only calls that the manual shows.
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <ctime>
+#include <filesystem>
+#include <future>
+#include <iterator>
+#include <memory>
+#include <random>
+#include <span>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "harness.hpp"
+#include "plain_orders.hpp"
+#include "seckill/testing/manual_clock.hpp"
+#include "sites.hpp"
+#include "support/threads.hpp"
+#include "timing.hpp"
+
+namespace seckill::bench {
+namespace {
+
+using namespace std::chrono_literals;
+using Ids = std::span<const std::string>;
+using Answer = Crowd::Answer;
+
+constexpr std::size_t purchases_in_flight = 200;
+constexpr std::size_t payments_in_flight = 20'000;
+
+double per_second(std::size_t count, const Stopwatch& watch) {
+  return static_cast<double>(count) / watch.seconds();
+}
+
+// Every buyer is new, so `duplicate` answers the retry of a purchase that was in doubt.
+Answer judge(const Reply& reply) {
+  const Outcome heard = reply.outcome;
+  if (heard == Outcome::queued || heard == Outcome::duplicate) return Answer::good;
+  const bool passing =
+      heard == Outcome::busy || heard == Outcome::unavailable || heard == Outcome::in_doubt;
+  return passing ? Answer::retry : Answer::bad;
+}
+
+void win(Sale& sale, const std::string& buyer) {
+  const auto won = [&] {
+    const Answer answer = judge(sale.buy({.buyer = buyer}));
+    require(answer != Answer::bad, "the buyer won");
+    return answer == Answer::good;
+  };
+  if (!won()) poll(retry_pause, won);
+}
+
+// Returns once every order is stored. Tells `accepted` each buyer's index as they win.
+template <class Accepted>
+void flood(const Site& site, Sale& sale, Ids buyers, Accepted accepted) {
+  if (site.has_redis()) {
+    const auto buy = [&](Crowd& crowd, std::size_t index) {
+      sale.buy_async({.buyer = buyers[index]}, [&, index](Reply reply) {
+        const Answer answer = judge(reply);
+        if (answer == Answer::good) accepted(index);
+        crowd.answer(index, answer);
+      });
+    };
+    require(Crowd::run(buyers.size(), purchases_in_flight, buy), "every buyer won");
+  } else {
+    for (std::size_t index = 0; index < buyers.size(); ++index) {
+      win(sale, buyers[index]);
+      accepted(index);
+    }
+  }
+  must(sale.drain(patience));
+}
+
+void flood(const Site& site, Sale& sale, Ids buyers) {
+  flood(site, sale, buyers, [](std::size_t /*index*/) {});
+}
+
+// Returns the milliseconds that one blocking payment took.
+double pay(Sale& sale, const std::string& buyer) {
+  const Stopwatch watch;
+  require(must(sale.confirm_payment({buyer}, buyer)) == Payment::paid, "the payment counted");
+  return watch.ms();
+}
+
+void await_placed(Sale& sale, const std::string& buyer, std::chrono::microseconds pause) {
+  poll(pause, [&] {
+    const auto state = sale.order_state({buyer});
+    return state.ok() && (*state == OrderState::placed || *state == OrderState::paid);
+  });
+}
+
+// A flood, while one thread follows 1,000 of the orders to `placed` and another pays for the
+// first ones, one at a time. Returns how many it paid for.
+std::size_t watched_flood(Trial& trial, const Site& site, Sale& sale, Ids buyers) {
+  const std::size_t stride = buyers.size() / 1000;
+  std::vector<double> to_placed;
+  std::vector<double> to_pay;
+  std::future<void> follower;
+  std::future<void> payer;
+  // Destroyed first, so that a failed flood breaks these promises and ends both threads.
+  std::vector<std::promise<Stopwatch>> wins(1000);
+  std::promise<void> end;
+
+  std::vector<std::future<Stopwatch>> won;
+  std::ranges::transform(wins, std::back_inserter(won), &std::promise<Stopwatch>::get_future);
+  follower = std::async(std::launch::async, [&, samples = std::move(won)]() mutable {
+    for (std::size_t sample = 0; sample < samples.size(); ++sample) {
+      const Stopwatch watch = samples[sample].get();
+      await_placed(sale, buyers[sample * stride], 2ms);
+      to_placed.push_back(watch.ms());
+    }
+  });
+  payer = std::async(std::launch::async, [&, ended = end.get_future()] {
+    do {
+      const std::string& buyer = buyers[to_pay.size()];
+      await_placed(sale, buyer, 2ms);
+      to_pay.push_back(pay(sale, buyer));
+    } while (ended.wait_for(20ms) == std::future_status::timeout);
+  });
+  const Stopwatch watch;
+  flood(site, sale, buyers, [&](std::size_t index) {
+    if (index % stride == 0) wins[index / stride].set_value({});
+  });
+  trial.record("orders a second", per_second(buyers.size(), watch));
+  end.set_value();
+  follower.get();
+  payer.get();
+  record_latency(trial, "buy to placed in the flood", to_placed);
+  record_latency(trial, "a lone payment in the flood", to_pay);
+  return to_pay.size();
+}
+
+// Up to 100,000 of the buyers pay, in random order. Returns how many.
+std::size_t pay_in_bulk(Trial& trial, Sale& sale, Ids buyers) {
+  std::vector<std::string> payers(buyers.begin(), buyers.end());
+  std::ranges::shuffle(payers, std::mt19937_64(2));
+  payers.resize(std::min(payers.size(), trial.scaled<std::size_t>(100'000)));
+  const auto confirm = [&](Crowd& crowd, std::size_t index) {
+    sale.confirm_payment_async({payers[index]}, payers[index], [&crowd, index](auto payment) {
+      const bool counted =
+          payment.ok() && (*payment == Payment::paid || *payment == Payment::already_paid);
+      const Answer otherwise = payment.ok() ? Answer::bad : Answer::retry;
+      crowd.answer(index, counted ? Answer::good : otherwise);
+    });
+  };
+  const Stopwatch watch;
+  require(Crowd::run(payers.size(), payments_in_flight, confirm), "every payment counted");
+  trial.record("payments a second", per_second(payers.size(), watch));
+  return payers.size();
+}
+
+// Orders a second at the peer's best number of clients. It is too slow to fill a large table, so
+// it runs for a set time on a small one, which favours it.
+double transaction_per_order(const Trial& trial, const Site& site, Ids buyers) {
+  const bool one_writer = site.database() == Database::sqlite;
+  const auto trips =
+      site.database() == Database::postgres ? PlainOrders::Trips::one : PlainOrders::Trips::four;
+  const double seconds = trial.scaled(one_writer ? 1.0 : 0.4);
+  std::vector<std::unique_ptr<SqlConnection>> clients(one_writer ? 1 : 8);
+  std::ranges::generate(clients, [&] { return site.connect(); });
+  PlainOrders::create(*clients.front());
+
+  std::atomic<std::size_t> next = 0;
+  double best = 0;
+  for (int count = 1; count <= std::ssize(clients); count *= 2) {
+    const std::size_t before = next;
+    const Stopwatch watch;
+    test::race(count, [&](int client) {
+      while (watch.seconds() < seconds) {
+        const std::size_t index = next++;
+        // A fast disk may need more buyers than the sale has.
+        const std::string buyer = buyers[index % buyers.size()].substr(0, 28) +
+                                  std::to_string(10'000'000 + index / buyers.size());
+        PlainOrders::place(*clients[static_cast<std::size_t>(client)], buyer, trips);
+      }
+    });
+    best = std::max(best, per_second(next - before, watch));
+  }
+  require(PlainOrders::holds(*clients.front(), next), "the peer stored every order");
+  return best;
+}
+
+template <std::size_t Orders>
+void whole_sale(Trial& trial, Site& site) {
+  const std::size_t orders = trial.scaled(Orders);
+  const std::vector<std::string> ids = buyer_ids(orders + 2);  // Two come after a reopening.
+  const Ids buyers = Ids(ids).first(orders);
+  const double peer = transaction_per_order(trial, site, buyers);
+
+  auto sale = site.open("sale", ids.size());
+  std::size_t paid = 0;
+  if constexpr (Orders >= 1'000'000) {
+    paid = watched_flood(trial, site, *sale, buyers);
+  } else {  // Over too soon to sample.
+    const Stopwatch watch;
+    flood(site, *sale, buyers);
+    trial.record("orders a second", per_second(orders, watch));
+  }
+  trial.record("peer: a transaction per order, orders a second", peer);
+  trial.record("ratio to the peer", trial.figures.front().value / peer);
+  paid += pay_in_bulk(trial, *sale, buyers.subspan(paid));
+
+  std::size_t sold = orders;
+  const auto reopen = [&](const char* name, bool flush) {
+    must(sale->shutdown(patience));
+    sale.reset();
+    site.disconnect();
+    if (flush) shared_redis().cli({"FLUSHALL"});
+    const Stopwatch watch;
+    sale = site.open("sale", ids.size());
+    win(*sale, ids[sold++]);
+    trial.record(name, watch.ms());
+    require(sale->buy({.buyer = buyers.back()}).outcome == Outcome::duplicate, "it knows buyers");
+  };
+  reopen("reopening until it sells, ms", false);
+  if (site.has_redis()) reopen("the same after a flush of Redis, ms", true);
+
+  must(sale->drain(patience));
+  const Audit audit = must(sale->audit());
+  require(audit.balanced() && std::cmp_equal(audit.paid, paid) &&
+              std::cmp_equal(audit.placed, sold - paid),
+          "every order and payment was stored");
+}
+
+// One buyer at a time, each after a pause.
+void quiet_sale(Trial& trial, Site& site) {
+  const std::vector<std::string> buyers = buyer_ids(trial.scaled<std::size_t>(200));
+  const auto sale = site.open("sale", buyers.size());
+  std::vector<double> to_placed;
+  std::vector<double> to_pay;
+  for (const std::string& buyer : buyers) {
+    std::this_thread::sleep_for(3ms);
+    const Stopwatch watch;
+    win(*sale, buyer);
+    await_placed(*sale, buyer, 20us);
+    to_placed.push_back(watch.ms());
+    std::this_thread::sleep_for(3ms);
+    to_pay.push_back(pay(*sale, buyer));
+  }
+  record_latency(trial, "buy to placed", to_placed);
+  record_latency(trial, "a payment", to_pay);
+}
+
+double disk_bytes(const std::filesystem::path& folder) {
+  double bytes = 0;
+  for (const auto& file : std::filesystem::recursive_directory_iterator(folder)) {
+    struct stat facts{};
+    if (::stat(file.path().c_str(), &facts) == 0)
+      bytes += 512 * static_cast<double>(facts.st_blocks);
+  }
+  return bytes;
+}
+
+double thread_count() {
+  return static_cast<double>(
+      std::ranges::distance(std::filesystem::directory_iterator("/proc/self/task")));
+}
+
+// Each journal is an open file.
+void allow_many_files() {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
+}
+
+void record_idle_load(Trial& trial, const Site& site) {
+  const auto commands = [&] {
+    return site.has_redis() ? redis_info("total_commands_processed") : 0;
+  };
+  std::this_thread::sleep_for(trial.scaled(site.count_lag()));
+  const auto queries_before = site.queries();
+  const double commands_before = commands();
+  const std::clock_t cpu_before = std::clock();
+  const Stopwatch watch;
+  std::this_thread::sleep_for(trial.scaled(4000ms));
+  const double cpu = static_cast<double>(std::clock() - cpu_before) / CLOCKS_PER_SEC;
+  const double seconds = watch.seconds();
+  if (queries_before)
+    trial.record("queries a second", (*site.queries() - *queries_before) / seconds);
+  if (site.has_redis()) {
+    trial.record("Redis commands a second", (commands() - commands_before) / seconds);
+  }
+  trial.record("this process's CPU, % of a core", 100 * cpu / seconds);
+}
+
+// 2,000 sales of 1,000 units, each with an unpaid hold, that nobody visits.
+void idle_sales(Trial& trial, Site& site) {
+  allow_many_files();
+  const std::size_t payments = trial.quick ? 1 : 15;
+  const std::vector<std::string> buyers = buyer_ids(2 * payments + 1);
+  const double memory_before = resident_bytes();
+  const double threads_before = thread_count();
+  std::vector<std::unique_ptr<Sale>> sales;
+  sales.push_back(site.open("0", 1000));
+  flood(site, *sales.front(), buyers);
+  const auto median_payment = [&](std::size_t first) {
+    std::vector<double> ms;
+    for (const std::string& buyer : Ids(buyers).subspan(first, payments)) {
+      std::this_thread::sleep_for(10ms);
+      ms.push_back(pay(*sales.front(), buyer));
+    }
+    return quantile(ms, 0.5);
+  };
+  trial.record("a payment while the sale is alone, p50 ms", median_payment(0));
+
+  while (sales.size() < trial.scaled<std::size_t>(2000)) {
+    sales.push_back(site.open(std::to_string(sales.size()), 1000));
+    win(*sales.back(), buyers.back());
+  }
+  for (const auto& sale : sales) {
+    await_placed(*sale, buyers.back(), 1ms);
+  }
+  record_idle_load(trial, site);
+  trial.record("a payment among the idle sales, p50 ms", median_payment(payments));
+  trial.record("memory, MB", (resident_bytes() - memory_before) / 1e6);
+  if (!site.has_redis()) trial.record("journals on disk, MB", disk_bytes(site.journals()) / 1e6);
+  trial.record("threads", thread_count() - threads_before);
+}
+
+void mass_expiry(Trial& trial, Site& site) {
+  const std::vector<std::string> buyers = buyer_ids(trial.quick ? 2000 : 1'000'000);
+  ManualClock clock;
+  const auto sale = site.open("sale", buyers.size(), clock);
+  flood(site, *sale, buyers);
+  require(sale->stats().available == 0, "every unit was held");
+
+  clock.advance(2h);
+  const Stopwatch watch;
+  // A sale cannot see a manual clock move, so drain() tells it.
+  auto drained = std::async(std::launch::async, [&] { return sale->drain(patience); });
+  poll(1ms, [&] { return sale->stats().available > 0; });
+  trial.record("until the first unit is back, ms", watch.ms());
+  poll(1ms, [&] { return std::cmp_equal(sale->stats().available, buyers.size()); });
+  trial.record("until the last, ms", watch.ms());
+  must(drained.get());
+  require(must(sale->audit()).placed == 0, "every hold expired");
+}
+
+void add_studies(Table& table, const std::string& store, Database database, Front front) {
+  const auto add = [&](const std::string& name, Runs runs, void (*play)(Trial&, Site&)) {
+    table.studies.push_back({name, runs, [=](Trial& trial) {
+                               Site site(database, front);
+                               play(trial, site);
+                             }});
+  };
+  add("whole/" + store + "/20k", Runs::each_round, whole_sale<20'000>);
+  add("whole/" + store + "/1M", Runs::once, whole_sale<1'000'000>);
+  add("quiet/" + store, Runs::once, quiet_sale);
+  add("idle/" + store, Runs::once, idle_sales);
+  add("expiry/" + store, Runs::once, mass_expiry);
+}
+
+const Family whole_studies([](Table& table) {
+  add_studies(table, "sqlite", Database::sqlite, Front::journal);
+  add_studies(table, "postgres", Database::postgres, Front::journal);
+  add_studies(table, "mariadb", Database::mariadb, Front::journal);
+  add_studies(table, "redis", Database::postgres, Front::redis);
+});
+
+}  // namespace
+}  // namespace seckill::bench
