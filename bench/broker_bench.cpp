@@ -5,15 +5,17 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <thread>
-#include <vector>
+#include <string_view>
+#include <utility>
 
 #include "crowd.hpp"
 #include "harness.hpp"
+#include "plain_orders.hpp"
 #include "seckill/rabbitmq.hpp"
 #include "seckill/sale/sale.hpp"
 #include "seckill/sqlite.hpp"
 #include "support/rabbitmq_server.hpp"
+#include "timing.hpp"
 
 namespace seckill::bench {
 namespace {
@@ -24,28 +26,28 @@ std::shared_ptr<Broker> rabbit() {
   return must(RabbitMqBroker::connect(server.url(), {.timeout = std::chrono::minutes(1)}));
 }
 
-// A sale whose orders all wait in the queue.
+// A sale whose orders all wait in the queue. It has no thread, so it takes no part in the timing.
 struct Backlog {
-  explicit Backlog(std::size_t count) : orders(static_cast<std::int64_t>(count)) {
-    must(Sale::open(store, {.id = "sale", .stock = orders, .journal = no_journal}));
-    sale = must(store->read("sale", {})).sale;
-    std::vector<Message> messages;
-    for (const std::string& buyer : buyer_ids(count)) {
-      const Order order{.buyer = buyer, .quantity = 1, .state = OrderState::queued};
-      messages.push_back(encode(OrderMessage{sale.id, sale.uid, order}));
-    }
-    must(broker->publish(messages));
+  explicit Backlog(std::size_t count)
+      : sale(must(Sale::open(store, {.id = "sale",
+                                     .stock = static_cast<std::int64_t>(count),
+                                     .journal = no_journal,
+                                     .workers = workers,
+                                     .pay_within = std::chrono::hours(1),
+                                     .broker = broker,
+                                     .resend_after = std::chrono::hours(1)}))) {
+    for (const std::string& buyer : buyer_ids(count)) keep(sale->buy({.buyer = buyer}).outcome);
+    workers->step();
   }
+  Backlog(const Backlog&) = delete;
+  Backlog& operator=(const Backlog&) = delete;
+  ~Backlog() { sale->shutdown(Duration::zero()).IgnoreError(); }
 
-  void check(Round& round) const {
-    round.check(must(store->tally(sale.id)).placed == orders, "every order was stored");
-  }
-
-  std::int64_t orders;
   TempDir dir;
   std::shared_ptr<OrderStore> store = must(SqliteStore::open(dir / "shop.db"));
   std::shared_ptr<Broker> broker = rabbit();
-  SaleRecord sale;
+  std::shared_ptr<Workers> workers = std::make_shared<Workers>(0);
+  std::unique_ptr<Sale> sale;
 };
 
 void order_consumer(Round& round, const OrderConsumerOptions& options) {
@@ -53,11 +55,19 @@ void order_consumer(Round& round, const OrderConsumerOptions& options) {
   std::unique_ptr<OrderConsumer> consumer;
   round.run_job([&] {
     consumer = must(OrderConsumer::start(backlog.store, backlog.broker, options));
-    while (consumer->counts().stored < round.operations() && consumer->counts().errors == 0) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
+    poll(std::chrono::milliseconds(1), [&] {
+      return consumer->counts().stored == round.operations() || consumer->counts().errors > 0;
+    });
   });
-  backlog.check(round);
+  must(backlog.sale->drain(std::chrono::minutes(1)));
+  round.check(std::cmp_equal(must(backlog.sale->audit()).placed, round.operations()),
+              "every order was stored");
+}
+
+std::string_view buyer_in(std::string_view body) {
+  constexpr std::string_view label = "&buyer=";
+  body.remove_prefix(body.find(label) + label.size());
+  return body.substr(0, body.find('&'));
 }
 
 // At its best: it never waits for a delivery, and acknowledges many messages at once. It is slow,
@@ -65,22 +75,24 @@ void order_consumer(Round& round, const OrderConsumerOptions& options) {
 void commit_each(Round& round, std::size_t prefetch) {
   const std::size_t count = round.operations() / 4;
   const Backlog backlog(count);
+  const auto db = must(SqliteConnection::open(backlog.dir / "plain.db", std::chrono::seconds(5)));
+  PlainOrders::create(*db);
   std::unique_ptr<Inbox> inbox;
   round.run_sample(count, [&] {
     inbox = must(backlog.broker->subscribe(prefetch));
     for (std::size_t stored = 0; stored < count; must(inbox->acknowledge())) {
       for (const std::string& body : must(inbox->receive(prefetch / 2, std::chrono::seconds(1)))) {
-        const OrderMessage message = must(decode_order(body));
-        stored +=
-            must(place_orders(*backlog.store, backlog.sale, {&message.order, 1})).changes.size();
+        PlainOrders::place(*db, buyer_in(body));
+        ++stored;
       }
     }
   });
-  backlog.check(round);
+  round.check(PlainOrders::holds(*db, count), "every order was stored");
 }
 
 const Family broker_rows([](Table& table) {
-  Row& row = table.row("broker/rabbitmq to sqlite", {.operations = 10'000, .threads = {{1, 5}}})
+  // As many orders as a sale sends before it has seen any stored.
+  Row& row = table.row("broker/rabbitmq to sqlite", {.operations = 4096, .threads = {{1}}})
                  .ours("OrderConsumer", [](Round& round) { order_consumer(round, {}); })
                  .reference("the same, prefetch 1000",
                             [](Round& round) { order_consumer(round, {.prefetch = 1000}); });

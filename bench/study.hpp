@@ -3,9 +3,9 @@
 // Work that yields several figures in their own units, such as a whole sale, where a row yields
 // one time per operation.
 
-#include <cstddef>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace seckill::bench {
