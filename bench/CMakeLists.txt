@@ -71,7 +71,7 @@ if(TARGET redis_bench_rows)
   target_include_directories(redis_bench_rows PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(redis_bench_rows PUBLIC seckill::redis)
 endif()
-target_include_directories(front_bench_rows PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_include_directories(hot_bench_rows PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 if(seckill_openssl_found)
   target_compile_definitions(front_bench_rows PRIVATE SECKILL_BENCH_OPENSSL)
   # By name, since folly's prefix brings a libcrypto of its own, and a process loads only one.
