@@ -30,6 +30,21 @@ TEST_CASE("the coarse clock never runs ahead of the steady one") {
   CHECK(coarse <= Clock().now());
 }
 
+TEST_CASE("the default clock follows the steady one, and never steps back") {
+  Duration last{};
+  int strays = 0;
+  for (int i = 0; i < 20'000; ++i) {
+    const Duration before = Clock::steady().now();
+    for (int read = 0; read < 10; ++read) {
+      const Duration now = Clock().now();
+      strays += now < last || now < before - 5us ? 1 : 0;
+      last = now;
+    }
+    strays += last > Clock::steady().now() + 5us ? 1 : 0;
+  }
+  CHECK(strays == 0);
+}
+
 TEST_CASE("the longest timeout does not wrap into the past") {
   CHECK(detail::deadline_after(Duration::max()).time_since_epoch() == Duration::max());
   CHECK(detail::saturating_add(-5s, Duration::max()) == Duration::max() - 5s);

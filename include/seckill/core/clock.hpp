@@ -6,6 +6,9 @@
 #include <ctime>
 #include <thread>
 
+#include "seckill/detail/base/counter_clock.hpp"
+#include "seckill/detail/base/cycle_counter.hpp"
+
 namespace seckill {
 
 using Duration = std::chrono::nanoseconds;
@@ -13,25 +16,34 @@ using WallTime = std::chrono::sys_time<Duration>;
 
 class ManualClock;
 
-// Where time comes from: the steady clock by default, a coarse one, or a ManualClock.
+namespace detail {
+struct ClockAccess;
+}
+
+// Where time comes from: the default clock, the steady one, a coarse one, or a ManualClock.
 //
 // A small value that is copied freely. It is not a template parameter, so tests run the very types
 // that production does; the price is one well-predicted branch.
 class Clock {
  public:
+  // The steady clock's time, to within two microseconds. A thread that reads it often gets most
+  // readings from the processor's cycle counter, where the kernel keeps time by that counter too.
+  // One thread's readings never step back; those of two threads can cross by that much.
   constexpr Clock() noexcept = default;
+
+  // std::chrono::steady_clock itself.
+  [[nodiscard]] static constexpr Clock steady() noexcept { return Clock(Source::steady); }
 
   // Several times cheaper to read than the steady clock, but it moves once per kernel tick (1 to
   // 10 ms), so a reading is up to one tick old. Errors do not add up: long-run rates stay exact.
   // Where the system has no such clock, this is the steady one.
-  [[nodiscard]] static constexpr Clock coarse() noexcept {
-    Clock clock;
-    clock.source_ = Source::coarse;
-    return clock;
-  }
+  [[nodiscard]] static constexpr Clock coarse() noexcept { return Clock(Source::coarse); }
 
-  // Time since an arbitrary origin, for measuring intervals. Only a ManualClock can step back.
+  // Time since an arbitrary origin, for measuring intervals.
   [[nodiscard]] Duration now() const noexcept {
+    if (source_ == Source::counter) [[likely]] {
+      return counted.now();
+    }
     if (source_ == Source::manual) return manual_now();
 #ifdef CLOCK_MONOTONIC_COARSE
     if (source_ == Source::coarse) {
@@ -60,18 +72,33 @@ class Clock {
 
  private:
   friend class ManualClock;
-  enum class Source : std::uint8_t { steady, coarse, manual };
+  friend struct detail::ClockAccess;
+  enum class Source : std::uint8_t { counter, steady, coarse, manual };
 
+  static constinit inline thread_local detail::CounterClock<detail::CycleCounter> counted;
+
+  constexpr explicit Clock(Source source) noexcept : source_(source) {}
   explicit Clock(std::atomic<Duration::rep>& manual) noexcept
       : manual_(&manual), source_(Source::manual) {}
 
   Duration manual_now() const noexcept { return Duration(manual_->load()); }
 
   std::atomic<Duration::rep>* manual_ = nullptr;
-  Source source_ = Source::steady;
+  Source source_ = Source::counter;
 };
 
 namespace detail {
+
+struct ClockAccess {
+  // A reading that is no earlier than any that another thread has taken. It is slower than now().
+  static Duration latest(const Clock& clock) noexcept {
+    return clock.source_ == Clock::Source::counter ? Clock::counted.steady_now() : clock.now();
+  }
+
+  static bool is_manual(const Clock& clock) noexcept {
+    return clock.source_ == Clock::Source::manual;
+  }
+};
 
 // `start + span` for a span that is not negative, where Duration::max() must mean "for ever".
 constexpr Duration saturating_add(Duration start, Duration span) noexcept {
@@ -81,7 +108,7 @@ constexpr Duration saturating_add(Duration start, Duration span) noexcept {
 // When a wait of `timeout` in real time ends. A negative timeout has already ended.
 inline std::chrono::steady_clock::time_point deadline_after(Duration timeout) noexcept {
   const Duration span = timeout < Duration::zero() ? Duration::zero() : timeout;
-  return std::chrono::steady_clock::time_point(saturating_add(Clock().now(), span));
+  return std::chrono::steady_clock::time_point(saturating_add(Clock::steady().now(), span));
 }
 
 }  // namespace detail
