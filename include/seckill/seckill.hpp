@@ -16,6 +16,7 @@
 #include "seckill/limit/keyed.hpp"
 #include "seckill/limit/sliding_window.hpp"
 #include "seckill/limit/token_bucket.hpp"
+#include "seckill/limit/try_acquire_all.hpp"
 #include "seckill/queue/bounded_mpsc_queue.hpp"
 #include "seckill/queue/peak_shaver.hpp"
 #include "seckill/reconcile/reconciler.hpp"

@@ -17,6 +17,7 @@
 #include "seckill/limit/token_bucket.hpp"
 #include "seckill/testing/manual_clock.hpp"
 #include "support/catch.hpp"
+#include "support/status.hpp"
 
 namespace seckill {
 using namespace std::chrono_literals;
@@ -55,17 +56,6 @@ TEMPLATE_TEST_CASE("keyed: threads racing on a new key share one limit", "", Tok
   Keyed<std::string, TestType> limiter(once_a_second<TestType>(), {.max_keys = 10}, clock);
   CHECK(test::racing_grants(10, [&] { return limiter.try_acquire("alice"); }) == 1);
   CHECK(limiter.size() == 1);
-}
-
-TEST_CASE("keyed: a greedy key, asked first, spends none of the global tokens") {
-  ManualClock clock;
-  TokenBucket global({.tokens = 1, .per = 1s, .burst = 10}, clock);
-  Keyed<char, TokenBucket> each({.tokens = 1, .per = 1s, .burst = 2}, {.max_keys = 10}, clock);
-  const auto sends = [&](char key, int requests) {
-    return test::grants(requests, [&] { return each.try_acquire(key) && global.try_acquire(); });
-  };
-  CHECK(sends('A', 100) == 2);
-  for (const char key : {'B', 'C', 'D', 'E'}) CHECK(sends(key, 2) == 2);
 }
 
 TEMPLATE_TEST_CASE("keyed: a flood of keys is refused, and resets nobody", "", TokenBucket,
@@ -182,6 +172,81 @@ TEST_CASE("keyed: a key that converts to text keeps its own equality") {
   Keyed<Login, TokenBucket> logins(once_a_second<TokenBucket>(), {.max_keys = 10}, clock);
   CHECK(logins.try_acquire({"bob"}));
   for (const char* alias : {"Bob", "bOb", "BOB"}) CHECK_FALSE(logins.try_acquire({alias}));
+}
+
+TEST_CASE("keyed: a right password resets the count of wrong ones") {
+  ManualClock clock;
+  Keyed<std::string, SlidingWindow> logins({.limit = 5, .per = 15min}, {.max_keys = 2}, clock);
+  for (const char* user : {"ann", "bob"}) REQUIRE(logins.try_acquire(user, 5));
+  logins.reset("ann");
+  logins.reset("nobody");
+  CHECK(logins.try_acquire("ann").remaining() == 4);
+  CHECK_FALSE(logins.try_acquire("bob"));
+}
+
+TEMPLATE_TEST_CASE("keyed: a key that is given all back frees its place", "", TokenBucket,
+                   SlidingWindow) {
+  ManualClock clock;
+  Keyed<int, TestType> limiter(once_a_second<TestType>(), {.max_keys = 1}, clock);
+  REQUIRE(limiter.try_acquire(1));
+  limiter.put_back(1);
+  CHECK(limiter.try_acquire(2));
+  limiter.reset(2);
+  CHECK(limiter.try_acquire(3));
+}
+
+TEST_CASE("keyed: a tenant that changes tier keeps what it has spent") {
+  ManualClock clock;
+  Keyed<std::string, SlidingWindow> tenants({.limit = 10, .per = 1h}, {.max_keys = 10}, clock);
+  const auto served = [&](const char* tenant) {
+    return test::grants(200, [&] { return tenants.try_acquire(tenant); });
+  };
+  REQUIRE(served("acme") == 10);
+  REQUIRE(tenants.set_rate("acme", {.limit = 100, .per = 1h}).ok());
+  CHECK(served("acme") == 90);
+  CHECK(served("globex") == 10);
+
+  REQUIRE(tenants.set_rate({.limit = 20, .per = 1h}).ok());
+  CHECK(served("globex") == 10);
+  clock.advance(1h);
+  tenants.trim();
+  CHECK(served("acme") == 100);
+
+  REQUIRE(tenants.clear_rate("acme").ok());
+  CHECK(served("acme") == 0);
+  clock.advance(1h);
+  CHECK(served("acme") == 20);
+}
+
+TEST_CASE("keyed: changes of rate that race with takers neither mint nor lose a token") {
+  ManualClock clock;
+  Keyed<int, TokenBucket> limiter({.tokens = 1, .per = 1s, .burst = 100}, {.max_keys = 50}, clock);
+  std::atomic<int> granted = 0;
+  std::atomic<int> failed_changes = 0;
+  test::race(4, [&](int thread) {
+    for (int i = 0; i < 5000; ++i) {
+      if (thread > 0) {
+        granted += limiter.try_acquire(i % 50) ? 1 : 0;
+        continue;
+      }
+      const TokenBucketOptions rate{.tokens = 1 + i, .per = 1s, .burst = 100};
+      absl::Status changed =
+          i % 3 == 0 ? limiter.clear_rate(i % 47) : limiter.set_rate(i % 47, rate);
+      if (i % 10 == 0) changed.Update(limiter.set_rate(rate));
+      failed_changes += changed.ok() ? 0 : 1;
+    }
+  });
+  CHECK(granted == 50 * 100);
+  CHECK(failed_changes == 0);
+}
+
+TEST_CASE("keyed: an invalid rate changes nothing") {
+  ManualClock clock;
+  Keyed<int, TokenBucket> limiter(once_a_second<TokenBucket>(), {.max_keys = 1}, clock);
+  CHECK(test::fails_with(limiter.set_rate({.tokens = 9, .per = 1s}), "'burst'"));
+  CHECK(test::fails_with(limiter.set_rate(7, {.tokens = 9, .per = 1s, .burst = 9, .initial = 0}),
+                         "'initial'"));
+  CHECK(test::grants(9, [&] { return limiter.try_acquire(7); }) == 1);
 }
 
 TEST_CASE("keyed: bad options are refused by name") {

@@ -66,6 +66,29 @@ TEST_CASE("window: an impossible request is never granted, and costs nothing") {
   CHECK(test::exhaust(window) == 3);
 }
 
+TEST_CASE("window: a token that is put back is not credited again when it would have expired") {
+  ManualClock clock;
+  SlidingWindow window({.limit = 10, .per = 1s}, clock);
+  REQUIRE(window.try_acquire());
+  window.put_back(1);
+  clock.set(1001ms);
+  CHECK(test::exhaust(window) == 10);
+}
+
+TEST_CASE("window: a full one has room at once after put_back, reset or a higher limit") {
+  ManualClock clock;
+  SlidingWindow window({.limit = 3, .per = 1s}, clock);
+  REQUIRE(test::exhaust(window) == 3);
+  window.put_back(2);
+  CHECK(test::exhaust(window) == 2);
+  window.reset();
+  CHECK(test::exhaust(window) == 3);
+  REQUIRE(window.set_rate({.limit = 4, .per = 1h}).ok());
+  CHECK(test::exhaust(window) == 1);
+  CHECK(absl::IsInvalidArgument(window.set_rate({.limit = 9})));
+  CHECK(window.try_acquire().retry_after() == 1h);
+}
+
 TEST_CASE("window: bad options are refused by name") {
   const auto complaint = [](const SlidingWindowOptions& options) {
     return test::rejection([&] { const SlidingWindow window(options); });

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <deque>
 #include <limits>
 
 #include "limit/helpers.hpp"
@@ -178,11 +179,25 @@ TEST_CASE("bucket: acquire waits just long enough, and not in vain") {
 }
 
 TEST_CASE("bucket: acquire works on the real clocks") {
-  const Clock clock = GENERATE(Clock(), Clock::coarse());
+  const Clock clock = GENERATE(Clock(), Clock::steady(), Clock::coarse());
   const Duration start = clock.now();
   TokenBucket bucket({.tokens = 1, .per = 5ms, .burst = 1, .initial = 0}, clock);
   CHECK(bucket.acquire(1, 1min));
   CHECK(clock.now() - start >= 5ms);
+}
+
+TEST_CASE("bucket: on the default clock, racing threads get the very last token") {
+  // A caller whose clock lags that of the grant before would find a sliver of it missing.
+  constexpr int rounds = 20'000;
+  std::deque<TokenBucket> buckets;
+  for (int i = 0; i < rounds; ++i) {
+    buckets.emplace_back(TokenBucketOptions{.tokens = 1, .per = 1h, .burst = 2});
+  }
+  std::atomic<int> granted = 0;
+  test::race(2, [&](int) {
+    for (TokenBucket& bucket : buckets) granted += bucket.try_acquire() ? 1 : 0;
+  });
+  CHECK(granted == 2 * rounds);
 }
 
 }  // namespace seckill

@@ -7,6 +7,7 @@
 #include "seckill/limit/keyed.hpp"
 #include "seckill/limit/sliding_window.hpp"
 #include "seckill/limit/token_bucket.hpp"
+#include "seckill/limit/try_acquire_all.hpp"
 #include "seckill/testing/manual_clock.hpp"
 
 namespace seckill::test {
@@ -62,6 +63,99 @@ TEST_CASE("a change of rate neither mints nor loses a token") {
     interleave(ask, [&] { changed = bucket.set_rate({.tokens = 7, .per = 3s, .burst = 5}).ok(); });
     expect(changed && granted == 2 && !bucket.try_acquire());
   });
+}
+
+TEMPLATE_TEST_CASE("a token that is put back during a race is granted once", "", TokenBucket,
+                   SlidingWindow) {
+  const bool reset = GENERATE(false, true);
+  verify([&] {
+    ManualClock clock;
+    TestType limiter(per_second<TestType>(1), clock);
+    expect(static_cast<bool>(limiter.try_acquire()));
+    int granted = 0;
+    const auto ask = [&] { granted += limiter.try_acquire() ? 1 : 0; };
+    interleave(ask, [&] {
+      reset ? limiter.reset() : limiter.put_back();
+      ask();
+    });
+    expect(granted == 1);
+  });
+}
+
+TEST_CASE("a window's new limit holds for a caller that races with it") {
+  verify([] {
+    ManualClock clock;
+    SlidingWindow window(per_second<SlidingWindow>(1), clock);
+    int granted = 0;
+    bool changed = false;
+    const auto ask = [&] { granted += window.try_acquire() ? 1 : 0; };
+    ask();
+    interleave(ask, [&] {
+      changed = window.set_rate(per_second<SlidingWindow>(2)).ok();
+      ask();
+    });
+    expect(changed && granted == 2);
+  });
+}
+
+TEST_CASE("a waiter pays for its tokens once, whatever it races with") {
+  const int rival = GENERATE(0, 1, 2);
+  const auto scenario = [&] {
+    ManualClock clock;
+    TokenBucket bucket({.tokens = 1, .per = 1s, .burst = 100, .initial = 1}, clock);
+    std::int64_t taken = 0;
+    const auto wait = [&](std::int64_t n) { taken += bucket.acquire(n, 1h) ? n : 1000; };
+    interleave([&] { wait(2); },
+               [&] {
+                 if (rival == 0) wait(3);
+                 if (rival == 1) taken += bucket.try_acquire() ? 1 : 0;
+                 if (rival == 2) {
+                   bucket.put_back();
+                   --taken;
+                 }
+               });
+    const std::int64_t left = 1 + clock.now() / 1s - taken;
+    expect(left >= 0 && bucket.peek().remaining() == left);
+  };
+  verify(scenario, shallow);
+}
+
+TEMPLATE_TEST_CASE("the caller who loses a shared limit's last token keeps its own", "",
+                   TokenBucket, SlidingWindow) {
+  const auto scenario = [] {
+    ManualClock clock;
+    Keyed<int, TestType> users(per_second<TestType>(1), {.max_keys = 2}, clock);
+    TestType site(per_second<TestType>(1), clock);
+    bool first = false;
+    bool second = false;
+    interleave([&] { first = static_cast<bool>(try_acquire_all(users.at(1), site)); },
+               [&] { second = static_cast<bool>(try_acquire_all(users.at(2), site)); });
+    expect(first != second && !users.peek(first ? 1 : 2) && users.peek(first ? 2 : 1));
+  };
+  verify(scenario, shallow);
+}
+
+TEST_CASE("a key has one allowance while its rate changes") {
+  const int change = GENERATE(0, 1, 2);
+  const auto scenario = [&] {
+    ManualClock clock;
+    Keyed<int, TokenBucket> limiter(per_second<TokenBucket>(1), {.max_keys = 1}, clock);
+    const TokenBucketOptions faster{.tokens = 7, .per = 1s, .burst = 1};
+    // An idle key, whose place the caller has to go and find.
+    expect(static_cast<bool>(limiter.try_acquire(1)));
+    clock.advance(1s);
+    bool changed = change != 2 || limiter.set_rate(7, faster).ok();
+    int granted = 0;
+    const auto ask = [&] { granted += limiter.try_acquire(7) ? 1 : 0; };
+    interleave(ask, [&] {
+      if (change == 0) changed = limiter.set_rate(faster).ok();
+      if (change == 1) changed = limiter.set_rate(7, faster).ok();
+      if (change == 2) changed = changed && limiter.clear_rate(7).ok();
+      ask();
+    });
+    expect(changed && granted == 1);
+  };
+  verify(scenario, {.preemptions = 1, .stale_reads = 1});
 }
 
 TEMPLATE_TEST_CASE("callers who bring the same new key share one allowance", "", TokenBucket,

@@ -6,17 +6,17 @@
 
 #include <absl/functional/any_invocable.h>
 
+#include "seckill/detail/limit/all_or_none.hpp"
 #include "seckill/limit/decision.hpp"
 
 namespace seckill {
-
-enum class Ask : bool { peek, acquire };
 
 // A shared pointer to a limiter of any type, or to none. Sales that are given the same limiter
 // share its allowance.
 template <bool PerBuyer>
 class AnyLimiter {
  public:
+  using Ask = detail::Ask;
   using Done = absl::AnyInvocable<void(Decision) &&>;
 
   AnyLimiter() = default;
@@ -33,7 +33,7 @@ class AnyLimiter {
   [[nodiscard]] bool remote() const noexcept { return remote_; }
 
   Decision ask(Ask what, std::string_view buyer) const {
-    return calls_ ? calls_->ask(what, buyer) : Decision::granted(1, Duration::zero());
+    return calls_ ? calls_->ask(what, buyer) : detail::no_objection;
   }
 
   void ask(Ask what, std::string_view buyer, Done done) const {
@@ -53,7 +53,7 @@ class AnyLimiter {
 
   template <class Limiter>
   struct Bound final : Calls {
-    static constexpr bool remote = requires { &Limiter::try_acquire_async; };
+    static constexpr bool remote = detail::is_remote<Limiter>;
 
     explicit Bound(std::shared_ptr<Limiter> bound) : limiter(std::move(bound)) {}
 
@@ -66,16 +66,26 @@ class AnyLimiter {
     }
 
     Decision ask(Ask what, std::string_view buyer) override {
-      return with_key(buyer, [&](auto... key) {
-        return what == Ask::peek ? limiter->peek(key...) : limiter->try_acquire(key...);
-      });
+      return with_key(buyer, [&](auto... key) { return detail::put_to(*limiter, what, key...); });
     }
 
     void ask([[maybe_unused]] Ask what, [[maybe_unused]] std::string_view buyer,
              [[maybe_unused]] Done done) override {
       if constexpr (remote) {
-        const auto method = what == Ask::peek ? &Limiter::peek_async : &Limiter::try_acquire_async;
-        with_key(buyer, [&](auto... key) { ((*limiter).*method)(key..., 1, std::move(done)); });
+        with_key(buyer, [&](auto... key) {
+          if (what == Ask::peek) {
+            limiter->peek_async(key..., 1, std::move(done));
+          } else if (what == Ask::acquire) {
+            limiter->try_acquire_async(key..., 1, std::move(done));
+          } else if constexpr (requires { &Limiter::put_back_async; }) {
+            limiter->put_back_async(key..., 1,
+                                    [done = std::move(done)](const auto& /*status*/) mutable {
+                                      std::move(done)(detail::no_objection);
+                                    });
+          } else {
+            std::move(done)(detail::no_objection);
+          }
+        });
       }
     }
 

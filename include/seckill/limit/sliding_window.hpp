@@ -5,12 +5,16 @@
 #include <cstdint>
 #include <mutex>
 
+#include <absl/base/attributes.h>
+#include <absl/status/status.h>
+
 #include "seckill/core/clock.hpp"
 #include "seckill/detail/base/atomic.hpp"
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/spin_lock.hpp"
 #include "seckill/detail/limit/window_rule.hpp"
 #include "seckill/limit/decision.hpp"
+#include "seckill/limit/options.hpp"
 
 namespace seckill {
 
@@ -33,7 +37,7 @@ class SlidingWindow {
   // Takes all n tokens, or none.
   Decision try_acquire(std::int64_t n = 1) {
     const Duration now = clock_.now();
-    // Relaxed: a window that was full until some time still is, so an old value is no lie.
+    // Relaxed: only a change that this call races with can make an old value untrue.
     const Duration until(exhausted_until_.load(std::memory_order_relaxed));
     if (n != 1 || now >= until) return take(now, n);
     const Duration idle_at(idle_at_.load(std::memory_order_relaxed));
@@ -48,8 +52,34 @@ class SlidingWindow {
     return rule_.peek(log_, now, n);
   }
 
+  // Undoes the newest grants, up to n tokens of them.
+  void put_back(std::int64_t n = 1) noexcept {
+    const Duration now = clock_.now();
+    const std::lock_guard hold(lock_);
+    Rule::put_back(log_, now, n);
+    publish();
+  }
+
+  // Forgets every grant.
+  void reset() noexcept {
+    const std::lock_guard hold(lock_);
+    log_ = {};
+    publish();
+  }
+
+  // Changes the limit and the period. The grants that count now go on counting, for the new period
+  // from when they were made. Invalid options change nothing.
+  [[nodiscard]] absl::Status set_rate(const Options& options) {
+    if (absl::Status status = options.validate(); !status.ok()) return status;
+    const std::lock_guard hold(lock_);
+    Rule::inherit(rule_, log_, clock_.now());
+    rule_ = Rule(options);
+    publish();
+    return absl::OkStatus();
+  }
+
  private:
-  [[gnu::noinline, gnu::flatten]] Decision take(Duration now, std::int64_t n) {
+  ABSL_ATTRIBUTE_NOINLINE Decision take(Duration now, std::int64_t n) {
     const std::lock_guard hold(lock_);
     const Decision decision = rule_.take(log_, now, n);
     if (decision) publish();
@@ -64,13 +94,13 @@ class SlidingWindow {
         until == exhausted_until_.load(std::memory_order_relaxed)) {
       return;
     }
-    idle_at_.store(Rule::idle_at(log_).count(), std::memory_order_relaxed);
+    idle_at_.store(rule_.idle_at(log_).count(), std::memory_order_relaxed);
     exhausted_until_.store(until, std::memory_order_relaxed);
   }
 
   // Read by every call, and seldom written.
   alignas(detail::cache_line_bytes) Clock clock_;
-  Rule rule_;
+  Rule rule_;  // Guarded by lock_.
   detail::Atomic<Duration::rep> exhausted_until_{Duration::min().count()};
   detail::Atomic<Duration::rep> idle_at_{Duration::min().count()};
 

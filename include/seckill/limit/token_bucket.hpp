@@ -4,7 +4,10 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <optional>
+#include <utility>
 
+#include <absl/base/attributes.h>
 #include <absl/status/status.h>
 
 #include "seckill/core/clock.hpp"
@@ -13,18 +16,20 @@
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/spin_lock.hpp"
 #include "seckill/detail/limit/bucket_rule.hpp"
+#include "seckill/detail/limit/waiting_line.hpp"
 #include "seckill/limit/decision.hpp"
+#include "seckill/limit/options.hpp"
 
 namespace seckill {
 
 // Grants tokens at a steady rate, and lets up to `burst` of them build up.
 //
-// Invariant: any span of time t sees at most burst + t × rate tokens granted. Nothing is rounded,
-//            so nothing drifts, and a clock that steps back mints nothing.
+// Invariant: any span of time t sees at most burst + t × rate tokens granted, and those put back.
+//            Nothing is rounded, so nothing drifts, and a clock that steps back mints nothing.
 // Threads:   any thread may call any method.
-// Progress:  never allocates. A grant is one compare-and-swap, and a refusal only reads. A spin
-//            lock is taken only by set_rate(), when the state has outgrown its word (at most every
-//            few seconds at a billion tokens a second), and by every call if it never fits one.
+// Progress:  a grant is one compare-and-swap, and a refusal only reads. They take a spin lock only
+//            when the state has outgrown its word (at most every few seconds at a billion tokens a
+//            second), or never fits one. The other calls take that lock. Only a wait allocates.
 // Ordering:  publishes no other memory.
 class TokenBucket {
  public:
@@ -33,43 +38,52 @@ class TokenBucket {
 
   explicit TokenBucket(const Options& options, Clock clock = {})
       : clock_(clock), rule_(detail::validated(options)) {
-    const Duration now = clock_.now();
+    const Duration now = latest();
     thaw(rule_.holding(options.initial.value_or(options.burst), now), now);
   }
 
   // Takes all n tokens, or none.
-  [[gnu::always_inline]] Decision try_acquire(std::int64_t n = 1) noexcept {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE Decision try_acquire(std::int64_t n = 1) noexcept {
     const View view = look([&] { return clock_.now(); });
     if (view.usable()) [[likely]] {
       const Decision decision = view.decide(n, true);
-      if (!decision || commit(view, n)) [[likely]] {
+      if (decision ? commit(view, n) : !view.nearly_grants(n)) [[likely]] {
         return decision;
       }
+      if (decision) return retry(n, view.now);
     }
-    return retry(n, view.now);
+    return retry(n, std::nullopt);
   }
 
   // What try_acquire(n) would answer. Takes nothing.
   Decision peek(std::int64_t n = 1) const noexcept {
     const View view = look([&] { return clock_.now(); });
-    if (view.usable()) return view.decide(n, false);
-    const std::lock_guard hold(lock_);
-    return peek_locked(n);
+    if (view.usable()) [[likely]] {
+      const Decision decision = view.decide(n, false);
+      if (decision || !view.nearly_grants(n)) return decision;
+    }
+    return peek_again(n);
   }
 
-  // Blocks until n tokens are taken. Refuses as soon as it is plain that they will not come within
-  // `timeout`. Waiters form no queue, and notice set_rate() only when they wake.
+  // Blocks until n tokens are taken. Waiters are served in the order in which they came, and ahead
+  // of try_acquire(). Refuses as soon as it is plain that they will not come within `timeout`.
   Decision acquire(std::int64_t n, Duration timeout) {
-    const Duration deadline =
-        detail::saturating_add(clock_.now(), std::max(timeout, Duration::zero()));
-    for (;;) {
-      const Decision decision = try_acquire(n);
-      if (decision.verdict() != Verdict::later) return decision;
-      const Duration wait = decision.retry_after();
-      const Duration ready = detail::saturating_add(clock_.now(), wait);
-      if (ready > deadline || ready == Duration::max()) return decision;
-      clock_.sleep_for(wait);
-    }
+    const Decision first = try_acquire(n);
+    if (first.verdict() != Verdict::later) return first;
+    const Duration deadline = detail::saturating_add(latest(), std::max(timeout, Duration::zero()));
+    Waiter waiter{.place = Line::Place(n), .deadline = deadline};
+    while (!take_turn(waiter)) bell_.sleep(clock_, waiter.wait, waiter.rings);
+    return *waiter.answer;
+  }
+
+  // Adds n tokens, up to the burst.
+  void put_back(std::int64_t n = 1) noexcept {
+    amend([&](Rule::State& state, Duration now) { rule_.put_back(state, now, n); });
+  }
+
+  // Fills the bucket.
+  void reset() noexcept {
+    amend([](Rule::State& state, Duration /*now*/) { state = {}; });
   }
 
   // Changes the rate and the burst. The bucket keeps its tokens, up to the new burst, and gains
@@ -77,16 +91,16 @@ class TokenBucket {
   [[nodiscard]] absl::Status set_rate(const Options& options) {
     if (absl::Status status = options.validate(); !status.ok()) return status;
     const Rule next(options);
-    const std::lock_guard hold(lock_);
-    const Rule::State old = freeze();
-    const Duration now = clock_.now();
-    const Rule::State state = next.inherit(rule_, old, now);
-    rule_ = next;
-    thaw(state, now);
+    amend([&](Rule::State& state, Duration now) {
+      next.inherit(rule_, state, now);
+      rule_ = next;
+    });
     return absl::OkStatus();
   }
 
  private:
+  using Line = detail::WaitingLine;
+
   // The word is `base` plus the units from `anchor` until the bucket is full, modulo 2^63. Its top
   // bit means "ask under the lock". Each thaw() starts above the last word, so a value recurs
   // only after 2^63 units, and a compare-and-swap that succeeds was reckoned from current fields.
@@ -107,7 +121,26 @@ class TokenBucket {
     Decision decide(std::int64_t n, bool taking) const noexcept {
       return Rule::decide_narrow(scale, full_at() - earned(), n, taking);
     }
+
+    // Whether a refusal may be due only to a clock that lags the one that dated the last grant.
+    bool nearly_grants(std::int64_t n) const noexcept {
+      if (n < 1 || n > scale.burst) return false;
+      const std::int64_t lacking = full_at() - earned() - (scale.burst - n) * scale.cost;
+      return static_cast<std::uint64_t>(lacking) / detail::counter_span_ns <
+             static_cast<std::uint64_t>(scale.gain);
+    }
   };
+
+  // A call of acquire().
+  struct Waiter {
+    Line::Place place;
+    Duration deadline;
+    std::optional<Decision> answer{};
+    Duration wait{};          // Until its tokens are there…
+    std::uint64_t rings = 0;  // …unless the bell rings once more than this.
+  };
+
+  Duration latest() const noexcept { return detail::ClockAccess::latest(clock_); }
 
   static std::int64_t offset(std::uint64_t word, std::uint64_t base) noexcept {
     return static_cast<std::int64_t>((word - base) % frozen);
@@ -115,7 +148,7 @@ class TokenBucket {
 
   // The word is read before the time, so a fresh time is no older than the state that it judges.
   template <class Time>
-  [[gnu::always_inline]] View look(Time time) const noexcept {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE View look(Time time) const noexcept {
     // Acquire, on the word: its fields are visible. On the fields: if one is newer than the word,
     // then so is base_, which thaw() writes first and which is read again last.
     constexpr auto acquire = std::memory_order_acquire;
@@ -129,7 +162,7 @@ class TokenBucket {
     return {torn ? frozen : word, base, now, elapsed, horizon, scale};
   }
 
-  [[gnu::always_inline]] bool commit(const View& view, std::int64_t n) noexcept {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE bool commit(const View& view, std::int64_t n) noexcept {
     std::uint64_t seen = view.word;
     const auto next = static_cast<std::uint64_t>(view.full_at() + n * view.scale.cost);
     // Relaxed: the word alone is the state. As a read-modify-write, this keeps thaw()'s release in
@@ -138,48 +171,111 @@ class TokenBucket {
                                          std::memory_order_relaxed);
   }
 
-  // After a lost race, or an unusable view. It tries the old time first: with no clock read between
-  // its load and its compare-and-swap, the loser is likely to win. But an old time may only grant,
-  // never refuse.
-  [[gnu::noinline]] Decision retry(std::int64_t n, Duration now) noexcept {
+  // After a lost race, which gives its `old` time, or a view that settled nothing. With no clock
+  // read between its load and its compare-and-swap, the loser is likely to win. But an old time may
+  // only grant, never refuse.
+  ABSL_ATTRIBUTE_NOINLINE Decision retry(std::int64_t n, std::optional<Duration> old) noexcept {
     // Long pauses, since the winner reads its clock between one swap and the next.
-    detail::Backoff backoff(64, 256);
-    // Relaxed: only a hint. A frozen word means a lock to wait for, not a race to sit out.
-    if (word_.load(std::memory_order_relaxed) < frozen) backoff.pause();
-    for (bool fresh = false;;) {
-      const View view = look([&] { return fresh ? clock_.now() : now; });
-      if (!view.usable()) return take_locked(n);
-      now = view.now;
-      const Decision decision = view.decide(n, true);
-      if (decision ? commit(view, n) : fresh) return decision;
-      if (decision) backoff.pause();
-      fresh = !decision;
+    for (detail::Backoff backoff(64, 256);;) {
+      bool outgrown = false;
+      // Relaxed: only a hint. A frozen word means a lock to wait for, not a race to sit out.
+      if (word_.load(std::memory_order_relaxed) < frozen) {
+        if (old) backoff.pause();
+        const View view = look([&] { return old ? *old : latest(); });
+        const bool fresh = !std::exchange(old, std::nullopt);
+        if (view.usable()) {
+          const Decision decision = view.decide(n, true);
+          if (decision ? commit(view, n) : fresh) return decision;
+          if (decision) old = view.now;
+        }
+        if (view.usable() || !fresh) continue;
+        outgrown = view.word < frozen;
+      }
+      const std::lock_guard hold(lock_);
+      // Freezing a word that has just thawed would send every other caller here in turn.
+      if (outgrown || word_.load(std::memory_order_relaxed) >= frozen) return take_locked(n);
     }
   }
 
-  [[gnu::noinline]] Decision take_locked(std::int64_t n) noexcept {
+  ABSL_ATTRIBUTE_NOINLINE Decision peek_again(std::int64_t n) const noexcept {
+    const View view = look([&] { return latest(); });
+    if (view.usable()) return view.decide(n, false);
     const std::lock_guard hold(lock_);
+    return peek_locked(n);
+  }
+
+  // A waiter borrows its tokens at once, which puts it ahead of all who come later. Its turn comes
+  // when the bucket owes only what those behind it have borrowed. True once it has its answer.
+  bool take_turn(Waiter& waiter) noexcept {
+    const std::lock_guard hold(lock_);
+    Rule::State state = freeze();
+    const Duration now = latest();
+    const std::int64_t n = waiter.place.tokens();
+    const bool first_turn = !waiter.place.joined();
+    if (first_turn && line_.join(waiter.place)) rule_.borrow(state, now, n);
+    if (!waiter.place.joined()) {
+      waiter.answer = rule_.take(state, now, n);
+    } else {
+      waiter.wait = rule_.until_owing(state, now, line_.behind(waiter.place));
+      waiter.rings = bell_.rings();
+      settle(waiter, state, now, first_turn);
+    }
+    thaw(state, now);
+    return waiter.answer.has_value();
+  }
+
+  // Runs a change on the bucket as it would be had its waiters borrowed nothing yet.
+  void amend(const auto& change) noexcept {
+    const std::lock_guard hold(lock_);
+    Rule::State state = freeze();
+    const Duration now = latest();
+    rule_.put_back(state, now, line_.tokens());
+    change(state, now);
+    rule_.borrow(state, now, line_.tokens());
+    thaw(state, now);
+    if (line_.tokens() > 0) bell_.ring();
+  }
+
+  // The rest need the lock.
+
+  Decision take_locked(std::int64_t n) noexcept {
     if (n < 1 || n > rule_.scale().burst) return peek_locked(n);
     Rule::State state = freeze();
-    const Duration now = clock_.now();
+    const Duration now = latest();
     const Decision decision = rule_.take(state, now, n);
     thaw(state, now);
     return decision;
   }
 
-  // The rest need the lock.
+  // Answers a waiter whose tokens are there, or will not come in time.
+  void settle(Waiter& waiter, Rule::State& state, Duration now, bool first_turn) noexcept {
+    const std::int64_t n = waiter.place.tokens();
+    const Duration due = detail::saturating_add(now, waiter.wait);
+    const bool possible = n <= rule_.scale().burst;
+    if (possible && waiter.wait == Duration::zero()) {
+      line_.leave(waiter.place);
+      const Decision left = rule_.peek(state, now, 1);
+      waiter.answer = Decision::granted(left.remaining(), left.reset_after());
+    } else if (!possible || due > waiter.deadline || due == Duration::max()) {
+      line_.withdraw(waiter.place);
+      rule_.put_back(state, now, n);
+      waiter.answer = rule_.peek(state, now, n);
+      if (!first_turn) bell_.ring();
+    }
+  }
 
-  [[gnu::noinline]] Decision peek_locked(std::int64_t n) const noexcept {
+  Decision peek_locked(std::int64_t n) const noexcept {
     // Relaxed: the lock orders all but the word itself.
     const Rule::State state = state_of(word_.load(std::memory_order_relaxed));
-    return rule_.peek(state, clock_.now(), n);
+    return rule_.peek(state, latest(), n);
   }
 
   Rule::State state_of(std::uint64_t word) const noexcept {
     if (word >= frozen) return wide_;
     // Relaxed: these change only under the lock.
     const Duration anchor(static_cast<Duration::rep>(anchor_.load(std::memory_order_relaxed)));
-    return {rule_.units_at(anchor) + offset(word, base_.load(std::memory_order_relaxed))};
+    return Rule::State(rule_.units_at(anchor) +
+                       offset(word, base_.load(std::memory_order_relaxed)));
   }
 
   // Relaxed: thaw()'s releases order this before the fields that it writes.
@@ -218,6 +314,8 @@ class TokenBucket {
   mutable detail::SpinLock lock_;
   Rule rule_;         // Guarded by lock_.
   Rule::State wide_;  // Guarded by lock_. The state while the word is frozen.
+  Line line_;         // Guarded by lock_.
+  detail::Bell bell_;
 };
 
 }  // namespace seckill

@@ -76,7 +76,7 @@ class Challenge {
     const Duration taken = clock_.wall() - seal->issued_at;
     if (taken < options_.min_time) return Check::too_soon;
     if (taken >= options_.ttl) return Check::expired;
-    if (!options_.attempts.ask(Ask::acquire, holder.buyer)) return Check::throttled;
+    if (!options_.attempts.ask(detail::Ask::acquire, holder.buyer)) return Check::throttled;
     const Sum sum(seal->secret);
     return number(answer) == sum.a * sum.b + sum.c ? Check::valid : Check::wrong_answer;
   }

@@ -1,59 +1,42 @@
 #pragma once
 
-// A token bucket's options and arithmetic, apart from any clock, thread or storage.
+// A token bucket's arithmetic, apart from any clock, thread or storage.
 
-#include <chrono>
+#include <algorithm>
 #include <cstdint>
 #include <numeric>
-#include <optional>
 
-#include <absl/status/status.h>
+#include <absl/numeric/int128.h>
 
 #include "seckill/core/clock.hpp"
-#include "seckill/detail/base/options.hpp"
 #include "seckill/limit/decision.hpp"
+#include "seckill/limit/options.hpp"
 
-namespace seckill {
-
-struct TokenBucketOptions {
-  static constexpr std::int64_t max_count = 1'000'000'000'000'000'000;
-
-  std::int64_t tokens = 0;                // This many arrive, evenly spaced…
-  Duration per{};                         // …in each such period.
-  std::int64_t burst = 0;                 // The most that the bucket holds.
-  std::optional<std::int64_t> initial{};  // What it holds at first; `burst` if unset.
-
-  [[nodiscard]] absl::Status validate() const {
-    if (tokens < 1 || tokens > max_count) {
-      return detail::invalid_option("tokens", "must be from 1 to 10^18");
-    }
-    if (per <= Duration::zero()) return detail::invalid_option("per", "must be positive");
-    if (burst < 1 || burst > max_count) {
-      return detail::invalid_option("burst", "must be from 1 to 10^18");
-    }
-    if (initial && (*initial < 0 || *initial > burst)) {
-      return detail::invalid_option("initial", "must be from 0 to the burst");
-    }
-    return absl::OkStatus();
-  }
-};
-
-namespace detail {
+namespace seckill::detail {
 
 // The generic cell rate algorithm, without rounding. Time and tokens share one unit: a nanosecond
 // earns `gain` units and a token costs `cost`, where gain / cost is the rate in lowest terms.
 //
 // A bucket's whole state is the instant at which it is full again, and its debt is how far ahead
 // that lies. An earlier clock reading sees more debt, so it mints nothing. Counts are below 2^60
-// and times below 2^63, so no value here reaches 2^126.
+// and times below 2^63, so no value here reaches 2^127.
 class BucketRule {
  public:
   using Options = TokenBucketOptions;
-  __extension__ using Units = __int128;
+  using Units = absl::int128;
 
-  // Aligned like a word, so that a table slot of key and state has no padding.
-  struct [[gnu::packed, gnu::aligned(8)]] State {
-    Units full_at = -(Units{1} << 124);  // Before any clock reading.
+  // Two words rather than one Units, whose alignment would pad a table slot of key and state.
+  class State {
+   public:
+    State() = default;
+    explicit State(Units full_at) noexcept
+        : low_(absl::Int128Low64(full_at)), high_(absl::Int128High64(full_at)) {}
+
+    Units full_at() const noexcept { return absl::MakeInt128(high_, low_); }
+
+   private:
+    std::uint64_t low_ = 0;
+    std::int64_t high_ = -(std::int64_t{1} << 60);  // Before any clock reading.
   };
 
   struct Scale {
@@ -65,6 +48,7 @@ class BucketRule {
   // Two amounts up to this size, and twice as much again, add up within a signed word.
   static constexpr std::int64_t narrow_max = (std::int64_t{1} << 61) - 1;
 
+  BucketRule() = default;
   explicit BucketRule(const Options& options) noexcept {
     const std::int64_t common = std::gcd(options.tokens, options.per.count());
     scale_ = {options.tokens / common, options.per.count() / common, options.burst};
@@ -75,7 +59,7 @@ class BucketRule {
   Units units_at(Duration time) const noexcept { return Units{time.count()} * scale_.gain; }
 
   Units debt(const State& state, Duration now) const noexcept {
-    const Units ahead = state.full_at - units_at(now);
+    const Units ahead = state.full_at() - units_at(now);
     return ahead > 0 ? ahead : 0;
   }
 
@@ -83,7 +67,7 @@ class BucketRule {
   bool narrow(Units owed) const noexcept { return capacity_ <= narrow_max && owed <= narrow_max; }
 
   State holding(std::int64_t tokens, Duration now) const noexcept {
-    return {units_at(now) + capacity_ - Units{tokens} * scale_.cost};
+    return State(units_at(now) + capacity_ - Units{tokens} * scale_.cost);
   }
 
   Decision peek(const State& state, Duration now, std::int64_t n) const noexcept {
@@ -91,27 +75,46 @@ class BucketRule {
   }
 
   Decision take(State& state, Duration now, std::int64_t n) const noexcept {
-    const Units owed = debt(state, now);
-    const Decision decision = decide(owed, n, true);
-    if (decision) state.full_at = units_at(now) + owed + Units{n} * scale_.cost;
+    const Decision decision = decide(debt(state, now), n, true);
+    if (decision) borrow(state, now, n);
     return decision;
+  }
+
+  // Takes n tokens, whether or not they have arrived.
+  void borrow(State& state, Duration now, std::int64_t n) const noexcept {
+    state = State(std::max(state.full_at(), units_at(now)) + Units{n} * scale_.cost);
+  }
+
+  // The wait until the bucket owes no more than `tokens`.
+  Duration until_owing(const State& state, Duration now, std::int64_t tokens) const noexcept {
+    const Units excess = debt(state, now) - capacity_ - Units{tokens} * scale_.cost;
+    return excess > 0 ? time_for(excess) : Duration::zero();
+  }
+
+  void put_back(State& state, Duration now, std::int64_t n) const noexcept {
+    if (n < 1) return;
+    state = State(state.full_at() - std::min(debt(state, now), Units{n} * scale_.cost));
   }
 
   // From idle_at() on, the state behaves like a new one, and so may be forgotten.
   bool idle(const State& state, Duration now) const noexcept {
-    return state.full_at <= units_at(now);
+    return state.full_at() <= units_at(now);
   }
-  Duration idle_at(const State& state) const noexcept { return time_for(state.full_at); }
+  Duration idle_at(const State& state) const noexcept { return time_for(state.full_at()); }
 
-  // The state that holds, under this rule, the tokens that `state` holds under `old`.
-  State inherit(const BucketRule& old, const State& state, Duration now) const noexcept {
+  // Rewrites a state of the rule `old` so that it holds the same tokens under this one.
+  void inherit(const BucketRule& old, State& state, Duration now) const noexcept {
     const Units level = old.capacity_ - old.debt(state, now);
-    // Below empty, the clock has stepped back. Time that was already spent stays spent.
-    if (level < 0) return holding(0, old.time_for(state.full_at - old.capacity_));
     const Units whole = level / old.scale_.cost;
-    if (whole >= scale_.burst) return holding(scale_.burst, now);
-    const Units fraction = level % old.scale_.cost * scale_.cost / old.scale_.cost;
-    return {holding(static_cast<std::int64_t>(whole), now).full_at - fraction};
+    if (level < 0) {
+      // The clock has stepped back. Time that was already spent stays spent.
+      state = holding(0, old.time_for(state.full_at() - old.capacity_));
+    } else if (whole >= scale_.burst) {
+      state = holding(scale_.burst, now);
+    } else {
+      const Units fraction = level % old.scale_.cost * scale_.cost / old.scale_.cost;
+      state = State(holding(static_cast<std::int64_t>(whole), now).full_at() - fraction);
+    }
   }
 
   // The answer of a narrow() bucket. It divides nothing.
@@ -155,12 +158,11 @@ class BucketRule {
     const Units time = units / scale_.gain + (units % scale_.gain > 0 ? 1 : 0);
     if (time > Duration::max().count()) return Duration::max();
     if (time < Duration::min().count()) return Duration::min();
-    return Duration(static_cast<Duration::rep>(time));
+    return Duration(static_cast<std::int64_t>(time));
   }
 
-  Scale scale_{};
+  Scale scale_{1, 1, 0};
   Units capacity_ = 0;
 };
 
-}  // namespace detail
-}  // namespace seckill
+}  // namespace seckill::detail

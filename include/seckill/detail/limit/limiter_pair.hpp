@@ -6,13 +6,15 @@
 
 #include <absl/functional/any_invocable.h>
 
+#include "seckill/detail/limit/all_or_none.hpp"
 #include "seckill/limit/any_limiter.hpp"
 #include "seckill/limit/decision.hpp"
 
 namespace seckill::detail {
 
-// A sale's two limiters, asked as one. Either may be missing. Threads: any thread may call any
-// method.
+// A sale's two limiters, asked as one, so that a refusal spends nothing. Either may be missing.
+//
+// Threads: any thread may call any method.
 class LimiterPair {
  public:
   using Done = absl::AnyInvocable<void(Decision) &&>;
@@ -26,42 +28,53 @@ class LimiterPair {
   [[nodiscard]] bool remote() const noexcept { return buyer_.remote() || global_.remote(); }
 
   [[nodiscard]] Decision try_acquire(std::string_view buyer) const {
-    for (int stage = first_stage();; ++stage) {
-      if (const Decision decision = ask(stage, buyer); !decision || stage == last_stage) {
-        return decision;
+    if (!buyer_) return global_.ask(Ask::acquire, buyer);
+    if (!global_) return buyer_.ask(Ask::acquire, buyer);
+    AllOrNone steps(2);
+    while (!steps.finished()) {
+      if (steps.limiter() == 1) {
+        steps.hear(global_.ask(steps.ask(), buyer));
+      } else {
+        steps.hear(spares_buyer(steps) ? no_objection : buyer_.ask(steps.ask(), buyer));
       }
     }
+    return steps.result();
   }
 
   // Never blocks, and copies `buyer`. The pair must live until `done` is called.
   void try_acquire(std::string_view buyer, Done done) const {
-    walk(first_stage(), buyer, std::move(done));
+    if (!remote()) {
+      std::move(done)(try_acquire(buyer));
+    } else if (!buyer_) {
+      global_.ask(Ask::acquire, buyer, std::move(done));
+    } else if (!global_) {
+      buyer_.ask(Ask::acquire, buyer, std::move(done));
+    } else {
+      walk(AllOrNone(2), buyer, std::move(done));
+    }
   }
 
  private:
-  // The buyer's own limit comes before the global one, or a bot could spend everyone's tokens. The
-  // look before both keeps a crowd that would be refused anyway from spending its own.
-  static constexpr int last_stage = 2;
-  int first_stage() const noexcept { return global_ && buyer_ ? 0 : 1; }
-
-  Decision ask(int stage, std::string_view buyer) const {
-    if (stage == 1) return buyer_.ask(Ask::acquire, buyer);
-    return global_.ask(stage == 0 ? Ask::peek : Ask::acquire, buyer);
+  // A crowd that the global limiter refuses never reaches the server of the buyers' one.
+  bool spares_buyer(const AllOrNone& steps) const noexcept {
+    return steps.optional() && buyer_.remote();
   }
 
-  void walk(int stage, std::string_view buyer, Done done) const {
-    Done next = [this, stage, copy = std::string(buyer),
-                 done = std::move(done)](Decision decision) mutable {
-      if (!decision || stage == last_stage) {
-        std::move(done)(decision);
-      } else {
-        walk(stage + 1, copy, std::move(done));
-      }
+  // The buyer's limiter is the first, so a bot that it refuses never holds a global token.
+  void walk(const AllOrNone& steps, std::string_view buyer, Done done) const {
+    if (steps.finished() || spares_buyer(steps)) {
+      std::move(done)(steps.result());
+      return;
+    }
+    Done next = [this, later = steps, copy = std::string(buyer),
+                 done = std::move(done)](const Decision& answer) mutable {
+      later.hear(answer);
+      walk(later, copy, std::move(done));
     };
-    if (stage == 1) {
-      buyer_.ask(Ask::acquire, buyer, std::move(next));
+    if (steps.limiter() == 1) {
+      global_.ask(steps.ask(), buyer, std::move(next));
     } else {
-      global_.ask(stage == 0 ? Ask::peek : Ask::acquire, buyer, std::move(next));
+      buyer_.ask(steps.ask(), buyer, std::move(next));
     }
   }
 

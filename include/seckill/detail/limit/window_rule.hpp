@@ -1,45 +1,26 @@
 #pragma once
 
-// A sliding window's options and arithmetic, apart from any clock or thread.
+// A sliding window's arithmetic, apart from any clock or thread.
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <utility>
 
-#include <absl/status/status.h>
+#include <absl/base/attributes.h>
 
 #include "seckill/core/clock.hpp"
-#include "seckill/detail/base/options.hpp"
 #include "seckill/limit/decision.hpp"
+#include "seckill/limit/options.hpp"
 
-namespace seckill {
+namespace seckill::detail {
 
-struct SlidingWindowOptions {
-  static constexpr std::int64_t max_limit = 1'000'000'000;
-
-  std::int64_t limit = 0;  // At most this many are granted…
-  Duration per{};          // …in any span of this length.
-
-  [[nodiscard]] absl::Status validate() const {
-    if (limit < 1 || limit > max_limit) {
-      return detail::invalid_option("limit", "must be from 1 to 10^9");
-    }
-    if (per <= Duration::zero()) return detail::invalid_option("per", "must be positive");
-    return absl::OkStatus();
-  }
-};
-
-namespace detail {
-
-// Grants in order of expiry, in a ring that doubles as needed. Each entry carries a running total,
+// Grants in order of time, in a ring that doubles as needed. Each entry carries a running total,
 // so the tokens in any run of entries are one subtraction, however many there are.
 class GrantLog {
  public:
   std::uint32_t size() const noexcept { return size_; }
-  Duration expiry(std::uint32_t index) const noexcept { return at(index).expires; }
-  Duration last_expiry() const noexcept { return size_ > 0 ? expiry(size_ - 1) : Duration::min(); }
+  Duration time(std::uint32_t index) const noexcept { return at(index).time; }
 
   // The tokens in entries from `index` on. Totals wrap; their differences are below 2^30.
   std::int64_t tokens_from(std::uint32_t index) const noexcept {
@@ -71,25 +52,35 @@ class GrantLog {
     size_ -= count;
   }
 
-  // A grant never expires before an older one, even if the clock has stepped back.
-  void append(Duration expires, std::int64_t tokens) {
-    if (size_ == 0 || expires > last_expiry()) {
+  // Takes tokens off the newest entries.
+  void drop_newest(std::int64_t tokens) noexcept {
+    while (size_ > 0 && tokens > 0) {
+      const std::int64_t held = tokens_from(size_ - 1);
+      total_ -= static_cast<std::uint32_t>(std::min(held, tokens));
+      if (held <= tokens) --size_;
+      tokens -= held;
+    }
+  }
+
+  // A grant is never dated before an older one, even if the clock has stepped back.
+  void append(Duration now, std::int64_t tokens) {
+    if (size_ == 0 || now > time(size_ - 1)) {
       if (size_ == capacity_) grow();
-      at(size_++) = {expires, total_};
+      at(size_++) = {now, total_};
     }
     total_ += static_cast<std::uint32_t>(tokens);
   }
 
  private:
   struct Entry {
-    Duration expires;
+    Duration time;
     std::uint32_t total_before;
   };
   using Ring = Entry[];  // NOLINT(modernize-avoid-c-arrays): a vector would add 16 bytes per key.
 
   Entry& at(std::uint32_t index) const noexcept { return ring_[(head_ + index) & (capacity_ - 1)]; }
 
-  [[gnu::noinline]] void grow() {
+  ABSL_ATTRIBUTE_NOINLINE void grow() {
     const std::uint32_t capacity = std::max(capacity_ * 2, std::uint32_t{1});
     auto ring = std::make_unique_for_overwrite<Ring>(capacity);
     for (std::uint32_t index = 0; index < size_; ++index) ring[index] = at(index);
@@ -111,6 +102,7 @@ class WindowRule {
   using Options = SlidingWindowOptions;
   using State = GrantLog;
 
+  WindowRule() = default;
   explicit WindowRule(const Options& options) noexcept : limit_(options.limit), per_(options.per) {}
 
   Decision peek(const State& log, Duration now, std::int64_t n) const noexcept {
@@ -122,38 +114,60 @@ class WindowRule {
     const std::int64_t left = limit_ - log.tokens_from(live);
     if (n < 1 || n > left) return judge(log, live, now, n);
     log.drop_oldest(live);
-    log.append(saturating_add(now, per_), n);
-    return Decision::granted(left - n, time_until(log.last_expiry(), now));
+    log.append(now, n);
+    return Decision::granted(left - n, time_until(idle_at(log), now));
+  }
+
+  // The newest grants no longer count. Had they only been credited, they would be again on expiry.
+  static void put_back(State& log, Duration /*now*/, std::int64_t n) noexcept {
+    log.drop_newest(n);
+  }
+
+  // Makes a log of the rule `old` one of this rule. Grants that have ended stay ended.
+  static void inherit(const WindowRule& old, State& log, Duration now) noexcept {
+    log.drop_oldest(old.first_live(log, now));
   }
 
   // From idle_at() on, the state behaves like a new one, and so may be forgotten.
-  static bool idle(const State& log, Duration now) noexcept { return idle_at(log) <= now; }
-  static Duration idle_at(const State& log) noexcept { return log.last_expiry(); }
+  bool idle(const State& log, Duration now) const noexcept { return idle_at(log) <= now; }
+  Duration idle_at(const State& log) const noexcept {
+    return log.size() > 0 ? expiry(log, log.size() - 1) : Duration::min();
+  }
 
   // Before this instant, not one token is free.
   Duration exhausted_until(const State& log) const noexcept {
-    return log.tokens_from(0) == limit_ ? log.expiry(0) : Duration::min();
+    return log.tokens_from(0) < limit_ ? Duration::min() : room_at(log, 0, 1);
   }
 
  private:
-  static std::uint32_t first_live(const State& log, Duration now) noexcept {
-    return log.find(0, [&](std::uint32_t index) { return log.expiry(index) > now; });
+  Duration expiry(const State& log, std::uint32_t index) const noexcept {
+    return saturating_add(log.time(index), per_);
+  }
+
+  std::uint32_t first_live(const State& log, Duration now) const noexcept {
+    return log.find(0, [&](std::uint32_t index) { return expiry(log, index) > now; });
+  }
+
+  // When n tokens fit, if they do not beside the grants from `live` on.
+  Duration room_at(const State& log, std::uint32_t live, std::int64_t n) const noexcept {
+    const auto last_in_the_way = [&](std::uint32_t index) {
+      return log.tokens_from(index + 1) + n <= limit_;
+    };
+    return expiry(log, log.find(live, last_in_the_way));
   }
 
   Decision judge(const State& log, std::uint32_t live, Duration now,
                  std::int64_t n) const noexcept {
-    const std::int64_t left = limit_ - log.tokens_from(live);
-    const Duration reset = time_until(log.last_expiry(), now);
+    // A lowered limit can be less than what is spent.
+    const std::int64_t left = std::max<std::int64_t>(limit_ - log.tokens_from(live), 0);
+    const Duration reset = time_until(idle_at(log), now);
     if (n < 1 || n > limit_) return Decision::impossible(left, reset);
     if (n <= left) return Decision::granted(left, reset);
-    const std::uint32_t last_in_the_way = log.find(
-        live, [&](std::uint32_t index) { return log.tokens_from(index + 1) + n <= limit_; });
-    return Decision::later(left, time_until(log.expiry(last_in_the_way), now), reset);
+    return Decision::later(left, time_until(room_at(log, live, n), now), reset);
   }
 
-  std::int64_t limit_;
-  Duration per_;
+  std::int64_t limit_ = 0;
+  Duration per_{};
 };
 
-}  // namespace detail
-}  // namespace seckill
+}  // namespace seckill::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -46,11 +47,26 @@ class StateTable {
 
   template <class Lookup>
   State* find(const Lookup& key, std::uint64_t hash) noexcept {
-    if (size_ == 0) return nullptr;
-    for (std::size_t index = home(hash); tags_[index] != vacant; index = next(index)) {
-      if (tags_[index] == tag(hash) && slots_[index].key == key) return &slots_[index].state;
+    const auto index = index_of(key, hash);
+    return index ? &slots_[*index].state : nullptr;
+  }
+
+  template <class Lookup>
+  std::optional<Slot> extract(const Lookup& key, const Rule& rule, const Hash& hash) noexcept {
+    const auto index = index_of(key, hash(key));
+    if (!index) return std::nullopt;
+    Slot slot = std::move(slots_[*index]);
+    erase(*index, rule, hash);
+    return slot;
+  }
+
+  // Lets `change` rewrite each state into one of `rule`.
+  void convert(const Rule& rule, const auto& change) noexcept {
+    for (std::size_t index = 0; index < slots_.size(); ++index) {
+      if (tags_[index] == vacant) continue;
+      change(slots_[index].state);
+      cover(index, rule);
     }
-    return nullptr;
   }
 
   // The key must be absent, and the table not crowded().
@@ -109,6 +125,15 @@ class StateTable {
   }
   std::size_t distance(std::size_t from, std::size_t to) const noexcept {
     return to >= from ? to - from : to + slots_.size() - from;
+  }
+
+  template <class Lookup>
+  std::optional<std::size_t> index_of(const Lookup& key, std::uint64_t hash) const noexcept {
+    if (size_ == 0) return std::nullopt;
+    for (std::size_t index = home(hash); tags_[index] != vacant; index = next(index)) {
+      if (tags_[index] == tag(hash) && slots_[index].key == key) return index;
+    }
+    return std::nullopt;
   }
 
   void place(std::size_t index, std::uint8_t mark, Slot&& slot, const Rule& rule) noexcept {

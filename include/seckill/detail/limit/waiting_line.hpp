@@ -1,0 +1,104 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <list>
+#include <mutex>
+
+#include "seckill/core/clock.hpp"
+#include "seckill/limit/options.hpp"
+
+namespace seckill::detail {
+
+// Who waits for how many tokens, in order of arrival. Threads: one at a time.
+class WaitingLine {
+  // For each waiter, the running total of tokens up to and including its own. Totals wrap.
+  using Totals = std::list<std::uint64_t>;
+
+ public:
+  // Brings its own node, so that joining allocates nothing.
+  class Place {
+   public:
+    explicit Place(std::int64_t tokens) : tokens_(tokens) {}
+    Place(const Place&) = delete;
+    Place& operator=(const Place&) = delete;
+
+    std::int64_t tokens() const noexcept { return tokens_; }
+    bool joined() const noexcept { return node_.empty(); }
+
+   private:
+    friend class WaitingLine;
+
+    std::int64_t tokens_;
+    Totals node_ = Totals(1);
+    Totals::iterator total_ = node_.begin();
+  };
+
+  std::int64_t tokens() const noexcept { return tokens_; }
+
+  // False if the line would wait for more tokens than a bucket can count.
+  bool join(Place& place) noexcept {
+    if (tokens_ + place.tokens_ > TokenBucketOptions::max_count) return false;
+    tokens_ += place.tokens_;
+    *place.total_ = total_ += static_cast<std::uint64_t>(place.tokens_);
+    totals_.splice(totals_.end(), place.node_);
+    return true;
+  }
+
+  // The tokens of all who joined later, served or not.
+  std::int64_t behind(const Place& place) const noexcept {
+    return static_cast<std::int64_t>(total_ - *place.total_);
+  }
+
+  // With its tokens.
+  void leave(Place& place) noexcept {
+    tokens_ -= place.tokens_;
+    place.node_.splice(place.node_.end(), totals_, place.total_);
+  }
+
+  // Without them, as if it had never joined.
+  void withdraw(Place& place) noexcept {
+    const auto tokens = static_cast<std::uint64_t>(place.tokens_);
+    std::for_each(place.total_, totals_.end(), [&](std::uint64_t& total) { total -= tokens; });
+    total_ -= tokens;
+    leave(place);
+  }
+
+ private:
+  Totals totals_;
+  std::uint64_t total_ = 0;
+  std::int64_t tokens_ = 0;
+};
+
+// Cuts sleeps short when what they wait for has changed. Threads: any thread may call any method.
+class Bell {
+ public:
+  // Relaxed: callers read it under the lock that guards their state, or under the mutex.
+  std::uint64_t rings() const noexcept { return rings_.load(std::memory_order_relaxed); }
+
+  void ring() noexcept {
+    const std::lock_guard lock(mutex_);
+    rings_.fetch_add(1, std::memory_order_relaxed);
+    rung_.notify_all();
+  }
+
+  // As Clock::sleep_for(), but it ends once rings() is no longer `heard`.
+  void sleep(const Clock& clock, Duration duration, std::uint64_t heard) {
+    if (ClockAccess::is_manual(clock)) {
+      if (rings() == heard) clock.sleep_for(duration);
+      return;
+    }
+    std::unique_lock lock(mutex_);
+    rung_.wait_until(lock, deadline_after(duration), [&] { return rings() != heard; });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable rung_;
+  std::atomic<std::uint64_t> rings_{0};
+};
+
+}  // namespace seckill::detail

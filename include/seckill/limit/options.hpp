@@ -1,0 +1,69 @@
+#pragma once
+
+// What a limit is, in one process or in Redis.
+
+#include <cstdint>
+#include <optional>
+
+#include <absl/status/status.h>
+
+#include "seckill/core/clock.hpp"
+#include "seckill/detail/base/options.hpp"
+
+namespace seckill {
+
+struct TokenBucketOptions {
+  static constexpr std::int64_t max_count = 1'000'000'000'000'000'000;
+
+  std::int64_t tokens = 0;                // This many arrive, evenly spaced…
+  Duration per{};                         // …in each such period.
+  std::int64_t burst = 0;                 // The most that the bucket holds.
+  std::optional<std::int64_t> initial{};  // What it holds at first; `burst` if unset.
+
+  [[nodiscard]] absl::Status validate() const {
+    if (tokens < 1 || tokens > max_count) {
+      return detail::invalid_option("tokens", "must be from 1 to 10^18");
+    }
+    if (per <= Duration::zero()) return detail::invalid_option("per", "must be positive");
+    if (burst < 1 || burst > max_count) {
+      return detail::invalid_option("burst", "must be from 1 to 10^18");
+    }
+    if (initial && (*initial < 0 || *initial > burst)) {
+      return detail::invalid_option("initial", "must be from 0 to the burst");
+    }
+    return absl::OkStatus();
+  }
+};
+
+struct SlidingWindowOptions {
+  static constexpr std::int64_t max_limit = 1'000'000'000;
+
+  std::int64_t limit = 0;  // At most this many are granted…
+  Duration per{};          // …in any span of this length.
+
+  [[nodiscard]] absl::Status validate() const {
+    if (limit < 1 || limit > max_limit) {
+      return detail::invalid_option("limit", "must be from 1 to 10^9");
+    }
+    if (per <= Duration::zero()) return detail::invalid_option("per", "must be positive");
+    return absl::OkStatus();
+  }
+};
+
+namespace detail {
+
+// For a limit of which each key has its own.
+template <class Options>
+absl::Status validate_per_key(const Options& options) {
+  absl::Status status = options.validate();
+  if constexpr (requires { options.initial; }) {
+    if (status.ok() && options.initial.value_or(options.burst) != options.burst) {
+      return invalid_option("initial",
+                            "must be unset: a new key starts full, like a forgotten one");
+    }
+  }
+  return status;
+}
+
+}  // namespace detail
+}  // namespace seckill

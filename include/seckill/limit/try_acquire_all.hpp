@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "seckill/detail/limit/all_or_none.hpp"
+#include "seckill/limit/decision.hpp"
+
+namespace seckill {
+
+// A limiter that takes no key, such as a TokenBucket, a RedisSlidingWindow or `users.at(key)`.
+template <class Limiter>
+concept SingleLimiter = requires(Limiter& limiter, std::int64_t n) {
+  limiter.peek(n);
+  limiter.try_acquire(n);
+  limiter.put_back(n);
+  limiter.try_acquire();
+};
+
+// Takes n tokens from every limiter, or from none. A grant has the figures of the limiter with the
+// fewest tokens left, and a refusal those of the one with the longest wait.
+//
+// It holds no lock across them. If another caller takes a limiter's last tokens midway, those
+// already taken are put back, and are missing until then. Blocks if a limiter does.
+template <SingleLimiter... Limiters>
+  requires(sizeof...(Limiters) > 0)
+Decision try_acquire_all(std::int64_t n, Limiters&&... limiters) {
+  detail::AllOrNone steps(sizeof...(Limiters));
+  const auto step = [&]<class Limiter>(std::size_t index, Limiter& limiter) {
+    if (index != steps.limiter()) return;
+    const bool skip = detail::is_remote<std::remove_const_t<Limiter>> && steps.optional();
+    steps.hear(skip ? detail::no_objection : detail::put_to(limiter, steps.ask(), n));
+  };
+  while (!steps.finished()) {
+    std::size_t index = 0;
+    (step(index++, limiters), ...);
+  }
+  return steps.result();
+}
+
+template <SingleLimiter... Limiters>
+  requires(sizeof...(Limiters) > 0)
+Decision try_acquire_all(Limiters&&... limiters) {
+  return try_acquire_all(1, limiters...);
+}
+
+}  // namespace seckill
