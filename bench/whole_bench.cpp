@@ -252,13 +252,21 @@ void idle_sales(Trial& trial, Site& site) {
   };
   trial.record("a payment while the sale is alone, p50 ms", median_payment(0));
 
-  while (sales.size() < trial.scaled<std::size_t>(2000)) {
-    sales.push_back(site.open(std::to_string(sales.size()), 1000));
-    win(*sales.back(), buyers.back());
-  }
-  for (const auto& sale : sales) {
-    await_placed(*sale, buyers.back(), 1ms);
-  }
+  sales.resize(trial.scaled<std::size_t>(2000));
+  std::atomic<std::size_t> next = 1;
+  const auto open_some = [&] {
+    for (std::size_t index = next++; index < sales.size(); index = next++) {
+      sales[index] = site.open(std::to_string(index), 1000);
+      win(*sales[index], buyers.back());
+      await_placed(*sales[index], buyers.back(), 1ms);
+    }
+  };
+  // Many at once, since each round trip waits behind the load of the sales already open.
+  const Stopwatch watch;
+  std::vector<std::future<void>> openers(64);
+  std::ranges::generate(openers, [&] { return std::async(std::launch::async, open_some); });
+  std::ranges::for_each(openers, &std::future<void>::get);
+  trial.record("opening them all, ms", watch.ms());
   record_idle_load(trial, site);
   trial.record("a payment among the idle sales, p50 ms", median_payment(payments));
   trial.record("memory, MB", (resident_bytes() - memory_before) / 1e6);
