@@ -25,6 +25,13 @@ void compare(auto& local, auto& redis, std::int64_t most, std::mt19937_64& rando
   const std::array counts{std::int64_t{1}, std::int64_t{1}, most / 2 + 1, most / 3 + 1, most,
                           most + 1,        std::int64_t{0}};
   const std::int64_t n = counts.at(random() % counts.size());
+  if (const std::uint64_t change = random() % 20; change < 3) {
+    local.put_back(key..., n);
+    must(redis.put_back(key..., n));
+  } else if (change == 3) {
+    local.reset(key...);
+    must(redis.reset(key...));
+  }
   const bool peek = random() % 5 == 0;
   const Decision expected = peek ? local.peek(key..., n) : local.try_acquire(key..., n);
   const Decision got = peek ? redis.peek(key..., n) : redis.try_acquire(key..., n);
@@ -64,6 +71,29 @@ TEST_CASE("limiters in Redis decide as those in memory do") {
                              1'000'000'000);
   compare_forms<SlidingWindow>({.limit = 7, .per = 1s}, 7);
   compare_forms<SlidingWindow>({.limit = 1'000'000'000, .per = 10us}, 1'000'000'000);
+}
+
+TEST_CASE("a key's own rate in Redis works as in memory, and holds for every client") {
+  ManualClock clock;
+  std::mt19937_64 random(1);
+  const auto follow = [&]<class Limiter>(const std::vector<typename Limiter::Options>& rates) {
+    Keyed<std::string, Limiter> local(rates[0], {.max_keys = 10}, clock);
+    const auto setter = must(RedisKeyed<Limiter>::create(client(), "tiers", rates[0], clock));
+    const auto other = must(RedisKeyed<Limiter>::create(client(), "tiers", rates[0], clock));
+    for (int step = 0; step < 400; ++step) {
+      CAPTURE(step);
+      // Whole tokens only, since Redis drops a fraction of one when the rate changes.
+      if (random() % 3 == 0) clock.advance(1s * (random() % 3));
+      const std::string key = random() % 2 == 0 ? "a" : "b";
+      if (const std::size_t tier = random() % 16; tier < rates.size()) {
+        must(tier == 0 ? local.clear_rate(key) : local.set_rate(key, rates[tier]));
+        must(tier == 0 ? setter->clear_rate(key) : setter->set_rate(key, rates[tier]));
+      }
+      compare(local, *other, 6, random, key);
+    }
+  };
+  follow.operator()<TokenBucket>({{1, 1s, 6}, {6, 2s, 20}, {2, 1s, 3}});
+  follow.operator()<SlidingWindow>({{6, 3s}, {20, 7s}, {3, 1s}});
 }
 
 TEST_CASE("in Redis, old time mints no tokens") {
@@ -201,6 +231,7 @@ TEST_CASE("with its Redis down, a limiter is unavailable and grants nothing") {
   doomed.kill();
   CHECK(grants(100, [&] { return bucket->try_acquire().verdict() == Verdict::unavailable; }) ==
         100);
+  CHECK_FALSE(bucket->put_back().ok());
   CHECK(buy_either_way(*sale, {"1"}, false).outcome == Outcome::unavailable);
   CHECK(buy_either_way(*sale, {"1"}, true).outcome == Outcome::unavailable);
   CHECK(sale->stats().available == 9);

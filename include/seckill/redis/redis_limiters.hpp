@@ -1,26 +1,29 @@
 #pragma once
 
-#include <chrono>
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include <absl/functional/any_invocable.h>
 #include <absl/status/statusor.h>
 
-#include "seckill/detail/base/percent.hpp"
-#include "seckill/detail/base/waiting.hpp"
+#include "seckill/detail/limit/one_key.hpp"
+#include "seckill/detail/redis/limit_calls.hpp"
 #include "seckill/detail/redis/limit_rules.hpp"
 #include "seckill/limit/decision.hpp"
+#include "seckill/limit/try_acquire_all.hpp"
 #include "seckill/redis/redis_client.hpp"
 
 namespace seckill {
 
-// A TokenBucket or SlidingWindow for each key, shared by every process that uses the same name.
+// A TokenBucket or SlidingWindow for each key, shared by every process that uses the same name and
+// period. Limiters of one name and different periods count apart.
 //
 // Invariant: that of `Limiter`, on the server's clock, in whole microseconds. If Redis gives no
 //            answer the verdict is `unavailable`, never a grant. A key lives only until it is idle.
@@ -29,13 +32,15 @@ namespace seckill {
 template <class Limiter>
 class RedisKeyed {
   using Rule = detail::redis::LimitRule<Limiter>;
+  using Calls = detail::redis::LimitCalls;
 
  public:
   using Options = typename Limiter::Options;
   using Done = absl::AnyInvocable<void(Decision) &&>;
+  using Finished = absl::AnyInvocable<void(absl::Status) &&>;
 
   // A longer key is never granted.
-  static constexpr std::size_t max_key_bytes = 4096;
+  static constexpr std::size_t max_key_bytes = Calls::max_key_bytes;
 
   // Tests may give a `clock` in place of the server's. Blocks.
   static absl::StatusOr<std::shared_ptr<RedisKeyed>> create(std::shared_ptr<RedisClient> client,
@@ -44,74 +49,91 @@ class RedisKeyed {
                                                             std::optional<Clock> clock = {}) {
     if (!client) return detail::invalid_option("client", "must not be null");
     if (name.empty()) return detail::invalid_option("name", "must not be empty");
-    SECKILL_TRY(options.validate());
-    auto arguments = Rule::arguments(options);
-    SECKILL_TRY(arguments);
-    auto script = client->load(0, detail::concat(detail::redis::limit_prelude, Rule::script));
-    SECKILL_TRY(script);
-    return std::shared_ptr<RedisKeyed>(
-        new RedisKeyed(std::move(client), *std::move(script), detail::percent_encoded(name),
-                       *std::move(arguments), Rule::most(options), clock));
+    std::shared_ptr<RedisKeyed> keyed(new RedisKeyed(std::move(client), name, clock));
+    SECKILL_TRY(keyed->set_rate(options));
+    SECKILL_TRY(keyed->calls_.load(Rule::script));
+    return keyed;
   }
 
-  Decision try_acquire(std::string_view key, std::int64_t n = 1) { return await(key, n, true); }
-  Decision peek(std::string_view key, std::int64_t n = 1) { return await(key, n, false); }
+  Decision try_acquire(std::string_view key, std::int64_t n = 1) { return await({key, "take", n}); }
+  Decision peek(std::string_view key, std::int64_t n = 1) { return await({key, "peek", n}); }
 
   void try_acquire_async(std::string_view key, std::int64_t n, Done done) {
-    ask(key, n, true, std::move(done));
+    ask({key, "take", n}, std::move(done));
   }
   void peek_async(std::string_view key, std::int64_t n, Done done) {
-    ask(key, n, false, std::move(done));
+    ask({key, "peek", n}, std::move(done));
+  }
+
+  // Books n tokens if they come within `timeout`, and sleeps until then. So the waiters of all
+  // processes are served in order, and no later change moves their time.
+  Decision acquire(std::string_view key, std::int64_t n, Duration timeout)
+    requires std::same_as<Limiter, TokenBucket>
+  {
+    const std::int64_t patience =
+        detail::redis::in_microseconds(std::max(timeout, Duration::zero()));
+    const auto answer = calls_.await({key, "take", n, detail::concat(patience)});
+    if (answer.ok()) calls_.clock().sleep_for(answer->wait);
+    return decision(answer, key.size());
+  }
+
+  // As in Keyed. After an Unknown error, the call may have had its effect.
+  absl::Status put_back(std::string_view key, std::int64_t n = 1) {
+    return calls_.await({key, "put_back", n}).status();
+  }
+  void put_back_async(std::string_view key, std::int64_t n, Finished done) {
+    calls_.call({key, "put_back", n}, [done = std::move(done)](const Answer& answer) mutable {
+      std::move(done)(answer.status());
+    });
+  }
+  absl::Status reset(std::string_view key) { return calls_.await({key, "reset"}).status(); }
+
+  // This key as a limiter, for try_acquire_all(). It refers to `key`.
+  [[nodiscard]] auto at(std::string_view key) { return detail::OneKey(*this, key); }
+
+  // Changes the limit that this object asks for, as a deploy would; each process makes its own
+  // call. A key meets the new limit when it is next used. Asks nothing of Redis.
+  absl::Status set_rate(const Options& options) {
+    auto rate = Rule::rate(options);
+    if (rate.ok()) calls_.set_rate(*std::move(rate), options.per);
+    return rate.status();
+  }
+
+  // Gives one key a limit of its own. Redis keeps it until clear_rate(), for every limiter that was
+  // created with this name and period.
+  absl::Status set_rate(std::string_view key, const Options& options) {
+    auto rate = Rule::rate(options);
+    SECKILL_TRY(rate);
+    return calls_.await({key, "set_rate", 0, *std::move(rate)}).status();
+  }
+  absl::Status clear_rate(std::string_view key) {
+    return calls_.await({key, "set_rate", 0, ""}).status();
   }
 
  private:
-  RedisKeyed(std::shared_ptr<RedisClient> client, RedisClient::Script script, std::string name,
-             std::vector<std::string> arguments, std::int64_t most, std::optional<Clock> clock)
-      : client_(std::move(client)),
-        script_(std::move(script)),
-        name_(std::move(name)),
-        arguments_(std::move(arguments)),
-        most_(most),
-        clock_(clock) {}
+  using Answer = absl::StatusOr<Calls::Answer>;
 
-  Decision await(std::string_view key, std::int64_t n, bool take) {
-    if (detail::on_io_thread) return Decision::unavailable();
-    return detail::wait_for<Decision>([&](auto done) { ask(key, n, take, done); });
+  RedisKeyed(std::shared_ptr<RedisClient> client, std::string_view name, std::optional<Clock> clock)
+      : calls_(std::move(client), Rule::kind, name, clock) {}
+
+  static Decision decision(const Answer& answer, std::size_t key_bytes) {
+    if (answer.ok()) return answer->decision;
+    return key_bytes > max_key_bytes ? Decision::impossible(0, Duration::zero())
+                                     : Decision::unavailable();
   }
 
-  void ask(std::string_view key, std::int64_t n, bool take, Done done) {
-    if (key.size() > max_key_bytes) {
-      std::move(done)(Decision::impossible(0, Duration::zero()));
-      return;
-    }
-    using std::chrono::microseconds;
-    const bool possible = n >= 1 && n <= most_;
-    const std::string tag = detail::concat(name_, ":", detail::percent_encoded(key));
-    std::vector<std::string> words{"1", detail::concat("seckill:", Rule::kind, ":{", tag, "}"),
-                                   clock_ ? detail::concat(clock_->now() / microseconds(1)) : "",
-                                   detail::concat(possible ? n : 0), take ? "1" : "0"};
-    words.insert(words.end(), arguments_.begin(), arguments_.end());
-    client_->call(
-        detail::redis::slot_of(tag), script_, std::move(words),
-        [possible, done = std::move(done)](const RedisClient::Result& result) mutable {
-          std::move(done)(result.ok() ? decision(**result, possible) : Decision::unavailable());
-        });
+  Decision await(const Calls::Request& request) {
+    return decision(calls_.await(request), request.key.size());
   }
 
-  static Decision decision(const redisReply& answer, bool possible) {
-    const auto number = [&](std::size_t at) { return answer.element[at]->integer; };
-    const auto time = [&](std::size_t at) { return std::chrono::microseconds(number(at)); };
-    if (!possible) return Decision::impossible(number(1), time(3));
-    return number(0) != 0 ? Decision::granted(number(1), time(3))
-                          : Decision::later(number(1), time(2), time(3));
+  void ask(const Calls::Request& request, Done done) {
+    calls_.call(request, [key_bytes = request.key.size(),
+                          done = std::move(done)](const Answer& answer) mutable {
+      std::move(done)(decision(answer, key_bytes));
+    });
   }
 
-  const std::shared_ptr<RedisClient> client_;
-  const RedisClient::Script script_;
-  const std::string name_;
-  const std::vector<std::string> arguments_;
-  const std::int64_t most_;
-  const std::optional<Clock> clock_;
+  Calls calls_;
 };
 
 // One limit for all: a RedisKeyed with a single key.
@@ -122,6 +144,7 @@ class RedisLimiter {
  public:
   using Options = typename Keyed::Options;
   using Done = typename Keyed::Done;
+  using Finished = typename Keyed::Finished;
 
   static absl::StatusOr<std::shared_ptr<RedisLimiter>> create(std::shared_ptr<RedisClient> client,
                                                               std::string_view name,
@@ -138,6 +161,17 @@ class RedisLimiter {
     keyed_->try_acquire_async({}, n, std::move(done));
   }
   void peek_async(std::int64_t n, Done done) { keyed_->peek_async({}, n, std::move(done)); }
+  Decision acquire(std::int64_t n, Duration timeout)
+    requires std::same_as<Limiter, TokenBucket>
+  {
+    return keyed_->acquire({}, n, timeout);
+  }
+  absl::Status put_back(std::int64_t n = 1) { return keyed_->put_back({}, n); }
+  void put_back_async(std::int64_t n, Finished done) {
+    keyed_->put_back_async({}, n, std::move(done));
+  }
+  absl::Status reset() { return keyed_->reset({}); }
+  absl::Status set_rate(const Options& options) { return keyed_->set_rate(options); }
 
  private:
   explicit RedisLimiter(std::shared_ptr<Keyed> keyed) : keyed_(std::move(keyed)) {}
