@@ -1,4 +1,5 @@
 #include <atomic>
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -49,12 +50,13 @@ TEST_CASE("a concurrency limit gives exactly its permits, and takes them back") 
   CHECK(fails_with(limit.set_limit(0), "'limit'"));
 }
 
-// F is a call that fails, and S one that succeeds.
+// F is a call that fails, S one that succeeds, and A one that is abandoned.
 void play(CircuitBreaker& breaker, std::string_view calls) {
   for (const char call : calls) {
     auto attempt = breaker.try_enter();
     REQUIRE(attempt);
     if (call == 'S') attempt.succeed();
+    if (call == 'A') attempt.abandon();
   }
 }
 
@@ -95,6 +97,45 @@ TEST_CASE("a half-open breaker lets only its probes through, and outlasts one th
   hung.fail();
   CHECK(breaker.state() == Circuit::closed);
   CHECK(contains(rejection([] { CircuitBreaker({.failures = 11}); }), "'failures'"));
+}
+
+TEST_CASE("an abandoned call counts for nothing, and gives a probe's place to the next") {
+  ManualClock clock;
+  CircuitBreaker breaker({.failures = 2, .window = 2, .open_for = 5s}, clock);
+  play(breaker, "AAAFAAA");
+  CHECK(breaker.state() == Circuit::closed);
+  play(breaker, "F");
+  CHECK(breaker.state() == Circuit::open);
+
+  clock.set(5s);
+  play(breaker, "AAA");
+  CHECK(breaker.state() == Circuit::half_open);
+  auto slow = breaker.try_enter();
+  clock.set(10s);
+  auto next = breaker.try_enter();
+  REQUIRE((slow && next));
+  slow.abandon();
+  CHECK(!breaker.try_enter());
+  next.succeed();
+  CHECK(breaker.state() == Circuit::closed);
+}
+
+TEST_CASE("probes that outlast open_for still decide") {
+  ManualClock clock;
+  const int probes = GENERATE(1, 3);
+  const bool healthy = GENERATE(true, false);
+  CircuitBreaker breaker({.failures = 1, .open_for = 5s, .probes = probes}, clock);
+  play(breaker, "F");
+  // A call comes every second, and takes twelve.
+  std::deque<CircuitBreaker::Attempt> calls;
+  for (int second = 5; second < 17 + probes; ++second) {
+    clock.set(1s * second);
+    calls.push_back(breaker.try_enter());
+    if (calls.size() <= 12) continue;
+    healthy ? calls.front().succeed() : calls.front().fail();
+    calls.pop_front();
+  }
+  CHECK(breaker.state() == (healthy ? Circuit::closed : Circuit::open));
 }
 
 }  // namespace

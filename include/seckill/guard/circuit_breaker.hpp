@@ -43,14 +43,14 @@ struct CircuitBreakerOptions {
 
 // Stops calling something that keeps failing, and tries it again with a few probes.
 //
-// Invariant: a result counts only in the phase in which its call began, so a slow call from before
-//            an outage cannot close the circuit. Probes slower than `open_for` are replaced.
+// Invariant: a result counts only while the circuit is as its call found it, so a slow call from
+//            before an outage cannot close it. Probes slower than `open_for` are joined by others.
 // Threads:   any thread may call any method. It must outlive its attempts.
 // Progress:  with no failure in the window, a call only reads. Otherwise it takes a mutex.
 // Ordering:  publishes no other memory.
 class CircuitBreaker {
  public:
-  // Permission for one call. Destroyed without succeed(), it counts as a failure.
+  // Permission for one call. Destroyed without a report, it counts as a failure.
   class [[nodiscard]] Attempt {
    public:
     Attempt(Attempt&& other) noexcept
@@ -68,6 +68,11 @@ class CircuitBreaker {
     // Only the first report counts.
     void succeed() noexcept { report(true); }
     void fail() noexcept { report(false); }
+    // For a call that proved nothing, such as one that its caller cancelled. A probe's place goes
+    // to the next call.
+    void abandon() noexcept {
+      if (breaker_) std::exchange(breaker_, nullptr)->release(phase_);
+    }
 
    private:
     friend class CircuitBreaker;
@@ -95,7 +100,10 @@ class CircuitBreaker {
     const Duration now = clock_.now();
     if (state_ == Circuit::open || probes_out_ == options_.probes) {
       if (now < until_) return Attempt(until_ - now);
-      begin(Circuit::half_open);
+      if (state_ == Circuit::open) begin(Circuit::half_open);
+      // A new round of probes. Those of earlier rounds still count when they come back.
+      ++phase_;
+      probes_out_ = 0;
     }
     ++probes_out_;
     until_ = detail::saturating_add(now, options_.open_for);
@@ -111,7 +119,7 @@ class CircuitBreaker {
   void record(std::uint64_t phase, bool succeeded) noexcept {
     if (succeeded && calm_.load(std::memory_order_relaxed) != 0) return;
     const std::lock_guard lock(mutex_);
-    if (phase != phase_) return;
+    if (phase < first_phase_) return;
     if (state_ == Circuit::closed) {
       failed_ =
           (failed_ << 1U | (succeeded ? 0U : 1U)) & (~std::uint64_t{0} >> (64 - options_.window));
@@ -124,9 +132,15 @@ class CircuitBreaker {
     calm_.store(state_ == Circuit::closed && failed_ == 0 ? phase_ : 0, std::memory_order_relaxed);
   }
 
+  void release(std::uint64_t phase) noexcept {
+    if (calm_.load(std::memory_order_relaxed) != 0) return;
+    const std::lock_guard lock(mutex_);
+    if (state_ == Circuit::half_open && phase == phase_) --probes_out_;
+  }
+
   void begin(Circuit state) noexcept {
     state_ = state;
-    ++phase_;
+    first_phase_ = ++phase_;
     failed_ = 0;
     probes_out_ = probes_back_ = 0;
     until_ = detail::saturating_add(clock_.now(), options_.open_for);
@@ -141,7 +155,8 @@ class CircuitBreaker {
   mutable std::mutex mutex_;  // Guards the rest.
   Circuit state_ = Circuit::closed;
   std::uint64_t phase_ = 1;
-  std::uint64_t failed_ = 0;  // A bit for each recent call.
+  std::uint64_t first_phase_ = 1;  // Of this state. A half-open one has a phase for each round.
+  std::uint64_t failed_ = 0;       // A bit for each recent call.
   int probes_out_ = 0;
   int probes_back_ = 0;
   Duration until_{};
