@@ -16,6 +16,7 @@
 #include "seckill/limit/any_limiter.hpp"
 #include "seckill/limit/keyed.hpp"
 #include "seckill/limit/token_bucket.hpp"
+#include "seckill/openssl/check.hpp"
 
 namespace seckill {
 
@@ -96,6 +97,8 @@ class Challenge {
   // As people type it: with spaces around, or in the full-width digits of an input method.
   static std::optional<std::uint64_t> number(std::string_view typed) {
     if (typed.size() > 64) return std::nullopt;
+    std::uint64_t value = 0;
+    if (absl::SimpleAtoi({typed.data(), typed.size()}, &value)) return value;
     const std::string plain =
         absl::StrReplaceAll(absl::string_view(typed.data(), typed.size()), {{"０", "0"},
                                                                             {"１", "1"},
@@ -109,7 +112,6 @@ class Challenge {
                                                                             {"９", "9"},
                                                                             {"\u3000", " "},
                                                                             {"\u00A0", " "}});
-    std::uint64_t value = 0;
     return absl::SimpleAtoi(plain, &value) ? std::optional(value) : std::nullopt;
   }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "seckill/detail/openssl/signer.hpp"
+#include "seckill/openssl/check.hpp"
 
 namespace seckill {
 

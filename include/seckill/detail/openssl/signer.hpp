@@ -1,12 +1,10 @@
 #pragma once
 
-#include <openssl/core_names.h>
 #include <openssl/crypto.h>
-#include <openssl/evp.h>
-#include <openssl/params.h>
 
 #include <array>
 #include <bit>
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -20,34 +18,12 @@
 #include <absl/strings/escaping.h>
 
 #include "seckill/core/clock.hpp"
-#include "seckill/detail/base/handle.hpp"
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/status.hpp"
+#include "seckill/detail/openssl/hmac.hpp"
+#include "seckill/openssl/check.hpp"
 
-namespace seckill {
-
-enum class Check : std::uint8_t {
-  valid,
-  forged,  // Malformed, under an unknown key, or made for another sale, buyer or purpose.
-  expired,
-  too_soon,  // A challenge was answered before its least time.
-  wrong_answer,
-  throttled,  // The buyer is out of attempts, or their limiter gave no answer.
-};
-
-constexpr std::string_view to_string(Check check) noexcept {
-  constexpr std::array<std::string_view, 6> names{"valid",    "forged",       "expired",
-                                                  "too_soon", "wrong_answer", "throttled"};
-  return names[static_cast<std::size_t>(check)];
-}
-
-// Whom something is issued to.
-struct Holder {
-  std::string_view sale{};
-  std::string_view buyer{};
-};
-
-namespace detail {
+namespace seckill::detail {
 
 inline absl::Status check_signing(const std::vector<std::string>& keys, Duration ttl) {
   if (keys.empty() || keys.size() > 8) return invalid_option("keys", "must have 1 to 8 secrets");
@@ -76,17 +52,8 @@ class Signer {
   static absl::StatusOr<Signer> create(std::string_view purpose,
                                        const std::vector<std::string>& keys) {
     Signer signer(purpose);
-    const Handle<EVP_MAC, EVP_MAC_free> hmac(EVP_MAC_fetch(nullptr, "HMAC", nullptr));
-    std::string digest = "SHA256";
-    const std::array settings{
-        OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, digest.data(), 0),
-        OSSL_PARAM_construct_end()};
     for (const std::string& key : keys) {
-      const Context& keyed =
-          signer.keys_.emplace_back(hmac ? EVP_MAC_CTX_new(hmac.get()) : nullptr);
-      if (!keyed || EVP_MAC_init(keyed.get(), bytes_of(key), key.size(), settings.data()) != 1) {
-        return no_hmac();
-      }
+      if (!signer.keys_.emplace_back(key).usable()) return no_hmac();
     }
     return signer;
   }
@@ -117,7 +84,7 @@ class Signer {
     }
     Raw raw{};
     std::memcpy(static_cast<void*>(&raw), bytes.data(), sizeof raw);
-    for (const Context& key : keys_) {
+    for (const Hmac& key : keys_) {
       const std::optional<Mac> mac = sign(key, holder, raw.issued_at);
       if (mac && CRYPTO_memcmp(mac->proof.data(), raw.proof.data(), raw.proof.size()) == 0) {
         return Seal{raw.issued_at, mac->secret[0]};
@@ -127,7 +94,6 @@ class Signer {
   }
 
  private:
-  using Context = Handle<EVP_MAC_CTX, EVP_MAC_CTX_free>;
   using Proof = std::array<unsigned char, 16>;
   static_assert(std::endian::native == std::endian::little);
 
@@ -147,27 +113,22 @@ class Signer {
     return error(absl::StatusCode::kInternal, "OpenSSL could not compute HMAC-SHA256");
   }
 
-  static const unsigned char* bytes_of(std::string_view text) {
-    return reinterpret_cast<const unsigned char*>(text.data());
-  }
-
-  std::optional<Mac> sign(const Context& key, Holder holder, WallTime time) const {
-    // The length keeps ("1", "23") apart from ("12", "3").
-    const std::string message = concat(purpose_, ":", time.time_since_epoch().count(), ":",
-                                       holder.sale.size(), ":", holder.sale, holder.buyer);
-    const Context copy(EVP_MAC_CTX_dup(key.get()));  // Several times cheaper than keying a new one.
-    std::array<unsigned char, sizeof(Mac)> mac{};
-    std::size_t size = 0;
-    if (!copy || EVP_MAC_update(copy.get(), bytes_of(message), message.size()) != 1 ||
-        EVP_MAC_final(copy.get(), mac.data(), &size, mac.size()) != 1) {
-      return std::nullopt;
+  std::optional<Mac> sign(const Hmac& key, Holder holder, WallTime time) const {
+    // ":time:length:". The sale's length keeps ("1", "23") apart from ("12", "3").
+    std::array<char, 48> numbers{':'};
+    char* end = numbers.data() + 1;
+    for (const std::int64_t number :
+         {time.time_since_epoch().count(), std::int64_t{std::ssize(holder.sale)}}) {
+      end = std::to_chars(end, end + 20, number).ptr;
+      *end++ = ':';
     }
-    return std::bit_cast<Mac>(mac);
+    const auto mac = key.of({purpose_, {numbers.data(), end}, holder.sale, holder.buyer});
+    if (!mac) return std::nullopt;
+    return std::bit_cast<Mac>(*mac);
   }
 
   std::string_view purpose_;
-  std::vector<Context> keys_;
+  std::vector<Hmac> keys_;
 };
 
-}  // namespace detail
-}  // namespace seckill
+}  // namespace seckill::detail
