@@ -6,6 +6,7 @@
 #include <absl/status/status.h>
 
 #include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/backoff.hpp"
 #include "seckill/detail/base/options.hpp"
 
 namespace seckill {
@@ -39,15 +40,16 @@ class ConcurrencyLimit {
       : limit_(detail::validated(options).limit) {}
 
   [[nodiscard]] Permit try_enter() noexcept {
-    // Relaxed, but for the acquire that pairs with Leave.
-    const std::int64_t limit = limit_.load(std::memory_order_relaxed);
-    for (std::int64_t seen = in_flight(); seen < limit;) {
-      if (in_flight_.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire,
-                                           std::memory_order_relaxed)) {
+    // A caller that lost a race stays off the line, so the winner enters and leaves at full speed.
+    for (detail::Backoff backoff;; backoff.pause()) {
+      // Relaxed, but for the acquire that pairs with Leave.
+      std::int64_t seen = in_flight();
+      if (seen >= limit_.load(std::memory_order_relaxed)) return nullptr;
+      if (in_flight_.compare_exchange_strong(seen, seen + 1, std::memory_order_acquire,
+                                             std::memory_order_relaxed)) {
         return Permit(this);
       }
     }
-    return nullptr;
   }
 
   // Permits that are out stay valid.
