@@ -49,6 +49,12 @@ void screen(Round& round) {
   });
 }
 
+void change_list(Round& round) {
+  Blocklist list;
+  const std::string& id = ids().front();
+  expect_all(round, [&](std::size_t) { return list.add(id) && list.remove(id); });
+}
+
 void enter_limit(Round& round) {
   ConcurrencyLimit limit({.limit = 1000});
   expect_all(round, [&](std::size_t) { return limit.try_enter() != nullptr; });
@@ -86,6 +92,12 @@ void call_breaker(Round& round) {
   });
 }
 
+void refuse_at_breaker(Round& round) {
+  CircuitBreaker breaker({.failures = 1, .open_for = 1h});
+  breaker.try_enter().fail();
+  expect_all(round, [&](std::size_t) { return !breaker.try_enter(); });
+}
+
 void call_locked_breaker(Round& round) {
   std::mutex mutex;
   bool open = false;
@@ -106,6 +118,20 @@ std::vector<std::string> issue_to_all(const PurchaseToken& tokens) {
   std::vector<std::string> issued;
   for (const std::string& id : ids()) issued.push_back(*tokens.issue({"sale", id}, {}));
   return issued;
+}
+
+void issue_token(Round& round) {
+  const auto tokens = *PurchaseToken::create({.keys = {std::string(secret)}});
+  expect_all(round, [&](std::size_t index) {
+    return tokens.issue({"sale", ids()[index % id_count]}, {}).ok();
+  });
+}
+
+void ask_question(Round& round) {
+  const auto challenge = *Challenge::create({.keys = {std::string(secret)}});
+  expect_all(round, [&](std::size_t index) {
+    return challenge.ask({"sale", ids()[index % id_count]}, {}).ok();
+  });
 }
 
 void verify_token(Round& round) {
@@ -178,7 +204,12 @@ const Family front([](Table& table) {
   table.row("front/closed_breaker", {.operations = 1'000'000})
       .ours("CircuitBreaker", call_breaker)
       .peer("window + mutex", call_locked_breaker);
+  const Work few{.operations = 50'000, .threads = {{1}, {2}}};
+  table.row("front/open_breaker", few).ours("CircuitBreaker", refuse_at_breaker);
+  table.row("front/blocklist add and remove", few).ours("Blocklist", change_list);
 #ifdef SECKILL_BENCH_OPENSSL
+  table.row("front/token issue", few).ours("PurchaseToken", issue_token);
+  table.row("front/challenge ask", few).ours("Challenge", ask_question);
   table.row("front/token", {.operations = 50'000})
       .ours("PurchaseToken", verify_token)
       .peer("HMAC context per thread", verify_by_hand);

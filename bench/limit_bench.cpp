@@ -30,7 +30,7 @@ using namespace std::chrono_literals;
 // What a row asks of a limiter.
 enum class Answer : bool { refuse, grant };
 
-double seconds_on(Clock clock) { return std::chrono::duration<double>(clock.now()).count(); }
+double seconds_on(Clock clock) { return static_cast<double>(clock.now().count()) * 1e-9; }
 
 // Runs a limiter that either has room for every request, or for just the one made here.
 template <class Ask>
@@ -75,7 +75,7 @@ Contender::Play locked_bucket(Answer answer) {
     std::mutex mutex;
     FloatBucket bucket;
     ask_all(round, answer, [&] {
-      const double now = seconds_on(Clock());
+      const double now = seconds_on(Clock::steady());
       const std::lock_guard hold(mutex);
       return bucket.take(now, rate, burst);
     });
@@ -94,35 +94,44 @@ Contender::Play folly_bucket(Answer answer, Now now) {
 #endif
 
 void add_bucket_row(Table& table, const std::string& name, Answer answer, bool coarse) {
-  const Work work{.operations = 1'000'000,
-                  .threads = {{1, coarse ? 3 : 1.3}, {2, coarse ? 3 : 1.1}, {8}}};
+  Work work{.operations = 1'000'000, .threads = {{1, 3}, {2, 3}, {8}}};
+  if (answer == Answer::grant && !coarse) work.threads = {{1, 2.5}, {2, 2}, {8}};
+  const Clock clock = coarse ? Clock::coarse() : Clock();
   Row& row = table.row(name, work)
-                 .ours("TokenBucket", our_bucket(answer, coarse ? Clock::coarse() : Clock()))
+                 .ours("TokenBucket", our_bucket(answer, clock))
                  .peer("mutex + floating point", locked_bucket(answer));
+  if (!coarse) row.reference("TokenBucket on Clock::steady()", our_bucket(answer, Clock::steady()));
 #ifdef SECKILL_BENCH_FOLLY
   row.peer("folly::TokenBucket",
            folly_bucket(answer, [] { return folly::TokenBucket::defaultClockNow(); }));
-  if (coarse) {
-    row.reference("folly fed the coarse clock",
-                  folly_bucket(answer, [] { return seconds_on(Clock::coarse()); }));
-  }
+  row.reference("folly fed the same clock",
+                folly_bucket(answer, [clock] { return seconds_on(clock); }));
 #else
   row.missing("folly::TokenBucket");
 #endif
 }
 
+constexpr Clock steady_clock = Clock::steady();
+constexpr Clock default_clock;
+
 // The usual exact window. It reads the clock outside its lock, as ours does.
+template <const Clock& Source>
 class DequeWindow {
  public:
   explicit DequeWindow(const SlidingWindowOptions& options) : options_(options) {}
 
   bool try_acquire() {
-    const Duration now = Clock().now();
+    const Duration now = Source.now();
     const std::lock_guard hold(mutex_);
     while (!expiries_.empty() && expiries_.front() <= now) expiries_.pop_front();
     if (std::ssize(expiries_) == options_.limit) return false;
     expiries_.push_back(now + options_.per);
     return true;
+  }
+
+  void put_back() {
+    const std::lock_guard hold(mutex_);
+    if (!expiries_.empty()) expiries_.pop_back();
   }
 
  private:
@@ -139,6 +148,16 @@ void window(Round& round) {
   ask_all(round, answer, [&] { return static_cast<bool>(limiter.try_acquire()); });
 }
 
+template <class Window>
+void window_round_trip(Round& round) {
+  Window limiter({.limit = 100, .per = 1h});
+  ask_all(round, Answer::grant, [&] {
+    const bool granted(limiter.try_acquire());
+    limiter.put_back();
+    return granted;
+  });
+}
+
 // The usual keyed limiter. It has no bound, and never forgets a key.
 class ShardedBuckets {
  public:
@@ -146,7 +165,7 @@ class ShardedBuckets {
       : rate_(per_second(limit)), burst_(static_cast<double>(limit.burst)) {}
 
   bool try_acquire(std::uint64_t key) {
-    const double now = seconds_on(Clock());
+    const double now = seconds_on(Clock::steady());
     Shard& shard = shards_[absl::HashOf(key) >> 58];
     const std::lock_guard hold(shard.mutex);
     return shard.buckets[key].take(now, rate_, burst_);
@@ -227,12 +246,18 @@ const Family limit([](Table& table) {
   add_bucket_row(table, "bucket/grant, coarse clock", Answer::grant, true);
   add_bucket_row(table, "bucket/refuse, coarse clock", Answer::refuse, true);
 
-  table.row("window/grant", {.operations = 500'000, .threads = {{1}, {2, 2}, {8}}})
+  table.row("window/grant", {.operations = 500'000, .threads = {{1, 1.5}, {2, 1.5}, {8}}})
       .ours("SlidingWindow", window<SlidingWindow, Answer::grant>)
-      .peer("mutex + deque", window<DequeWindow, Answer::grant>);
-  table.row("window/refuse", {.operations = 500'000, .threads = {{1}, {2, 5}, {8}}})
+      .peer("mutex + deque", window<DequeWindow<steady_clock>, Answer::grant>)
+      .reference("the deque fed the same clock", window<DequeWindow<default_clock>, Answer::grant>);
+  table.row("window/refuse", {.operations = 500'000, .threads = {{1, 2.5}, {2, 2.5}, {8}}})
       .ours("SlidingWindow", window<SlidingWindow, Answer::refuse>)
-      .peer("mutex + deque", window<DequeWindow, Answer::refuse>);
+      .peer("mutex + deque", window<DequeWindow<steady_clock>, Answer::refuse>)
+      .reference("the deque fed the same clock",
+                 window<DequeWindow<default_clock>, Answer::refuse>);
+  table.row("window/take and put back", {.operations = 500'000, .threads = {{1}, {2}}})
+      .ours("SlidingWindow", window_round_trip<SlidingWindow>)
+      .peer("mutex + deque", window_round_trip<DequeWindow<steady_clock>>);
 
   const std::string sharded = "64 Abseil maps + mutex";
   const Work small{.operations = 1'000'000, .threads = {{2}}};
