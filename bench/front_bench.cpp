@@ -206,7 +206,8 @@ const Family front([](Table& table) {
       .peer("window + mutex", call_locked_breaker);
   const Work few{.operations = 50'000, .threads = {{1}, {2}}};
   table.row("front/open_breaker", few).ours("CircuitBreaker", refuse_at_breaker);
-  table.row("front/blocklist add and remove", few).ours("Blocklist", change_list);
+  table.row("front/blocklist add and remove", {.operations = 50'000, .threads = {{1}}})
+      .ours("Blocklist", change_list);
 #ifdef SECKILL_BENCH_OPENSSL
   table.row("front/token issue", few).ours("PurchaseToken", issue_token);
   table.row("front/challenge ask", few).ours("Challenge", ask_question);

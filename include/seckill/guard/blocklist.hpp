@@ -11,13 +11,15 @@
 
 #include "seckill/detail/base/read_mostly_mutex.hpp"
 #include "seckill/detail/base/simple_key.hpp"
+#include "seckill/detail/base/spin_lock.hpp"
 
 namespace seckill {
 
 // Ids to refuse, compared byte for byte. It can be changed while it is in use.
 //
 // Threads:  any thread may call any method, and sees every change that has returned.
-// Progress: contains() takes a lock of the thread's own and allocates nothing. A change briefly
+// Progress: contains() takes a spin lock of the thread's own and allocates nothing. A change
+// briefly
 //           stops all readers.
 class Blocklist {
  public:
@@ -53,7 +55,7 @@ class Blocklist {
  private:
   using Ids = absl::flat_hash_set<std::string, detail::TransparentHash, std::equal_to<>>;
 
-  mutable detail::ReadMostlyMutex mutex_;
+  mutable detail::StripedMutex<detail::SpinLock> mutex_;
   Ids ids_;
 };
 

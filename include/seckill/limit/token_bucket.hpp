@@ -228,7 +228,7 @@ class TokenBucket {
   void amend(const auto& change) noexcept {
     const std::lock_guard hold(lock_);
     Rule::State state = freeze();
-    const Duration now = latest();
+    const Duration now = clock_.now();
     rule_.put_back(state, now, line_.tokens());
     change(state, now);
     rule_.borrow(state, now, line_.tokens());

@@ -10,7 +10,8 @@ namespace seckill::detail {
 
 // A shared mutex whose readers write no common cache line, as those of std::shared_mutex do. A
 // reader locks its own thread's stripe, and a writer locks them all.
-class ReadMostlyMutex {
+template <class Mutex>
+class StripedMutex {
  public:
   void lock() {
     for (Stripe& stripe : stripes_) stripe.mutex.lock();
@@ -19,16 +20,18 @@ class ReadMostlyMutex {
     for (Stripe& stripe : stripes_) stripe.mutex.unlock();
   }
 
-  [[nodiscard]] std::lock_guard<std::mutex> read() {
+  [[nodiscard]] std::lock_guard<Mutex> read() {
     return std::lock_guard(stripes_[thread_index() % stripes_.size()].mutex);
   }
 
  private:
   struct alignas(cache_line_bytes) Stripe {
-    std::mutex mutex;
+    Mutex mutex;
   };
 
   std::array<Stripe, 32> stripes_;
 };
+
+using ReadMostlyMutex = StripedMutex<std::mutex>;
 
 }  // namespace seckill::detail

@@ -30,7 +30,8 @@ class GrantLog {
   // The first index from `low` on at which `reached` holds, or size(). It gallops, because the
   // answer is nearly always close by.
   template <class Predicate>
-  std::uint32_t find(std::uint32_t low, Predicate reached) const noexcept {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE std::uint32_t find(std::uint32_t low,
+                                                  Predicate reached) const noexcept {
     std::uint32_t high = low;
     for (std::uint32_t stride = 1; high < size_ && !reached(high); stride *= 2) {
       low = high + 1;
@@ -109,7 +110,7 @@ class WindowRule {
     return judge(log, first_live(log, now), now, n);
   }
 
-  Decision take(State& log, Duration now, std::int64_t n) const {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE Decision take(State& log, Duration now, std::int64_t n) const {
     const std::uint32_t live = first_live(log, now);
     const std::int64_t left = limit_ - log.tokens_from(live);
     if (n < 1 || n > left) return judge(log, live, now, n);
@@ -144,12 +145,16 @@ class WindowRule {
     return saturating_add(log.time(index), per_);
   }
 
-  std::uint32_t first_live(const State& log, Duration now) const noexcept {
-    return log.find(0, [&](std::uint32_t index) { return expiry(log, index) > now; });
+  ABSL_ATTRIBUTE_ALWAYS_INLINE std::uint32_t first_live(const State& log,
+                                                        Duration now) const noexcept {
+    if (now < Duration::min() + per_) return 0;
+    const Duration ended = now - per_;
+    return log.find(0, [&](std::uint32_t index) { return log.time(index) > ended; });
   }
 
   // When n tokens fit, if they do not beside the grants from `live` on.
-  Duration room_at(const State& log, std::uint32_t live, std::int64_t n) const noexcept {
+  ABSL_ATTRIBUTE_NOINLINE Duration room_at(const State& log, std::uint32_t live,
+                                           std::int64_t n) const noexcept {
     const auto last_in_the_way = [&](std::uint32_t index) {
       return log.tokens_from(index + 1) + n <= limit_;
     };
