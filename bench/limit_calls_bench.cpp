@@ -54,6 +54,30 @@ void add_folly(Row& row, [[maybe_unused]] auto call) {
 #endif
 }
 
+// Asked far faster than its million a second, so that a token is always about to arrive.
+void saturate(Round& round, const auto& ask) {
+  const Duration start = Clock::steady().now();
+  const std::size_t granted = round.run([&](std::size_t /*index*/) { return ask(); });
+  const auto earned = static_cast<std::size_t>((Clock::steady().now() - start) / 1us);
+  round.check(granted > 0 && granted <= earned * 101 / 100 + 101,
+              "the rate held, to within floating point");
+}
+
+void add_saturated_row(Table& table, const Work& work) {
+  Row& row = table.row("bucket/saturated", work).ours("TokenBucket", [](Round& round) {
+    TokenBucket bucket({.tokens = 1'000'000, .per = 1s, .burst = 100});
+    saturate(round, [&] { return static_cast<bool>(bucket.try_acquire()); });
+  });
+#ifdef SECKILL_BENCH_FOLLY
+  row.peer("folly::TokenBucket", [](Round& round) {
+    folly::TokenBucket bucket(1e6, 100);
+    saturate(round, [&] { return bucket.consume(1); });
+  });
+#else
+  row.missing("folly::TokenBucket");
+#endif
+}
+
 void add_bucket_rows(Table& table, const Work& work) {
   const auto add = [&](const std::string& name, auto ours, auto theirs) {
     add_folly(table.row("bucket/" + name, work).ours("TokenBucket", on_bucket(ours)), theirs);
@@ -100,6 +124,7 @@ const Family limit_calls([](Table& table) {
       .peer("steady_clock", reading(Clock::steady()))
       .reference("Clock::coarse()", reading(Clock::coarse()));
 
+  add_saturated_row(table, work);
   add_bucket_rows(table, work);
   const auto take_and_reset = [](auto& limiter, std::size_t) {
     const bool granted(limiter.try_acquire());

@@ -8,6 +8,7 @@
 
 #include <seckill/limit/keyed.hpp>
 #include <seckill/limit/token_bucket.hpp>
+#include <seckill/limit/try_acquire_all.hpp>
 
 namespace {
 
@@ -16,12 +17,16 @@ using namespace std::chrono_literals;
 class Gateway {
  public:
   std::string handle(std::string_view api_key) {
-    // The client's own limit comes first, so that a greedy one spends none of the site's tokens.
-    const seckill::Decision own = clients_.try_acquire(api_key);
-    const seckill::Decision decision = own ? site_.try_acquire() : own;
-    if (decision) return "200, RateLimit-Remaining: " + std::to_string(own.remaining());
+    // A request that either limit refuses costs the other nothing.
+    const seckill::Decision decision = seckill::try_acquire_all(clients_.at(api_key), site_);
+    if (decision) return "200, RateLimit-Remaining: " + std::to_string(decision.remaining());
     const auto wait = std::chrono::ceil<std::chrono::seconds>(decision.retry_after());
     return "429, Retry-After: " + std::to_string(wait.count());
+  }
+
+  // What the client has spent stays spent.
+  absl::Status upgrade(std::string_view api_key) {
+    return clients_.set_rate(api_key, {.tokens = 1, .per = 1s, .burst = 30});
   }
 
  private:
@@ -37,4 +42,6 @@ int main() {
   for (const char* key : {"acme", "acme", "acme", "acme", "globex"}) {
     std::cout << key << ": " << gateway.handle(key) << '\n';
   }
+  if (!gateway.upgrade("acme").ok()) return 1;
+  std::cout << "acme, upgraded: " << gateway.handle("acme") << '\n';
 }

@@ -35,7 +35,7 @@ class SlidingWindow {
       : clock_(clock), rule_(detail::validated(options)) {}
 
   // Takes all n tokens, or none.
-  Decision try_acquire(std::int64_t n = 1) {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE Decision try_acquire(std::int64_t n = 1) {
     const Duration now = clock_.now();
     // Relaxed: only a change that this call races with can make an old value untrue.
     const Duration until(exhausted_until_.load(std::memory_order_relaxed));
@@ -54,9 +54,8 @@ class SlidingWindow {
 
   // Undoes the newest grants, up to n tokens of them.
   void put_back(std::int64_t n = 1) noexcept {
-    const Duration now = clock_.now();
     const std::lock_guard hold(lock_);
-    Rule::put_back(log_, now, n);
+    log_.drop_newest(n);
     publish();
   }
 
@@ -79,7 +78,7 @@ class SlidingWindow {
   }
 
  private:
-  ABSL_ATTRIBUTE_NOINLINE Decision take(Duration now, std::int64_t n) {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE Decision take(Duration now, std::int64_t n) {
     const std::lock_guard hold(lock_);
     const Decision decision = rule_.take(log_, now, n);
     if (decision) publish();

@@ -69,8 +69,8 @@ class TokenBucket {
   // of try_acquire(). Refuses as soon as it is plain that they will not come within `timeout`.
   Decision acquire(std::int64_t n, Duration timeout) {
     const Decision first = try_acquire(n);
-    if (first.verdict() != Verdict::later) return first;
-    const Duration deadline = detail::saturating_add(latest(), std::max(timeout, Duration::zero()));
+    if (first.verdict() != Verdict::later || first.retry_after() > timeout) return first;
+    const Duration deadline = detail::saturating_add(latest(), timeout);
     Waiter waiter{.place = Line::Place(n), .deadline = deadline};
     while (!take_turn(waiter)) bell_.sleep(clock_, waiter.wait, waiter.rings);
     return *waiter.answer;
@@ -122,12 +122,13 @@ class TokenBucket {
       return Rule::decide_narrow(scale, full_at() - earned(), n, taking);
     }
 
-    // Whether a refusal may be due only to a clock that lags the one that dated the last grant.
+    // Whether a refusal may be due only to a clock that lags the one that dated the last grant. At
+    // high rates every refusal comes that close to the next token, so it must also lack very
+    // little.
     bool nearly_grants(std::int64_t n) const noexcept {
       if (n < 1 || n > scale.burst) return false;
       const std::int64_t lacking = full_at() - earned() - (scale.burst - n) * scale.cost;
-      return static_cast<std::uint64_t>(lacking) / detail::counter_span_ns <
-             static_cast<std::uint64_t>(scale.gain);
+      return lacking / detail::counter_span_ns < scale.gain && lacking <= scale.cost / 8;
     }
   };
 
