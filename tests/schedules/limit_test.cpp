@@ -36,16 +36,19 @@ TEMPLATE_TEST_CASE("three callers get exactly two tokens", "", TokenBucket, Slid
   verify(scenario, shallow);
 }
 
-TEMPLATE_TEST_CASE("a token that arrives during a race is granted once", "", TokenBucket,
+TEMPLATE_TEST_CASE("a token that arrives or returns during a race is granted once", "", TokenBucket,
                    SlidingWindow) {
-  verify([] {
+  const int way = GENERATE(0, 1, 2);
+  verify([&] {
     ManualClock clock;
     TestType limiter(per_second<TestType>(1), clock);
     expect(static_cast<bool>(limiter.try_acquire()));
     int granted = 0;
     const auto ask = [&] { granted += limiter.try_acquire() ? 1 : 0; };
     interleave(ask, [&] {
-      clock.advance(1s);
+      if (way == 0) clock.advance(1s);
+      if (way == 1) limiter.put_back();
+      if (way == 2) limiter.reset();
       ask();
     });
     expect(granted == 1);
@@ -62,23 +65,6 @@ TEST_CASE("a change of rate neither mints nor loses a token") {
     ask();
     interleave(ask, [&] { changed = bucket.set_rate({.tokens = 7, .per = 3s, .burst = 5}).ok(); });
     expect(changed && granted == 2 && !bucket.try_acquire());
-  });
-}
-
-TEMPLATE_TEST_CASE("a token that is put back during a race is granted once", "", TokenBucket,
-                   SlidingWindow) {
-  const bool reset = GENERATE(false, true);
-  verify([&] {
-    ManualClock clock;
-    TestType limiter(per_second<TestType>(1), clock);
-    expect(static_cast<bool>(limiter.try_acquire()));
-    int granted = 0;
-    const auto ask = [&] { granted += limiter.try_acquire() ? 1 : 0; };
-    interleave(ask, [&] {
-      reset ? limiter.reset() : limiter.put_back();
-      ask();
-    });
-    expect(granted == 1);
   });
 }
 

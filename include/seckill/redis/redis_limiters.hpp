@@ -95,8 +95,9 @@ class RedisKeyed {
   // call. A key meets the new limit when it is next used. Asks nothing of Redis.
   absl::Status set_rate(const Options& options) {
     auto rate = Rule::rate(options);
-    if (rate.ok()) calls_.set_rate(*std::move(rate), options.per);
-    return rate.status();
+    SECKILL_TRY(rate);
+    calls_.set_rate(*std::move(rate), options.per);
+    return absl::OkStatus();
   }
 
   // Gives one key a limit of its own. Redis keeps it until clear_rate(), for every limiter that was

@@ -54,7 +54,7 @@ class CounterClock {
   static constexpr std::int64_t calibration_ns = 100'000;
 
   Duration advance(std::int64_t time) noexcept {
-    if (time > last_) last_ = time;
+    last_ = time > last_ ? time : last_;  // Not std::max: every file includes this one.
     return Duration(last_);
   }
 

@@ -48,7 +48,7 @@ class Hmac {
     const std::lock_guard hold(stripe.lock);
     if (!stripe.context) stripe.context.reset(EVP_MAC_CTX_dup(keyed_.get()));
     EVP_MAC_CTX* context = stripe.context.get();
-    bool done = context && EVP_MAC_init(context, nullptr, 0, nullptr) == 1;
+    bool done = context != nullptr && EVP_MAC_init(context, nullptr, 0, nullptr) == 1;
     for (const std::string_view part : parts) {
       done = done && EVP_MAC_update(context, bytes_of(part), part.size()) == 1;
     }
