@@ -5,6 +5,7 @@
 #include <latch>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "limit/helpers.hpp"
 #include "redis/one_node.hpp"
@@ -164,6 +165,35 @@ TEST_CASE("buyers who race for a global limit in Redis spend their own only if t
   answered.wait();
   CHECK(passed == 10);
   CHECK(users->peek("42").remaining() == 90);
+}
+
+// Sends all its requests before it waits, so that they share calls.
+template <class Limiter>
+void crowd_gets_each_limit(const std::shared_ptr<RedisClient>& through) {
+  constexpr int keys = 20;
+  constexpr int calls = 1000;
+  auto users = must(RedisKeyed<Limiter>::create(through, "crowd", allowing<Limiter>(7, 1h)));
+  must(users->set_rate("0", allowing<Limiter>(30, 2h)));
+  std::vector<std::atomic<int>> granted(keys);
+  std::latch answered(calls);
+  for (int call = 0; call < calls; ++call) {
+    users->try_acquire_async(std::to_string(call % keys), 1, [&, call](const Decision& decision) {
+      granted[static_cast<std::size_t>(call % keys)] += decision ? 1 : 0;
+      answered.count_down();
+    });
+  }
+  users.reset();  // Its calls go on without it.
+  answered.wait();
+  for (std::size_t key = 0; key < keys; ++key) CHECK(granted[key] == (key == 0 ? 30 : 7));
+}
+
+TEST_CASE("requests that share a call each get their own answer, on a cluster too") {
+  const RedisCluster cluster;
+  for (const auto& through :
+       {client(), must(RedisClient::connect(cluster.url(), {.timeout = 20s}))}) {
+    crowd_gets_each_limit<TokenBucket>(through);
+    crowd_gets_each_limit<SlidingWindow>(through);
+  }
 }
 
 }  // namespace

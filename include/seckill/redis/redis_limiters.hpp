@@ -14,8 +14,9 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/detail/limit/one_key.hpp"
+#include "seckill/detail/redis/limit_bucket.hpp"
 #include "seckill/detail/redis/limit_calls.hpp"
-#include "seckill/detail/redis/limit_rules.hpp"
+#include "seckill/detail/redis/limit_window.hpp"
 #include "seckill/limit/decision.hpp"
 #include "seckill/limit/try_acquire_all.hpp"
 #include "seckill/redis/redis_client.hpp"

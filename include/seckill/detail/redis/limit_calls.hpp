@@ -1,12 +1,15 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -14,16 +17,20 @@
 
 #include <absl/functional/any_invocable.h>
 #include <absl/status/statusor.h>
-#include <absl/strings/numbers.h>
+#include <absl/strings/match.h>
 
 #include "seckill/detail/base/percent.hpp"
+#include "seckill/detail/base/waiting.hpp"
 #include "seckill/detail/redis/limit_rules.hpp"
 #include "seckill/limit/decision.hpp"
 #include "seckill/redis/redis_client.hpp"
 
 namespace seckill::detail::redis {
 
-// Calls the script of one named limit. Threads: any thread may call any method.
+// Takes requests to the script of one named limit. All that arrive while a call waits to be sent
+// join it, if one server has their keys. So calls grow with the load, and nobody waits for company.
+//
+// Threads: any thread may call any method.
 class LimitCalls {
  public:
   static constexpr std::size_t max_key_bytes = 4096;
@@ -47,29 +54,37 @@ class LimitCalls {
 
   // Once, after the first set_rate() and before any call. Blocks.
   absl::Status load(std::string_view source) {
-    auto script = client_->load(0, concat(limit_prelude, source));
+    auto script = client_->load(0, concat(limit_prelude, source, limit_loop));
     SECKILL_TRY(script);
     script_ = *std::move(script);
-    first_period_ = period_;
-    return client_->await(0, nullptr, {"TIME"}, [this](const redisReply& time) {
-      std::int64_t microseconds = 0;
-      for (const redisReply* part : items_of(time)) {
-        std::int64_t number = 0;
-        if (!absl::SimpleAtoi({part->str, part->len}, &number)) {
-          return error(absl::StatusCode::kInternal, "Redis did not tell its time");
-        }
-        microseconds = microseconds * 1'000'000 + number;
-      }
-      created_ = concat(microseconds);
-      return absl::OkStatus();
-    });
+    first_period_ = shared_->terms.period;
+    // A call with no requests tells the time. A cluster refuses one that names two slots.
+    const auto time_by = [&](std::string_view other) {
+      const std::string tag = tag_of("a");
+      return client_->await(
+          slot_of(tag), script_,
+          {"2", name_of(tag), name_of(tag_of(other)), "", shared_->terms.rate, "", "", ""},
+          [](const redisReply& time) {
+            return absl::StatusOr<std::string>(concat(time.element[0]->integer));
+          });
+    };
+    // Keys that differ in their last bit but one never share a slot.
+    auto created = time_by("c");
+    one_server_ = created.ok();
+    if (!one_server_) created = time_by("a");
+    SECKILL_TRY(created);
+    shared_->terms.created = *std::move(created);
+    return absl::OkStatus();
   }
 
   void set_rate(std::string rate, Duration per) {
     std::string period = concat(in_microseconds(per));
-    const std::lock_guard lock(mutex_);
-    rate_ = std::move(rate);
-    if (period != period_) former_period_ = std::exchange(period_, std::move(period));
+    const std::lock_guard lock(shared_->mutex);
+    Terms& terms = shared_->terms;
+    terms.rate = std::move(rate);
+    if (period != terms.period)
+      terms.former_period = std::exchange(terms.period, std::move(period));
+    shared_->open.clear();
   }
 
   Clock clock() const noexcept { return clock_.value_or(Clock()); }
@@ -77,76 +92,161 @@ class LimitCalls {
   // Never blocks.
   void call(Request request, Done done) const {
     if (request.key.size() > max_key_bytes) {
-      std::move(done)(too_long());
+      std::move(done)(error(absl::StatusCode::kInvalidArgument,
+                            "a limiter's key must have at most ", max_key_bytes,
+                            " bytes in Redis"));
       return;
     }
     const std::string tag = tag_of(request.key);
-    client_->call(slot_of(tag), script_, words(tag, std::move(request)),
-                  [done = std::move(done)](const RedisClient::Result& result) mutable {
-                    std::move(done)(result.ok() ? read(**result) : result.status());
-                  });
+    const std::size_t slot = one_server_ ? 0 : slot_of(tag);
+    Waiter waiter{{"", name_of(tag)},
+                  request.operation,
+                  concat(std::max<std::int64_t>(request.count, 0)),
+                  std::move(request.argument),
+                  std::move(done)};
+    std::unique_ptr<Batch> fresh;
+    {
+      const std::lock_guard lock(shared_->mutex);
+      if (!shared_->open.contains(slot)) fresh = std::make_unique<Batch>(*this, slot);
+      Batch& batch = fresh ? *fresh : *shared_->open[slot];
+      batch.waiters.push_back(std::move(waiter));
+      if (fresh) shared_->open[slot] = fresh.get();
+      if (batch.waiters.size() == batch_size) shared_->open.erase(slot);
+    }
+    if (fresh) client_->submit(std::move(fresh));
   }
 
   absl::StatusOr<Answer> await(Request request) const {
-    if (request.key.size() > max_key_bytes) return too_long();
-    const std::string tag = tag_of(request.key);
-    return client_->await(slot_of(tag), script_, words(tag, std::move(request)), &read);
+    if (on_io_thread) {
+      return error(absl::StatusCode::kFailedPrecondition,
+                   "a Redis callback must not block on a limiter");
+    }
+    return wait_for<absl::StatusOr<Answer>>([&](auto done) { call(std::move(request), done); });
   }
 
  private:
-  static absl::Status too_long() {
-    return error(absl::StatusCode::kInvalidArgument, "a limiter's key must have at most ",
-                 max_key_bytes, " bytes in Redis");
-  }
+  // Small enough that the server works on one while the next is made.
+  static constexpr std::size_t batch_size = 64;
 
-  static absl::StatusOr<Answer> read(const redisReply& reply) {
-    const auto number = [&](std::size_t at) { return reply.element[at]->integer; };
+  struct Terms {
+    std::string rate;
+    std::string period;
+    std::string former_period;
+    std::string created;  // On the server's clock.
+  };
+
+  struct Waiter {
+    std::array<std::string, 4> keys;  // In the script's order.
+    std::string_view operation;
+    std::string count;
+    std::string argument;
+    Done done;
+  };
+
+  class Batch;
+
+  // A batch may outlive its limiter, but must not keep the client alive.
+  struct Shared {
+    std::mutex mutex;  // Guards the rest, and the waiters of an open batch.
+    Terms terms;
+    std::map<std::size_t, Batch*> open;  // By slot.
+  };
+
+  class Batch final : public Call {
+   public:
+    // Needs the mutex.
+    Batch(const LimitCalls& owner, std::size_t its_slot)
+        : shared_(owner.shared_),
+          terms_(shared_->terms),
+          first_period_(owner.first_period_),
+          clock_(owner.clock_) {
+      script = owner.script_;
+      slot = its_slot;
+    }
+
+    void compose(Words& words) override {
+      seal();
+      for (Waiter& waiter : waiters) {
+        auto& [own_rate, plain, present, former] = waiter.keys;
+        own_rate = concat(plain, ":rate:", first_period_);
+        present = concat(plain, ":", terms_.period);
+        if (!terms_.former_period.empty()) former = concat(plain, ":", terms_.former_period);
+      }
+      const std::size_t kinds = terms_.former_period.empty() ? 3 : 4;
+      words.emplace_back(key_count_ = concat(kinds * waiters.size()));
+      for (std::size_t kind = 0; kind < kinds; ++kind) {
+        for (const Waiter& waiter : waiters) words.emplace_back(waiter.keys.at(kind));
+      }
+      if (clock_) time_ = concat(in_microseconds(clock_->now()));
+      words.insert(words.end(),
+                   {time_, terms_.rate, terms_.period, terms_.former_period, terms_.created});
+      for (const Waiter& waiter : waiters) {
+        words.insert(words.end(), {waiter.operation, waiter.count, waiter.argument});
+      }
+    }
+
+    std::optional<Duration> finish(Result result) override {
+      seal();
+      // A cluster takes no call of several keys while it moves their slot.
+      if (absl::IsUnavailable(result.status()) &&
+          absl::StrContains(result.status().message(), "TRYAGAIN")) {
+        return std::chrono::milliseconds(25);
+      }
+      for (std::size_t at = 0; at < waiters.size(); ++at) {
+        Done done = std::move(waiters[at].done);
+        std::move(done)(result.ok() ? read(items_of(**result).subspan(1 + 4 * at, 4))
+                                    : result.status());
+      }
+      return std::nullopt;
+    }
+
+    std::vector<Waiter> waiters;
+
+   private:
+    void seal() {
+      const std::lock_guard lock(shared_->mutex);
+      const auto found = shared_->open.find(slot);
+      if (found != shared_->open.end() && found->second == this) shared_->open.erase(found);
+    }
+
+    const std::shared_ptr<Shared> shared_;
+    const Terms terms_;
+    const std::string first_period_;
+    const std::optional<Clock> clock_;
+    std::string key_count_;
+    std::string time_;
+  };
+
+  static absl::StatusOr<Answer> read(std::span<redisReply* const> figures) {
+    static_assert(Verdict{0} == Verdict::granted && Verdict{1} == Verdict::later &&
+                  Verdict{2} == Verdict::never);
+    const auto verdict = static_cast<Verdict>(figures[0]->integer);
+    const std::int64_t left = figures[1]->integer;
     // Borrowed tokens can put a wait beyond what a Duration holds.
     const auto time = [&](std::size_t at) {
       return std::chrono::microseconds(
-          std::min<std::int64_t>(number(at), in_microseconds(Duration::max())));
+          std::min<std::int64_t>(figures[at]->integer, in_microseconds(Duration::max())));
     };
-    static_assert(Verdict{0} == Verdict::granted && Verdict{1} == Verdict::later &&
-                  Verdict{2} == Verdict::never);
-    const auto verdict = static_cast<Verdict>(number(0));
-    if (verdict == Verdict::never) return Answer{Decision::impossible(number(1), time(3)), {}};
-    if (verdict == Verdict::later) return Answer{Decision::later(number(1), time(2), time(3)), {}};
-    return Answer{Decision::granted(number(1), time(3) - time(2)), time(2)};
+    if (verdict == Verdict::never) return Answer{Decision::impossible(left, time(3)), {}};
+    if (verdict == Verdict::later) return Answer{Decision::later(left, time(2), time(3)), {}};
+    return Answer{Decision::granted(left, time(3) - time(2)), time(2)};
   }
 
   std::string tag_of(std::string_view key) const {
     return concat(name_, ":", percent_encoded(key));
   }
-
-  std::vector<std::string> words(std::string_view tag, Request request) const {
-    const std::string plain = concat("seckill:", kind_, ":{", tag, "}");
-    std::vector<std::string> words;
-    words.reserve(13);
-    const auto add = [&]<class... Word>(Word&&... word) {
-      (words.emplace_back(std::forward<Word>(word)), ...);
-    };
-    const std::lock_guard lock(mutex_);
-    add(former_period_.empty() ? "3" : "4", plain, concat(plain, ":", period_),
-        concat(plain, ":rate:", first_period_));
-    if (!former_period_.empty()) add(concat(plain, ":", former_period_));
-    add(clock_ ? concat(in_microseconds(clock_->now())) : "", request.operation,
-        concat(std::max<std::int64_t>(request.count, 0)), std::move(request.argument), rate_,
-        period_, former_period_, created_);
-    return words;
+  std::string name_of(std::string_view tag) const {
+    return concat("seckill:", kind_, ":{", tag, "}");
   }
 
   const std::shared_ptr<RedisClient> client_;
   const std::string_view kind_;
   const std::string name_;
   const std::optional<Clock> clock_;
+  const std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
   RedisClient::Script script_;
-  std::string created_;       // On the server's clock.
   std::string first_period_;  // Keys' own rates are filed under it, so that they outlast a change.
-
-  mutable std::mutex mutex_;  // Guards the rest.
-  std::string rate_;
-  std::string period_;
-  std::string former_period_;
+  bool one_server_ = false;
 };
 
 }  // namespace seckill::detail::redis
