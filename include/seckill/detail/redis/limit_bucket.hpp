@@ -23,12 +23,19 @@ struct LimitRule<TokenBucket> {
   // own, and needs both; `idle` is then when all are full. A waiter takes the levels below zero.
   static constexpr std::string_view script = R"lua(
 local cost, gain, full, key, held, at, common, own
+-- `by` is the last writer's period and rate, how long after `at` it wrote, and `idle`. Mostly this:
+local alone
+local table_alone = period .. '/' .. table_rate .. '/0/'
+local function load_rate()
+  cost, gain, full = terms()
+  alone = rate == table_rate and table_alone or period .. '/' .. rate .. '/0/'
+end
 local function read(name)
   local field = call('HMGET', name, 'level', 'at', 'cost', 'by')
   if not field[1] then return nil end
-  local state = {key = name, level = tonumber(field[1]), at = tonumber(field[2]),
-    cost = tonumber(field[3]), by = field[4], period = period, rate = rate}
-  if state.by and state.by ~= period .. '/' .. rate .. '/0/' then
+  local state = {key = name, level = field[1] + 0, at = field[2] + 0,
+    cost = field[3] + 0, by = field[4], period = period, rate = rate}
+  if state.by and state.by ~= alone then
     local delay, idle
     state.period, state.rate, delay, idle = match(state.by, '(.*)/(.*)/(.*)/(.*)')
     state.written, state.idle = state.at + delay, tonumber(idle)
@@ -64,7 +71,8 @@ local function save()
     idle = max(held.idle or file(held.rate, held.level, held.at), file(rate, own, at))
     tail = text(idle)
   end
-  local by = period .. '/' .. rate .. '/' .. (real == at and '0' or text(real - at)) .. '/' .. tail
+  local by = real == at and tail == '' and alone
+    or format('%s/%s/%d/%s', period, rate, real - at, tail)
   if held and held.key == key and held.by == by and held.cost == cost then
     call('HSET', key, 'level', text(common), 'at', text(at))
   else
@@ -90,7 +98,7 @@ local function amend()
   else
     local level, old_cost, as_new = min(common, own), cost, min(common, own) == full
     if op == 'set_rate' then set_rate() end
-    cost, gain, full = terms()
+    load_rate()
     common = (as_new or op == 'reset') and full or min(full, rescaled(level, old_cost))
     own = common
     if held then
@@ -105,7 +113,7 @@ local function amend()
   return GRANTED, 0
 end
 local function serve()
-  cost, gain, full = terms()
+  load_rate()
   key, held = locate(read)
   at = held and max(held.at, now) or now
   common = held and refilled(rescaled(held.level, held.cost), held.at) or full

@@ -35,11 +35,13 @@ local table_rate, period, count = ARGV[2], ARGV[3], (#ARGV - 5) / 3
 local time = call('TIME')
 local real = time[1] * 1000000 + time[2]
 local now = tonumber(ARGV[1]) or real
+-- Adding zero reads a number at half the cost of tonumber().
 -- The request in hand. Functions share it, since making closures for each would cost more.
 local request, op, n, argument, rate
-local function quotient(a, b) return (a - math.fmod(a, b)) / b end
+local function quotient(a, b) return b == 1 and a or (a - math.fmod(a, b)) / b end
 -- Redis would format a number as a double, which is several times slower.
-local function text(number) return format('%d', number) end
+local now_text = format('%d', now)
+local function text(number) return number == now and now_text or format('%d', number) end
 local function numbers(joined)
   local a, b, c = match(joined, '(-?%d+):(-?%d+):?(-?%d*)')
   return tonumber(a), tonumber(b), tonumber(c)
@@ -81,7 +83,7 @@ end
 inline constexpr std::string_view limit_loop = R"lua(
 local answers = {real}
 for i = 1, count do
-  request, op, n, argument = i, ARGV[3 * i + 3], tonumber(ARGV[3 * i + 4]), ARGV[3 * i + 5]
+  request, op, n, argument = i, ARGV[3 * i + 3], ARGV[3 * i + 4] + 0, ARGV[3 * i + 5]
   rate = changed[KEYS[i]] or own_rates[i] or table_rate
   local verdict, left, wait, reset = serve()
   answers[4 * i - 2] = verdict

@@ -25,8 +25,8 @@ local function grant(name, rank)
   local found = call('ZRANGE', name, rank, rank)[1]
   if not found then return nil end
   local before, after, when, of, delay = match(found, '(%d+):(%d+):?(-?%d*):?(%d*):?(-?%d*)')
-  when = tonumber(when) or tonumber(call('ZSCORE', name, found))
-  return {key = name, before = tonumber(before), after = tonumber(after), at = when,
+  when = (when ~= '' and when or call('ZSCORE', name, found)) + 0
+  return {key = name, before = before + 0, after = after + 0, at = when,
     period = of ~= '' and of, written = of ~= period and when + (tonumber(delay) or 0)}
 end
 local function read(name) return grant(name, '-1') end
