@@ -29,20 +29,14 @@ struct Standing {
 
 // Told apart by colour-blind readers too.
 constexpr Standing ahead{"#0072b2", "faster"};
-constexpr Standing short_of_target{"#8ecbf0", "faster, but short of the target"};
 constexpr Standing behind{"#d55e00", "slower"};
-
-Standing standing_of(const Result& result) {
-  if (result.ratio() < 1) return behind;
-  return result.misses_target() ? short_of_target : ahead;
-}
 
 // The axis is logarithmic, so that twice as slow looks as large as twice as fast.
 double x_of(double ratio) {
   return 350 + 32 * std::log2(std::clamp(ratio, least_ratio, most_ratio));
 }
 
-// These three draw on the line whose top is `y`.
+// These two draw on the line whose top is `y`.
 
 std::string label(double x, int y, const char* anchor, const std::string& text) {
   return absl::StrFormat("<text x='%.1f' y='%d' text-anchor='%s'>%s</text>\n", x, y + 13, anchor,
@@ -54,20 +48,15 @@ std::string bar(double from, double to, int y, const char* colour) {
                          std::min(from, to), y + 3, std::max(std::abs(to - from), 2.0), colour);
 }
 
-std::string tick(double x, int y) {
-  return absl::StrFormat("<path d='M%.1f %dv16' stroke='#000' stroke-width='2'/>\n", x, y + 1);
-}
-
 std::string heading() {
   std::string svg =
       "<g font-weight='bold'>\n" + label(12, 8, "start", "Speed relative to the best peer") +
       label(12, 56, "start", "Work") + label(260, 56, "end", "Threads") +
       label(610, 56, "end", "Ratio") + label(624, 56, "start", "Best peer") + "</g>\n";
-  for (const auto& [x, standing] :
-       {std::pair(12, behind), std::pair(100, ahead), std::pair(184, short_of_target)}) {
+  for (const auto& [x, standing] : {std::pair(12, behind), std::pair(100, ahead)}) {
     svg += bar(x, x + 12, 28, standing.colour) + label(x + 18, 28, "start", standing.meaning);
   }
-  return svg + tick(410, 28) + label(418, 28, "start", "target");
+  return svg;
 }
 
 std::string axis(int bottom) {
@@ -100,8 +89,7 @@ std::string as_svg(const std::vector<Result>& results) {
                             line_height);
     }
     lines += label(260, y, "end", std::to_string(result.threads.count));
-    lines += bar(x_of(1), x_of(*ratio), y, standing_of(result).colour);
-    if (result.threads.target) lines += tick(x_of(*result.threads.target), y);
+    lines += bar(x_of(1), x_of(*ratio), y, (*ratio < 1 ? behind : ahead).colour);
     lines += label(610, y, "end", figure(ratio, "×"));
     lines += label(624, y, "start", result.fastest(Role::peer)->contender->name);
     y += line_height;

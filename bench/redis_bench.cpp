@@ -2,6 +2,7 @@
 // nothing.
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -24,14 +25,19 @@ namespace {
 
 constexpr std::size_t in_flight = 200;
 
-std::unique_ptr<Sale> open_sale(std::size_t stock, std::size_t writers) {
+// With `items`, each has the stock, and they are named by number.
+std::unique_ptr<Sale> open_sale(std::size_t stock, std::size_t writers, std::size_t items = 0) {
   shared_redis().cli({"FLUSHALL"});
-  return must(Sale::open(std::make_shared<MemoryStore>(),
-                         {.id = "sale",
-                          .stock = static_cast<std::int64_t>(stock),
-                          .max_backlog = stock,
-                          .workers = std::make_shared<Workers>(writers),
-                          .reservations = must(RedisReservations::connect(shared_redis().url()))}));
+  SaleOptions options{.id = "sale",
+                      .stock = items == 0 ? static_cast<std::int64_t>(stock) : 0,
+                      .max_per_buyer = 3,
+                      .max_backlog = stock,
+                      .workers = std::make_shared<Workers>(writers),
+                      .reservations = must(RedisReservations::connect(shared_redis().url()))};
+  for (std::size_t item = 0; item < items; ++item) {
+    options.items.push_back({std::to_string(item), static_cast<std::int64_t>(stock)});
+  }
+  return must(Sale::open(std::make_shared<MemoryStore>(), std::move(options)));
 }
 
 Crowd::Answer good_if(bool good) { return good ? Crowd::Answer::good : Crowd::Answer::bad; }
@@ -59,6 +65,48 @@ void winners(Round& round) {
   round.check(won, "every buyer won");
   round.set_bytes_per_key((redis_info("used_memory") - before) / static_cast<double>(ids.size()));
   sale->shutdown(Duration::zero()).IgnoreError();
+}
+
+// `purchase_of(ids, index)` is accepted, or repeats one that was.
+void shoppers(Round& round, std::size_t items, const auto& purchase_of) {
+  const auto sale = open_sale(round.operations(), 0, items);
+  const std::vector<std::string> ids = buyer_ids(round.operations());
+  bool served = false;
+  round.run_job([&] {
+    served = Crowd::run(ids.size(), in_flight, [&](Crowd& crowd, std::size_t index) {
+      sale->buy_async(purchase_of(ids, index), [&crowd, index](Reply reply) {
+        crowd.answer(index, good_if(reply.state == OrderState::queued));
+      });
+    });
+  });
+  round.check(served, "every buyer has an order");
+  sale->shutdown(Duration::zero()).IgnoreError();
+}
+
+void double_clicks(Round& round) {
+  shoppers(round, 0, [](const auto& ids, std::size_t index) {
+    return Purchase{.buyer = ids[index % 10 == 9 ? index - 9 : index]};
+  });
+}
+
+void carts(Round& round) {
+  const std::array<Line, 3> cart{{{"0"}, {"1"}, {"2"}}};
+  shoppers(round, 3, [&](const auto& ids, std::size_t index) {
+    return Purchase{.buyer = ids[index], .lines = cart};
+  });
+}
+
+// Buyers spread evenly over `Wanted` of 10,000 items.
+template <std::size_t Wanted>
+void catalogue(Round& round) {
+  std::vector<std::string> names(Wanted);
+  std::vector<Line> lines(Wanted);
+  for (std::size_t item = 0; item < Wanted; ++item) {
+    lines[item].item = names[item] = std::to_string(item * 7919 % 10'000);
+  }
+  shoppers(round, 10'000, [&](const auto& ids, std::size_t index) {
+    return Purchase{.buyer = ids[index], .lines = {&lines[index % Wanted], 1}};
+  });
 }
 
 void blocking_winners(Round& round) {
@@ -221,7 +269,11 @@ void add_peers(Row& row, const Script& script, std::size_t share, bool in_stock 
 const Family redis_rows([](Table& table) {
   Row& win = table.row("redis/winners", {.operations = 50'000, .threads = {{1}}})
                  .ours("Sale::buy_async", winners<0>)
-                 .reference("the same, until every order is in a MemoryStore", winners<1>);
+                 .reference("the same, until every order is in a MemoryStore", winners<1>)
+                 .reference("one click in ten is a repeat", double_clicks)
+                 .reference("a cart of three lines", carts)
+                 .reference("all want one of 10,000 items", catalogue<1>)
+                 .reference("each wants another of 10,000 items", catalogue<10'000>);
   add_peers(win, deduct, 2);
   add_peers(win, order, 2);
 

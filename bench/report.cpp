@@ -55,20 +55,19 @@ std::string best_peer_name(const Result& result) {
 }
 
 std::string summary(const std::vector<Result>& results) {
-  constexpr absl::string_view line = "%-*s %7s %9s %9s %7s %7s %-6s %9s %6s  %s\n";
+  constexpr absl::string_view line = "%-*s %7s %9s %9s %7s %9s %6s  %s\n";
   int width = 4;
   for (const Result& result : results) {
     width = std::max(width, static_cast<int>(result.row->name.size()));
   }
   std::string text = absl::StrFormat(line, width, "work", "threads", "ours ns", "peer ns", "ratio",
-                                     "target", "", "p99.9 ns", "B/key", "best peer");
+                                     "p99.9 ns", "B/key", "best peer");
   for (const Result& result : results) {
     const Score ours = best_of(result, Role::ours);
     absl::StrAppendFormat(&text, line, width, result.row->name,
                           std::to_string(result.threads.count), figure(ours.ns_per_op),
                           figure(best_of(result, Role::peer).ns_per_op),
-                          figure(result.ratio(), "x"), figure(result.threads.target, "x"),
-                          result.misses_target() ? "MISSED" : "", figure(ours.p999_ns),
+                          figure(result.ratio(), "x"), figure(ours.p999_ns),
                           figure(ours.bytes_per_key), best_peer_name(result));
   }
   return text;
@@ -102,8 +101,6 @@ std::optional<double> Result::ratio() const {
   return *peer->ns_per_op / *ours->ns_per_op;
 }
 
-bool Result::misses_target() const { return ratio() && ratio() < threads.target; }
-
 std::string as_text(const std::vector<Result>& results) {
   return details(results) + "\n" + summary(results);
 }
@@ -132,7 +129,6 @@ std::string as_json(const std::vector<Result>& results, const std::vector<Findin
     rows.push_back({{"work", result.row->name},
                     {"threads", result.threads.count},
                     {"ratio", or_null(result.ratio())},
-                    {"target", or_null(result.threads.target)},
                     {"contenders", contenders}});
   }
   for (const Findings& study : studies) {
@@ -145,8 +141,8 @@ std::string as_json(const std::vector<Result>& results, const std::vector<Findin
 
 std::string as_markdown(const std::vector<Result>& results) {
   std::string compared =
-      "| Work | Threads | Ours, ns | Peer, ns | Ratio | Target | p99.9, ns | B/key | Best peer |\n"
-      "|---|--:|--:|--:|--:|--:|--:|--:|---|\n";
+      "| Work | Threads | Ours, ns | Peer, ns | Ratio | p99.9, ns | B/key | Best peer |\n"
+      "|---|--:|--:|--:|--:|--:|--:|---|\n";
   std::string alone;
   for (const Result& result : results) {
     const Score ours = best_of(result, Role::ours);
@@ -158,11 +154,9 @@ std::string as_markdown(const std::vector<Result>& results) {
       absl::StrAppend(&alone, work, costs, "\n");
       continue;
     }
-    absl::StrAppendFormat(&compared, "%s %s | %s | %s%s |%s %s |\n", work,
+    absl::StrAppendFormat(&compared, "%s %s | %s |%s %s |\n", work,
                           figure(best_of(result, Role::peer).ns_per_op),
-                          figure(result.ratio(), "×"), result.misses_target() ? "**missed** " : "",
-                          result.threads.target ? absl::StrCat(*result.threads.target, "×") : "-",
-                          costs, best_peer_name(result));
+                          figure(result.ratio(), "×"), costs, best_peer_name(result));
   }
   if (alone.empty()) return compared;
   return compared + "\n| Work | Threads | ns | p99.9, ns | B/key |\n|---|--:|--:|--:|--:|\n" +

@@ -25,7 +25,6 @@ struct Result {
   const Score* fastest(Role role) const;
   // The best peer's time over ours.
   std::optional<double> ratio() const;
-  bool misses_target() const;
 
   const Row* row;
   Threads threads;

@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -40,18 +42,35 @@ void read_clock(Round& round) {
   round.check(later == round.operations(), "the clock never went back");
 }
 
-// The writer is stopped, since the peer stores no orders either.
+// Every buyer wins a unit of `Lines` of the `Items`, or of the one unnamed item. The committer is
+// stopped, since the peer stores no orders either.
+template <std::size_t Items = 0, std::size_t Lines = 0>
 void buy_winner(Round& round) {
   const TempDir dir;
+  const auto stock = static_cast<std::int64_t>(round.operations());
+  std::vector<Item> items;
+  for (std::size_t i = 0; i < Items; ++i) {
+    items.push_back({.id = "item-" + std::to_string(i), .stock = stock});
+  }
   const auto sale = must(Sale::open(std::make_shared<MemoryStore>(),
                                     {.id = "sale",
-                                     .stock = static_cast<std::int64_t>(round.operations()),
+                                     .stock = Items == 0 ? stock : 0,
                                      .journal = dir / "journal",
+                                     .max_per_buyer = std::max<std::int64_t>(Lines, 1),
                                      .max_backlog = round.operations(),
-                                     .workers = std::make_shared<Workers>(0)}));
+                                     .workers = std::make_shared<Workers>(0),
+                                     .items = items}));
   const std::vector<std::string> ids = buyer_ids(round.operations());
+  // Each request has its own text, as it would off the wire.
+  std::vector<std::string> wanted(round.operations() * Lines);
+  std::mt19937_64 random(1);
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    wanted[i] = items[(Lines == 1 ? random() : i) % items.size()].id;
+  }
   const std::size_t won = round.run([&](std::size_t index) {
-    return sale->buy({.buyer = ids[index]}).outcome == Outcome::queued;
+    std::array<Line, Lines> cart;
+    for (std::size_t at = index * Lines; Line & line : cart) line.item = wanted[at++];
+    return sale->buy({.buyer = ids[index], .lines = cart}).outcome == Outcome::queued;
   });
   round.check(won == round.operations(), "every buyer won");
 }
@@ -105,8 +124,16 @@ const Family sale_rows([](Table& table) {
       .peer("one steady_clock::now()", read_clock);
 
   table.row("sale/buy winner", {.operations = 60'000, .threads = {{1}, {2}, {8}}})
-      .ours("Sale::buy, journalled", buy_winner)
+      .ours("Sale::buy, journalled", buy_winner<>)
       .peer("write() of one record", write_record);
+
+  table.row("sale/buy a cart of three lines", {.operations = 60'000, .threads = {{1}}})
+      .ours("Sale::buy, journalled", buy_winner<3, 3>)
+      .peer("a sale of one unnamed item", buy_winner<>);
+
+  table.row("sale/buy one of 10,000 items", {.operations = 60'000, .threads = {{1}}})
+      .ours("Sale::buy, journalled", buy_winner<10'000, 1>)
+      .peer("a sale of one unnamed item", buy_winner<>);
 
   add_growth_rows(table, "sale winner by stock", {million, {{1}}}, "Sale",
                   buy_at_size<Outcome::queued>);

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <seckill/seckill.hpp>
@@ -17,104 +18,138 @@ namespace {
 
 using namespace seckill;
 
-class MapStore final : public OrderStore {
- public:
-  absl::StatusOr<SaleRecord> create(const SaleRecord& sale) override {
-    const std::lock_guard lock(mutex_);
-    return sales_.try_emplace(sale.id, Rows{sale}).first->second.sale;
+bool among(const auto& values, const auto& value) { return std::ranges::count(values, value) > 0; }
+
+// One sale's rows.
+struct Tables {
+  SaleRecord sale;
+  std::vector<Change> feed;
+  std::map<std::uint64_t, Order> orders;
+  std::map<std::uint64_t, LedgerEntry> entries;
+  std::map<std::uint64_t, ItemRecord> items;
+  std::map<std::string, Adjustment> adjustments;
+
+  void write(const Update& update) {
+    sale = update.sale;
+    for (const ItemRecord& item : update.items) items[item.number] = item;
+    for (const Change& change : update.changes) {
+      feed.push_back(change);
+      if (change.has_order()) orders[change.order.number] = change.order;
+      if (const LedgerEntry* entry = change.entry()) entries[entry->number] = *entry;
+      if (const Adjustment* stock = change.adjustment()) adjustments[stock->key] = *stock;
+    }
   }
 
-  absl::Status transact(std::string_view sale, Buyers buyers, Decide decide) override {
+  // Each condition here needs an index in a store of any size.
+  Rows load(const Query& query) const {
+    using List = Query::List;
+    const auto on = [&](List list, auto place) {
+      return query.list == list && std::cmp_greater(place, query.after) &&
+             std::cmp_less_equal(place, query.until);
+    };
+    Rows rows;
+    for (const auto& [number, order] : orders) {
+      if (among(query.buyers, sale.tag(order.buyer)) || on(List::orders, number) ||
+          (order.state == OrderState::waiting && on(List::waiting, number)) ||
+          (order.deadline && on(List::holds, order.deadline->time_since_epoch().count()))) {
+        rows.orders.push_back(order);
+      }
+    }
+    for (const auto& [number, entry] : entries) {
+      const bool due = entry.state == RefundState::due && on(List::refunds_due, number);
+      if (due || among(query.payers, entry.buyer_tag)) rows.entries.push_back(entry);
+    }
+    for (const auto& [number, item] : items) {
+      if (among(query.items, item.id) || on(List::items, number)) rows.items.push_back(item);
+    }
+    for (const auto& [key, adjustment] : adjustments) {
+      if (among(query.keys, key)) rows.adjustments.push_back(adjustment);
+    }
+    if (query.list == List::holds) std::ranges::sort(rows.orders, {}, &Order::deadline);
+    if (query.list == List::none) return rows;
+    rows.orders.resize(std::min(rows.orders.size(), query.limit));
+    rows.entries.resize(std::min(rows.entries.size(), query.limit));
+    rows.items.resize(std::min(rows.items.size(), query.limit));
+    return rows;
+  }
+};
+
+class MapStore final : public OrderStore {
+ public:
+  absl::StatusOr<SaleRecord> create(const SaleRecord& sale,
+                                    std::span<const ItemRecord> items) override {
     const std::lock_guard lock(mutex_);
-    Rows* rows = find(sale);
-    if (!rows) return no_such_sale(sale);
-    const Update& update = decide(rows->view(buyers));
-    if (update.sale.available < 0 || update.sale.available > update.sale.stock) {
-      return absl::FailedPreconditionError("available is out of range");
-    }
-    rows->sale = update.sale;
-    for (const Change& change : update.changes) {
-      rows->orders[{change.order.buyer, change.order.key}] = change.order;
-      rows->feed.push_back(change);
-    }
+    const auto [entry, added] = sales_.try_emplace(sale.id);
+    if (added) entry->second.write({.sale = sale, .items = {items.begin(), items.end()}});
+    return entry->second.sale;
+  }
+
+  absl::Status transact(std::string_view sale, Decide decide) override {
+    const std::lock_guard lock(mutex_);
+    Tables* tables = find(sale);
+    if (!tables) return no_such_sale(sale);
+    const auto update =
+        decide({tables->sale, [&](const Query& query) { return tables->load(query); }});
+    SECKILL_TRY(update);
+    SECKILL_TRY(check_update(**update));
+    tables->write(**update);
     return absl::OkStatus();
   }
 
-  absl::StatusOr<SaleView> read(std::string_view sale, Buyers buyers) override {
+  absl::StatusOr<SaleView> read(std::string_view sale, const Query& query) override {
     const std::lock_guard lock(mutex_);
-    if (const Rows* rows = find(sale)) return rows->view(buyers);
+    if (const Tables* tables = find(sale)) return SaleView{tables->load(query), tables->sale};
     return no_such_sale(sale);
-  }
-
-  // A large store needs an index on the deadline here.
-  absl::StatusOr<std::vector<Order>> due(std::string_view sale, WallTime now,
-                                         std::size_t limit) override {
-    const std::lock_guard lock(mutex_);
-    std::vector<Order> found;
-    const Rows* rows = find(sale);
-    if (!rows) return found;
-    for (const auto& [name, order] : rows->orders) {
-      if (order.deadline && *order.deadline <= now) found.push_back(order);
-    }
-    std::ranges::sort(found, {}, &Order::deadline);
-    found.resize(std::min(found.size(), limit));
-    return found;
   }
 
   absl::StatusOr<std::vector<Change>> changes(std::string_view sale, std::uint64_t after,
                                               std::size_t limit) override {
     const std::lock_guard lock(mutex_);
     std::vector<Change> page;
-    const Rows* rows = find(sale);
-    while (rows && after < rows->feed.size() && page.size() < limit) {
-      page.push_back(rows->feed[after++]);
+    const Tables* tables = find(sale);
+    while (tables && after < tables->feed.size() && page.size() < limit) {
+      page.push_back(tables->feed[after++]);
     }
     return page;
   }
 
   absl::StatusOr<Tally> tally(std::string_view sale) override {
     const std::lock_guard lock(mutex_);
-    const Rows* rows = find(sale);
-    if (!rows) return no_such_sale(sale);
-    Tally sums{rows->sale};
-    for (const auto& [name, order] : rows->orders) {
-      sums.placed += order.state == OrderState::placed ? order.quantity : 0;
-      sums.paid += order.state == OrderState::paid ? order.quantity : 0;
+    const Tables* tables = find(sale);
+    if (!tables) return no_such_sale(sale);
+    Tally tally{tables->sale};
+    for (const auto& [number, item] : tables->items) tally.items.push_back(item);
+    for (const auto& [number, order] : tables->orders) tally.add(order);
+    return tally;
+  }
+
+  absl::StatusOr<std::vector<SaleStamp>> sales(const SaleQuery& query) override {
+    const std::lock_guard lock(mutex_);
+    std::vector<SaleStamp> stamps;
+    for (const auto& [id, tables] : sales_) {
+      const bool listed = query.uids.empty() && id > query.after && stamps.size() < query.limit;
+      if (listed || among(query.uids, tables.sale.uid)) {
+        stamps.push_back({id, tables.sale.uid, tables.sale.stamp});
+      }
     }
-    return sums;
+    return stamps;
   }
 
   absl::Status erase(std::string_view sale) override {
     const std::lock_guard lock(mutex_);
+    if (const Tables* tables = find(sale)) SECKILL_TRY(check_erase(tables->sale));
     sales_.erase(std::string(sale));
     return absl::OkStatus();
   }
 
  private:
-  struct Rows {
-    SaleRecord sale;
-    std::map<std::pair<std::string, std::string>, Order> orders{};  // By buyer and key.
-    std::vector<Change> feed{};
-
-    SaleView view(Buyers buyers) const {
-      SaleView loaded{sale};
-      for (const std::string_view buyer : buyers) {
-        for (auto row = orders.lower_bound({std::string(buyer), ""});
-             row != orders.end() && row->second.buyer == buyer; ++row) {
-          loaded.orders.push_back(row->second);
-        }
-      }
-      return loaded;
-    }
-  };
-
-  Rows* find(std::string_view sale) {
+  Tables* find(std::string_view sale) {
     const auto found = sales_.find(std::string(sale));
     return found == sales_.end() ? nullptr : &found->second;
   }
 
   std::mutex mutex_;
-  std::map<std::string, Rows> sales_;
+  std::map<std::string, Tables> sales_;
 };
 
 absl::Status sell_one(const std::shared_ptr<OrderStore>& store) {

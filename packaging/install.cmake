@@ -12,8 +12,7 @@ install(DIRECTORY include/seckill TYPE INCLUDE)
 install(TARGETS seckill ${adapter_targets} EXPORT seckill-targets
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT seckill-targets NAMESPACE seckill:: DESTINATION ${cmake_dir})
-# Before 1.0, a minor version may break the interface.
-write_basic_package_version_file(${version_file} COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+write_basic_package_version_file(${version_file} COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(FILES packaging/seckill-config.cmake packaging/dependencies.cmake packaging/adapters.txt
   ${version_file} DESTINATION ${cmake_dir})
 

@@ -58,7 +58,6 @@ absl::StatusOr<Result> sell(const std::string& strategy, Setup setup) {
   if (strategy == "limited") rate = absl::GetFlag(FLAGS_rate);
   auto result = strategy == "sale" ? sell_through_sale(setup) : sell_directly(setup, rate);
   SECKILL_TRY(result);
-  result->writes = setup.store->take_writes();
   const auto stored = setup.store->tally(setup.sale.id);
   SECKILL_TRY(stored);
   result->stored = *stored;

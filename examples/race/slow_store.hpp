@@ -16,11 +16,11 @@ class SlowStore final : public seckill::ForwardingStore {
   SlowStore(std::shared_ptr<seckill::OrderStore> inner, seckill::Duration delay)
       : ForwardingStore(std::move(inner)), delay_(delay) {}
 
-  absl::Status transact(std::string_view sale, Buyers buyers, Decide decide) override {
+  absl::Status transact(std::string_view sale, Decide decide) override {
     ++writes_;
-    return inner().transact(sale, buyers, [&](seckill::SaleView view) -> const seckill::Update& {
+    return inner().transact(sale, [&](const seckill::Transaction& transaction) {
       std::this_thread::sleep_for(delay_);
-      return decide(std::move(view));
+      return decide(transaction);
     });
   }
 

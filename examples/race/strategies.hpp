@@ -46,13 +46,11 @@ struct Result {
 };
 
 // A transaction per request, behind a rate limit if there is one. A loser takes the row's lock and
-// writes nothing, as with UPDATE ... WHERE stock > 0.
+// writes nothing, as with UPDATE ... WHERE stock > 0. It borrows the library's own rules, so that
+// every strategy stores the same rows.
 inline absl::StatusOr<Result> sell_directly(const Setup& setup, std::optional<std::int64_t> rate) {
   using namespace seckill;
-  const auto sale = setup.store->create({.id = setup.sale.id,
-                                         .terms = setup.sale.terms(),
-                                         .stock = setup.sale.stock,
-                                         .available = setup.sale.stock});
+  const auto sale = setup.store->create(detail::new_sale(setup.sale), {});
   SECKILL_TRY(sale);
   std::optional<TokenBucket> limiter;
   if (rate) {
@@ -66,9 +64,12 @@ inline absl::StatusOr<Result> sell_directly(const Setup& setup, std::optional<st
   absl::Status status;
   const auto buy = [&](const std::string& buyer) {
     if (limiter && !limiter->try_acquire()) return;
-    const auto written = run_rules(*setup.store, *sale, {buyer}, Clock(), [&](Ledger& ledger) {
-      if (ledger.sale().available > 0) rules::place(ledger, {.buyer = buyer, .quantity = 1});
-    });
+    const auto written =
+        detail::keep_books(*setup.store, *sale, Clock(), [&](detail::Books& books) {
+          if (books.sale().available > 0)
+            detail::rules::place(books, {.buyer = buyer, .quantity = 1});
+          return absl::OkStatus();
+        });
     const std::lock_guard lock(mutex);
     status.Update(written.status());
     ++(written.ok() && !written->changes.empty() ? result.funnel.won
@@ -78,6 +79,7 @@ inline absl::StatusOr<Result> sell_directly(const Setup& setup, std::optional<st
   SECKILL_TRY(status);
   result.funnel.throttled =
       setup.crowd.buyers - result.funnel.won - result.funnel.refused_by_database;
+  result.writes = setup.store->take_writes();
   return result;
 }
 
@@ -117,6 +119,7 @@ inline absl::StatusOr<Result> sell_through_sale(const Setup& setup) {
   const auto audit = sale.audit();
   SECKILL_TRY(audit);
   result.audit = *audit;
+  result.writes = setup.store->take_writes();  // Nor is shutting down.
   // Nothing of a finished race is left in Redis. Its orders stay in the store.
   opened->reset();
   if (options.reservations) SECKILL_TRY(options.reservations->erase());

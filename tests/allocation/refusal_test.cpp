@@ -3,8 +3,11 @@
 #include <cstddef>
 #include <cstdlib>
 #include <new>
+#include <span>
 #include <string>
+#include <vector>
 
+#include "reserve/local_shop.hpp"
 #include "seckill/limit/keyed.hpp"
 #include "seckill/limit/token_bucket.hpp"
 #include "support/catch.hpp"
@@ -12,6 +15,7 @@
 
 namespace {
 thread_local std::size_t allocations = 0;
+[[maybe_unused]] thread_local std::size_t failing_allocation = 0;
 }  // namespace
 
 #if defined(__has_feature)
@@ -28,7 +32,7 @@ extern "C" void __sanitizer_malloc_hook(const volatile void* /*block*/, std::siz
 }
 #else
 [[gnu::noinline]] void* operator new(std::size_t size) {
-  ++allocations;
+  if (++allocations == failing_allocation) throw std::bad_alloc();
   if (void* block = std::malloc(size)) return block;
   throw std::bad_alloc();
 }
@@ -43,15 +47,16 @@ namespace {
 
 // Whether 10,000 different buyers, with ids too long for a string's own buffer, all hear `outcome`
 // without one allocation.
-bool refuses_for_free(Sale& sale, Outcome outcome, std::int64_t quantity = 1) {
+bool refuses_for_free(Sale& sale, Outcome outcome, std::int64_t quantity = 1,
+                      std::span<const Line> lines = {}) {
   std::vector<std::string> buyers(10'000, std::string(40, 'x'));
   for (std::size_t i = 0; i < buyers.size(); ++i) buyers[i] += std::to_string(i);
   const std::size_t before = allocations;
   std::size_t heard = 0;
   const auto count = [&](Reply reply) { heard += reply.outcome == outcome ? 1 : 0; };
   for (const std::string& buyer : buyers) {
-    count(sale.buy({.buyer = buyer, .key = buyer, .quantity = quantity}));
-    sale.buy_async({.buyer = buyer, .quantity = quantity}, count);
+    count(sale.buy({.buyer = buyer, .key = buyer, .quantity = quantity, .lines = lines}));
+    sale.buy_async({.buyer = buyer, .quantity = quantity, .lines = lines}, count);
   }
   return allocations == before && heard == 2 * buyers.size();
 }
@@ -74,7 +79,47 @@ TEST_CASE("refusing a buyer allocates nothing") {
   CHECK(refuses_for_free(*sale, Outcome::sold_out));
 }
 
-TEST_CASE("nor does throttling a crowd") {
+TEST_CASE("nor does refusing the longest cart, for one item that is sold out while others sell") {
+  std::vector<Item> items;
+  std::vector<Line> cart;
+  for (std::size_t i = 0; i < max_lines; ++i) {
+    items.push_back({.id = "an item with a long name, " + std::to_string(i), .stock = 1});
+  }
+  cart.reserve(items.size());
+  for (const Item& item : items) cart.push_back({item.id});
+  Shop shop;
+  const auto sale = shop.open({.max_per_buyer = max_lines, .items = items});
+  REQUIRE(sale->buy({.buyer = "ann", .lines = {&cart.back(), 1}}).outcome == Outcome::queued);
+  CHECK(refuses_for_free(*sale, Outcome::sold_out, 1, cart));
+  CHECK(sale->buy({.buyer = "bob", .lines = {cart.data(), 1}}).outcome == Outcome::queued);
+  cart.back().item = "no such item";
+  CHECK(refuses_for_free(*sale, Outcome::invalid, 1, cart));
+}
+
+#ifndef SECKILL_SANITIZED
+TEST_CASE("reservations that run out of memory say so, and lose no order") {
+  int failures = 0;
+  for (std::size_t allowed = 0; allowed < 40; ++allowed) {
+    LocalShop shop;
+    shop.open();
+    REQUIRE(shop.buy({"ann"}).outcome == Outcome::queued);
+    const Place place = shop.local->last_snapshot().place;
+    failing_allocation = allocations + allowed + 1;
+    const Outcome heard = shop.buy({"bob"}).outcome;
+    const absl::Status status = shop.local->reset(place.generation, shop.sale).status();
+    failing_allocation = 0;
+    REQUIRE(shop.errors().size() == (heard == Outcome::busy ? 1 : 0));
+    REQUIRE((status.ok() || absl::IsResourceExhausted(status)));
+    failures += status.ok() ? 0 : 1;
+    shop.load();
+    REQUIRE(shop.queued_buyers() == (heard == Outcome::queued ? "ann bob " : "ann "));
+    REQUIRE(shop.local->available("") == (heard == Outcome::queued ? 98 : 99));
+  }
+  CHECK(failures > 0);
+}
+#endif
+
+TEST_CASE("throttling a crowd allocates nothing") {
   Shop shop;
   const TokenBucketOptions one{.tokens = 1, .per = 1h, .burst = 1};
   const auto sale = shop.open({.stock = 2,

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "seckill/broker/order_consumer.hpp"
+#include "seckill/broker/relay.hpp"
 #include "support/catch.hpp"
 #include "support/process.hpp"
 #include "support/shop.hpp"
@@ -14,13 +15,13 @@ namespace {
 
 struct BrokerShop : Shop {
   absl::Status consume() {
-    detail::Intake::Report report;
-    SECKILL_TRY(intake.fetch(100, 0s));
-    return intake.commit(report);
+    detail::InboxWriter::Report report;
+    SECKILL_TRY(writer.fetch(100, 0s));
+    return writer.commit(report);
   }
 
   std::shared_ptr<Tray> tray = std::make_shared<Tray>();
-  detail::Intake intake{*store, *tray, 100, clock};
+  detail::InboxWriter writer{*store, *tray, 100, clock};
 };
 
 TEST_CASE("an order is sent once, and again ever more rarely while the store lacks it") {
@@ -53,6 +54,17 @@ TEST_CASE("with the broker down, buyers are queued and then busy, and payments g
   CHECK(fails_with(sale->stats().last_error, "broker is down"));
   shop.tray->down = false;
   shop.workers->step();
+  must(shop.consume());
+  CHECK(settle(*sale).placed == 2);
+}
+
+TEST_CASE("a cap that is lowered fails no order that is still in the broker") {
+  BrokerShop shop;
+  const auto sale = shop.open({.stock = 10, .max_per_buyer = 2, .broker = shop.tray});
+  CHECK(sale->buy({"1", "", 2}).outcome == Outcome::queued);
+  must(sale->amend({.max_per_buyer = 1}));
+  CHECK(fails_with(sale->remove_stock(9, "cut"), "queued orders hold"));
+  must(sale->remove_stock(8, "cut"));
   must(shop.consume());
   CHECK(settle(*sale).placed == 2);
 }
@@ -126,11 +138,14 @@ TEST_CASE("the feed is published in order, and again if the broker did not confi
   CHECK(count_buys(*sale, 0, 2) == 2);
   must(sale->confirm_payment({"1"}, "pay"));
   must(sale->add_stock(5, "pallet"));
+  must(sale->refund({"1"}));
+  must(sale->confirm_payment({"nobody"}, "stray"));
+  must(sale->amend({.max_per_buyer = 2}));
   ChangeFeed feed(shop.store, shop.id);
   shop.tray->down = true;
   CHECK(!publish_changes(feed, *shop.tray).ok());
   shop.tray->down = false;
-  CHECK(must(publish_changes(feed, *shop.tray)) == 4);
+  CHECK(must(publish_changes(feed, *shop.tray)) == 7);
 
   std::vector<Change> heard;
   for (const std::string& body : shop.tray->bodies)

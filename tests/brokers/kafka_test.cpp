@@ -81,6 +81,10 @@ TEST_CASE("Kafka: bad messages are filed with their reasons") {
   });
 }
 
+TEST_CASE("Kafka: carts and messages of version 1 are all stored") {
+  store_carts_and_old_messages(MockCluster().servers);
+}
+
 TEST_CASE("Kafka: each service hears the feed in order") {
   publish_feed_to_two_services(MockCluster().servers);
 }

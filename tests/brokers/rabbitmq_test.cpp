@@ -78,6 +78,10 @@ TEST_CASE("RabbitMQ: bad messages are filed with their reasons") {
   });
 }
 
+TEST_CASE("RabbitMQ: carts and messages of version 1 are all stored") {
+  store_carts_and_old_messages(amqp_url());
+}
+
 TEST_CASE("RabbitMQ: each service hears the feed in order") {
   publish_feed_to_two_services(amqp_url());
 }

@@ -37,6 +37,9 @@ struct DeadLetter {
 void file_dead_letters(const std::string& address,
                        const std::function<DeadLetter()>& next_dead_letter);
 
+// The carts follow the messages that release 0.1 left in the queue "carts".
+void store_carts_and_old_messages(const std::string& address);
+
 void publish_feed_to_two_services(const std::string& address);
 
 }  // namespace seckill::test

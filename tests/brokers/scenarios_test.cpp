@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "broker/version_1.hpp"
 #include "seckill/kafka.hpp"
 #include "seckill/rabbitmq.hpp"
 #include "seckill/sqlite.hpp"
@@ -155,10 +156,11 @@ void file_dead_letters(const std::string& address,
   Shop shop;
   const auto broker = connect_to(address, "mixed");
   const Order stray{.buyer = "x", .quantity = 1, .state = OrderState::queued};
-  const std::vector<DeadLetter> expected{{"", "no field 'version'"},
-                                         {"version=2", "format version 2"},
-                                         {std::string(200'000, 'x'), "longer than"},
-                                         {encode(OrderMessage{"gone", 1, stray}).body, "gone"}};
+  const std::vector<DeadLetter> expected{
+      {"", "no field 'version'"},
+      {"version=3", "format version 3"},
+      {std::string(max_message_bytes + 1000, 'x'), "longer than"},
+      {encode(OrderMessage{"gone", 1, stray}).body, "gone"}};
   for (const DeadLetter& letter : expected) must(broker->publish({{{shop.id, letter.body}}}));
   const auto sale = shop.open({.stock = 10, .broker = broker});
   CHECK(count_buys(*sale, 0, 10) == 10);
@@ -171,6 +173,33 @@ void file_dead_letters(const std::string& address,
     CHECK(contains(filed.reason, letter.reason));
     CHECK((filed.body == letter.body.substr(0, max_message_bytes)));
   }
+}
+
+void store_carts_and_old_messages(const std::string& address) {
+  Shop shop;
+  const auto broker = connect_to(address, "carts");
+  must(shop.store->create(version_1::sale(), {}));
+  for (const std::string& body : version_1::messages("order"))
+    must(broker->publish({{{"shoes", body}}}));
+
+  // The largest cart there can be, in bytes that each need escaping.
+  std::vector<Item> items;
+  std::vector<Line> cart(max_lines);
+  while (items.size() < max_lines) {
+    items.push_back({std::string(max_id_bytes - 1, '\xff') + static_cast<char>(items.size()), 10});
+  }
+  std::ranges::transform(items, cart.begin(), [](const Item& item) { return Line{item.id, 2}; });
+  const auto sale = shop.open({.max_per_buyer = 1000, .broker = broker, .items = items});
+  for (int buyer = 0; buyer < 6; ++buyer) {
+    CHECK(sale->buy({.buyer = std::to_string(buyer), .lines = cart}).outcome ==
+          (buyer < 5 ? Outcome::queued : Outcome::sold_out));
+  }
+
+  const auto consumer = must(OrderConsumer::start(shop.store, broker));
+  CHECK(settle(*sale).placed == 10 * max_lines);
+  CHECK(must(sale->orders_of("4")).at(0).lines.size() == max_lines);
+  eventually([&] { return must(shop.store->tally("shoes")).placed == 4; }, "the old orders");
+  CHECK(consumer->counts().dead_letters == 0);
 }
 
 void publish_feed_to_two_services(const std::string& address) {

@@ -1,113 +1,135 @@
-// Damages a journal of known orders as the input says, and opens a sale on it. Recovery may refuse
-// the file or lose damaged orders. It must not crash, invent an order, or lose an undamaged one.
+// Damages a journal of known orders, of either version, as the input says, and opens it. Recovery
+// may refuse the file or lose damaged orders. It must not crash, invent an order, lose an undamaged
+// one, or report the same damage twice.
 
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <memory>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
-#include "seckill/sale/sale.hpp"
-#include "seckill/store/memory_store.hpp"
-#include "support/status.hpp"
-#include "support/temp_dir.hpp"
+#include "reserve/local_shop.hpp"
 
 namespace seckill::test {
 namespace {
 
-constexpr std::size_t heads = 4096;
-constexpr std::size_t head_bytes = 128;
-constexpr std::size_t spills = heads + 256 * head_bytes;
-constexpr std::size_t spill_bytes = 2560;
+struct Stretch {
+  std::size_t start;
+  std::size_t size;
+};
 
 class Target {
  public:
-  Target() {
-    {
-      const auto journal = must(Journal::open(path_, sale_.id));
-      must(journal->bind(sale_, 256));
-      must(journal->grow(256));
-      for (Journal::Slot slot = 0; const Purchase& order : orders_) {
-        journal->write(slot, {.purchase = order, .ticket = slot + 1U});
-        ++slot;
-      }
+  explicit Target(int version) {
+    if (version == 1) {
+      write_version_1();
+    } else {
+      write_version_2();
     }
-    whole_ = read_file(path_).substr(0, spills + orders_.size() * spill_bytes);
+    write_file(shop_.path, whole_);
+    shop_.open();
+    orders_ = must(shop_.local->pending(9));
+    expect(orders_.size() == records_.size(), "a whole journal gives all of its orders");
   }
 
-  void run(FuzzedDataProvider input) const {
+  void run(FuzzedDataProvider& input) {
     const std::string damaged = damage(input);
-    write_file(path_, damaged);
-    const auto store = std::make_shared<MemoryStore>();
-    must(store->create(sale_));
-    const auto sale = Sale::open(store, {.id = sale_.id,
-                                         .stock = sale_.stock,
-                                         .journal = path_,
-                                         .max_per_buyer = sale_.terms.max_per_buyer,
-                                         .workers = std::make_shared<Workers>(0)});
-    if (!sale.ok()) {
-      expect(read_file(path_) == damaged, "a refused file is left untouched");
-      expect(!same(damaged, 0, heads), "a whole header is accepted");
+    shop_.local.reset();
+    write_file(shop_.path, damaged);
+    if (!shop_.try_attach().ok()) {
+      expect(read_file(shop_.path) == damaged, "a refused file is left untouched");
+      expect(!same(damaged, header), "a whole header is accepted");
       return;
     }
-    must((*sale)->drain(std::chrono::minutes(1)));
-    expect(must((*sale)->audit()).diagnosis == Diagnosis::settled, "the audit balances");
-
+    shop_.load();
+    const std::vector<Order> found = must(shop_.local->pending(9));
     std::size_t known = 0;
-    for (std::size_t slot = 0; const Purchase& wanted : orders_) {
-      const std::vector<Order> found = must(store->read(sale_.id, {&wanted.buyer, 1})).orders;
-      const bool stored = found.size() == 1 && found[0].key == wanted.key &&
-                          found[0].quantity == wanted.quantity &&
-                          found[0].payload == wanted.payload;
-      known += stored ? 1 : 0;
-      expect(stored || !same(damaged, heads + slot * head_bytes, head_bytes) ||
-                 !same(damaged, spills + slot * spill_bytes, spill_bytes),
-             "an undamaged order is recovered");
-      ++slot;
+    std::int64_t units = 0;
+    for (std::size_t i = 0; i < orders_.size(); ++i) {
+      const bool kept = std::ranges::count(found, orders_[i]) == 1;
+      known += kept ? 1 : 0;
+      units += kept ? orders_[i].quantity : 0;
+      const auto untouched = [&](Stretch part) { return same(damaged, part); };
+      expect(kept || !std::ranges::all_of(records_[i], untouched), "an undamaged order is kept");
     }
-    expect(must(store->read(sale_.id, {})).sale.sequence == known, "no order is invented");
+    expect(found.size() == known, "no order is invented");
+    expect(shop_.local->available("") == shop_.sale.stock - units, "only they hold stock");
+
+    shop_.reported.clear();
+    shop_.open();
+    expect(must(shop_.local->pending(9)) == found && shop_.errors().empty(), "recovery is final");
   }
 
  private:
+  static constexpr Stretch header{0, sizeof(detail::journal_format::Header)};
+
   static void expect(bool holds, const char* claim) {
     if (!holds) throw std::logic_error(claim);
   }
 
-  bool same(std::string_view damaged, std::size_t start, std::size_t size) const {
-    return damaged.size() >= start + size &&
-           damaged.substr(start, size) == whole_.substr(start, size);
+  void write_version_1() {
+    using namespace detail::journal_v1;
+    const auto head = [](std::size_t slot) {
+      return Stretch{
+          header_bytes + slot / group_slots * group_bytes + slot % group_slots * head_bytes,
+          head_bytes};
+    };
+    records_ = {
+        {head(1)}, {head(0), {header_bytes + group_slots * head_bytes, spill_bytes}}, {head(300)}};
+    whole_ = shop_.version_1().substr(0, head(302).start);
+  }
+
+  void write_version_2() {
+    namespace format = detail::journal_format;
+    shop_.sale.terms.stock = 0;
+    shop_.items = {{.id = "a", .number = 1, .stock = 50}, {.id = "b", .number = 2, .stock = 50}};
+    shop_.open();
+    const std::array<Line, 2> cart{{{"a", 2}, {"b"}}};
+    const std::string text(max_payload_bytes, 'p');
+    for (std::size_t at = format::header_bytes; const std::size_t size : {3U, 2048U, 0U, 17U}) {
+      const Purchase purchase{"ann", {text.data(), size % 100}, 3, {text.data(), size}, cart};
+      expect(shop_.buy(purchase).outcome == Outcome::queued, "the orders are accepted");
+      records_.push_back({{at, format::head_of(purchase, 0, {}).size()}});
+      at += format::padded(records_.back()[0].size);
+    }
+    shop_.local.reset();
+    whole_ = read_file(shop_.path);
+  }
+
+  bool same(std::string_view damaged, Stretch part) const {
+    return damaged.size() >= part.start + part.size &&
+           damaged.substr(part.start, part.size) == whole_.substr(part.start, part.size);
   }
 
   // Overwrites, copies and cuts, where the header and the orders are.
   std::string damage(FuzzedDataProvider& input) const {
     const auto somewhere = [&] {
-      const std::size_t part = input.PickValueInArray({heads, heads, spills, std::size_t{0}});
-      return part + input.ConsumeIntegralInRange<std::size_t>(0, part == spills ? 6000 : 700);
+      const auto order = input.ConsumeIntegralInRange<std::size_t>(0, records_.size());
+      const Stretch part = order == records_.size() ? header
+                           : input.ConsumeBool()    ? records_[order].front()
+                                                    : records_[order].back();
+      return part.start + input.ConsumeIntegralInRange<std::size_t>(0, part.size + 100);
     };
     std::string bytes = whole_;
     const std::size_t size =
         input.ConsumeIntegral<std::uint8_t>() == 1 ? somewhere() : bytes.size();
     while (input.remaining_bytes() > 0) {
       const std::size_t at = somewhere();
-      const std::string patch = input.ConsumeBool() ? bytes.substr(somewhere(), head_bytes)
-                                                    : input.ConsumeRandomLengthString(head_bytes);
+      const std::string patch = input.ConsumeBool() ? bytes.substr(somewhere(), 128)
+                                                    : input.ConsumeRandomLengthString(128);
       bytes.replace(at, patch.size(), patch);
     }
     bytes.resize(size);
     return bytes;
   }
 
-  const TempDir dir_;
-  const std::filesystem::path path_ = dir_ / "journal";
-  const SaleRecord sale_{
-      .id = "s", .uid = 7, .terms = {.stock = 9, .max_per_buyer = 3}, .stock = 9, .available = 9};
-  const std::string long_text_ = std::string(max_payload_bytes, 'p');
-  const std::array<Purchase, 4> orders_{
-      {{"ann", "k", 2, "red"}, {"bob", "", 1, long_text_}, {"cyd"}, {"dee", "key", 3}}};
+  LocalShop shop_;
   std::string whole_;
+  std::vector<Order> orders_;
+  std::vector<std::vector<Stretch>> records_;  // Where each order lies.
 };
 
 }  // namespace
@@ -115,7 +137,9 @@ class Target {
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  static const seckill::test::Target target;
-  target.run({data, size});
+  using seckill::test::Target;
+  static std::array<Target, 2> targets{Target(1), Target(2)};
+  FuzzedDataProvider input(data, size);
+  targets[input.ConsumeBool() ? 1 : 0].run(input);
   return 0;
 }

@@ -2,8 +2,9 @@
 
 #include <string>
 
-#include "seckill/detail/engine/place_orders.hpp"
+#include "seckill/detail/order/order_rules.hpp"
 #include "seckill/reserve/local_reservations.hpp"
+#include "seckill/sale/sale_admin.hpp"
 #include "seckill/testing.hpp"
 #include "support/catch.hpp"
 #include "support/status.hpp"
@@ -17,7 +18,7 @@ using namespace std::chrono_literals;
 // A store, reservations and a reconciler, put together without a Sale.
 struct Parts {
   Parts() {
-    must(store->create(sale));
+    must(store->create(sale, {}));
     must(reservations->attach({.sale = sale, .clock = clock}));
     must(reconciler.catch_up());
   }
@@ -30,7 +31,9 @@ struct Parts {
     }
   }
 
-  void write() { must(place_orders(*store, sale, must(reservations->pending(1000)), clock)); }
+  void write() {
+    must(detail::place_orders(*store, sale, must(reservations->pending(1000)), clock));
+  }
 
   ManualClock clock;
   SaleRecord sale{.id = "s", .uid = 1, .terms = {.stock = 5000}, .stock = 5000, .available = 5000};
@@ -72,7 +75,8 @@ TEST_CASE("an old backlog that is moving is not blamed on the store") {
   CHECK(must(parts.reconciler.audit()).diagnosis == Diagnosis::backlog);
 }
 
-TEST_CASE("a store that went back in time has lost orders, whose units return to sale") {
+TEST_CASE(
+    "a store that went back in time has lost orders, whose units return once that is accepted") {
   Parts parts;
   parts.reserve(0, 3);
   parts.write();
@@ -80,13 +84,18 @@ TEST_CASE("a store that went back in time has lost orders, whose units return to
   parts.reserve(3, 5);
 
   const auto backup = std::make_shared<MemoryStore>();
-  must(backup->create(parts.sale));
+  must(backup->create(parts.sale, {}));
   Reconciler restored(backup, parts.reservations, {.sale = "s"}, parts.clock);
   Audit audit = must(restored.audit());
   CHECK(audit.diagnosis == Diagnosis::lost_orders);
   CHECK(audit.missing == 3);
 
   CHECK(must(restored.catch_up()).rebuilt);
+  CHECK(must(restored.audit()).diagnosis == Diagnosis::lost_orders);
+  CHECK(parts.reservations->reserve({"ann"}).outcome == Outcome::unavailable);
+
+  must(must(SaleAdmin::open(backup, "s")).accept_rollback());
+  must(restored.catch_up());
   audit = must(restored.audit());
   CHECK(audit.balanced());
   CHECK(audit.queued == 2);
@@ -110,7 +119,7 @@ TEST_CASE("two reconcilers under traffic apply each change once") {
     while (selling) must(mine.catch_up());
   });
   const Reconciler::Progress progress = must(parts.reconciler.catch_up());
-  CHECK(progress.reservations.epoch == 1);
+  CHECK(progress.reservations.place.generation == 1);
   CHECK(progress.reservations.available == 3000);
   CHECK(must(parts.reconciler.audit()).diagnosis == Diagnosis::settled);
 }
@@ -118,9 +127,9 @@ TEST_CASE("two reconcilers under traffic apply each change once") {
 TEST_CASE("a reconciler refuses another store's sale of the same id") {
   const Parts parts;
   const auto other = std::make_shared<MemoryStore>();
-  must(other->create({.id = "s", .uid = 2}));
+  must(other->create({.id = "s", .uid = 2}, {}));
   Reconciler reconciler(other, parts.reservations, {.sale = "s"});
-  CHECK(fails_with(reconciler.catch_up(), "this store does not have"));
+  CHECK(fails_with(reconciler.catch_up(), "has another of that id"));
   CHECK(contains(rejection([&] { Reconciler(other, parts.reservations, {}); }), "'sale'"));
 }
 

@@ -1,7 +1,6 @@
 // The cases that every backend passes, with the reservations in Redis.
 
-#include "sale/orders_test.cpp"   // NOLINT(bugprone-suspicious-include)
-#include "sale/payment_test.cpp"  // NOLINT(bugprone-suspicious-include)
+#include "sale/every_backend.hpp"
 #include "seckill/redis.hpp"
 #include "support/redis_servers.hpp"
 

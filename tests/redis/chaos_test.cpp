@@ -155,7 +155,7 @@ TEST_CASE("three processes sell exactly 10,000 units to 1,000,000 buyers through
   };
   // Strikes while one wave of buyers is being served, sends in another, and then repairs.
   const auto survive = [&](auto strike, auto repair) {
-    constexpr std::size_t wave = 700;
+    constexpr std::size_t wave = 600;
     const Buyer& early = crowd->all.at(crowd->admitted.fetch_add(wave) + 100);
     await("a wave to start", [&] { return early.stage != Stage::trying; });
     strike();
@@ -183,12 +183,20 @@ TEST_CASE("three processes sell exactly 10,000 units to 1,000,000 buyers through
             await_all(Stage::queued);
             database.start();
           });
-  // The worst case: queued orders are lost for good, and their buyers have to come back.
   survive([&] { database.kill(); },
           [&] {
             await_all(Stage::queued);
             order({"FLUSHALL"});
             database.start();
+          });
+  // The worst case: queued orders are lost with all who kept them, and their buyers come back.
+  survive([&] { database.kill(); },
+          [&] {
+            await_all(Stage::queued);
+            for (auto& process : processes) process.reset();
+            order({"FLUSHALL"});
+            database.start();
+            for (std::size_t seller = 0; seller < sellers; ++seller) start(seller);
           });
   CHECK(crowd->lost_orders > 0);
   RedisServer& master = cluster.master_of("s");

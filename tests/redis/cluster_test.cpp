@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "redis/faults.hpp"
+#include "redis/sneaker_drop.hpp"
 #include "support/catch.hpp"
 
 namespace seckill::test {
@@ -53,7 +54,26 @@ TEST_CASE("a sale has one slot and keys of its own, whatever its id") {
     CHECK(placed_at_rest(*sale) == 3);
     const std::string tag = detail::percent_encoded(id);
     CHECK(cluster.master_of(tag).cli({"CLUSTER", "COUNTKEYSINSLOT",
-                                      std::to_string(detail::redis::slot_of(tag))}) == "4\n");
+                                      std::to_string(detail::redis::slot_of(tag))}) == "6\n");
+  }
+}
+
+TEST_CASE("5,000 buyers over 12 sizes on two replicas of a cluster get exactly 1,200 pairs") {
+  check_sneaker_drop(shared_cluster().url());
+}
+
+TEST_CASE("an idle instance hears of work from any node of a cluster") {
+  const auto store = std::make_shared<MemoryStore>();
+  const auto client = must(RedisClient::connect(shared_cluster().url(), patient));
+  for (const char* id : {"hear-a", "hear-b", "hear-c", "hear-d", "hear-e", "hear-f"}) {
+    const auto seller =
+        open_on_redis(store, shared_cluster().url(),
+                      {.id = id, .stock = 1, .workers = std::make_shared<Workers>(0)});
+    const auto service = must(Sale::open(
+        store,
+        {.id = id, .stock = 1, .reservations = std::make_shared<RedisReservations>(client)}));
+    REQUIRE(buy(*seller, 0) == Outcome::queued);
+    eventually([&] { return must(store->tally(id)).placed == 1; }, "the order to be stored");
   }
 }
 
@@ -82,7 +102,7 @@ TEST_CASE("a sale follows its slot to another master") {
 
   // With the keys on both sides, neither can run a script.
   const auto keys = words_of(from.cli({"CLUSTER", "GETKEYSINSLOT", slot, "10"}));
-  REQUIRE(keys.size() == 4);
+  REQUIRE(keys.size() == 6);
   migrate(keys[0]);
   CHECK(count_buys(*sale, 25, 50, Outcome::unavailable) == 25);
 

@@ -14,14 +14,53 @@ absl::Status connecting(const std::string& url) {
 
 TEST_CASE("a Redis URL carries user, password and database") {
   const RedisServer server;
-  server.cli({"ACL", "SETUSER", "shop", "on", ">p@ss:w/rd", "~seckill:*", "+@all", "-@dangerous"});
+  server.cli({"ACL", "SETUSER", "shop", "on", ">p@ss:w/rd", "~seckill:*", "&seckill:*", "+@all",
+              "-@dangerous", "+info"});
   const std::string password = GENERATE("p@ss:w/rd", "p%40ss%3Aw%2Frd");
   const auto sale = open_on_redis("redis://shop:" + password + "@" + server.address() + "/3",
                                   {.id = "s", .stock = 5});
   CHECK(count_buys(*sale, 0, 10) == 5);
   CHECK(contains(server.cli({"CLIENT", "LIST"}), "user=shop"));
-  CHECK(server.cli({"-n", "3", "DBSIZE"}) == "4\n");
+  CHECK(server.cli({"-n", "3", "DBSIZE"}) == "6\n");
   CHECK(server.cli({"DBSIZE"}) == "0\n");
+}
+
+TEST_CASE("a missing Redis right is named when a sale opens, in Redis's words") {
+  const RedisServer server;
+  const auto [rule, named, words] = GENERATE(table<std::string, std::string, std::string>(
+      {{"-time", "needs TIME", "run"},
+       {"-xautoclaim", "needs XAUTOCLAIM", "run"},
+       {"-publish", "needs PUBLISH", "run"},
+       {"resetchannels", "needs SUBSCRIBE", "NOPERM"}}));
+  server.cli({"ACL", "SETUSER", "shop", "on", ">pw", "~*", "&*", "+@all", rule});
+  const auto sale = Sale::open(std::make_shared<MemoryStore>(),
+                               {.id = "s",
+                                .stock = 5,
+                                .reservations = must(RedisReservations::connect(
+                                    "redis://shop:pw@" + server.address(), patient))});
+  CAPTURE(sale.status().ToString());
+  CHECK(fails_with(sale, named));
+  CHECK(fails_with(sale, words));
+  CHECK(server.cli({"DBSIZE"}) == "0\n");
+}
+
+TEST_CASE("a Redis right that goes in mid-sale reaches on_error, and leaves nothing half done") {
+  const RedisServer server;
+  std::atomic<bool> told = false;
+  const auto sale = open_on_redis(
+      server.url(),
+      {.id = "s", .stock = 5, .on_error = [&](const absl::Status& error) {
+         if (fails_with(error, "can't run this command") || fails_with(error, "no permissions")) {
+           told = true;
+         }
+       }});
+  server.cli({"ACL", "SETUSER", "default", "-xadd"});
+  CHECK(buy(*sale, 0) == Outcome::in_doubt);
+  eventually([&] { return told.load(); }, "on_error");
+  server.cli({"ACL", "SETUSER", "default", "+xadd"});
+  CHECK(insist(*sale, 0) == Outcome::queued);
+  CHECK(count_winners(*sale, 0, 10) == 5);
+  CHECK(placed_at_rest(*sale) == 5);
 }
 
 TEST_CASE("a refused Redis login says so, without the password") {

@@ -16,10 +16,16 @@ namespace seckill::test {
 // Long enough that only a fault makes a call fail, however busy the machine.
 inline constexpr RedisOptions patient{.timeout = 30s};
 
-inline std::unique_ptr<Sale> open_on_redis(const std::string& url, SaleOptions options,
+inline std::unique_ptr<Sale> open_on_redis(std::shared_ptr<OrderStore> store,
+                                           const std::string& url, SaleOptions options,
                                            const RedisOptions& redis = patient) {
   options.reservations = must(RedisReservations::connect(url, redis));
-  return must(Sale::open(std::make_shared<MemoryStore>(), std::move(options)));
+  return must(Sale::open(std::move(store), std::move(options)));
+}
+
+inline std::unique_ptr<Sale> open_on_redis(const std::string& url, SaleOptions options,
+                                           const RedisOptions& redis = patient) {
+  return open_on_redis(std::make_shared<MemoryStore>(), url, std::move(options), redis);
 }
 
 // What a buyer hears who retries for as long as the sale cannot answer.

@@ -2,6 +2,7 @@
 
 // One healthy server, for the cases that need no more.
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "seckill/redis.hpp"
 #include "support/redis_servers.hpp"
+#include "support/shop.hpp"
 #include "support/status.hpp"
 
 namespace seckill::test::one_node {
@@ -51,6 +53,45 @@ inline long long number(std::vector<std::string> words) {
 
 inline std::string key(const std::string& sale, const std::string& name) {
   return "seckill:{" + detail::percent_encoded(sale) + "}:" + name;
+}
+
+// How often the server has run a command, in scripts too.
+inline long long calls_of(const std::string& name) {
+  const std::string stats = command({"INFO", "commandstats"}).at(0);
+  const std::string label = "cmdstat_" + name + ":calls=";
+  const std::size_t at = stats.find(label);
+  return at == std::string::npos ? 0 : std::stoll(stats.substr(at + label.size()));
+}
+
+inline long long scripts_run() { return calls_of("evalsha"); }
+
+inline Backend in_redis() {
+  return {"redis", [](const TempDir&) { return std::make_shared<MemoryStore>(); }, reservations};
+}
+
+struct Replicas : Shop {
+  explicit Replicas(const SaleOptions& options)
+      : Shop(in_redis()), a(open(options)), b(open(options)) {}
+
+  std::unique_ptr<Sale> a;
+  std::unique_ptr<Sale> b;
+};
+
+// Buyers first…last - 1 all buy this, as many to a call as fit. Returns how many won.
+inline int rush(Sale& sale, int first, int last, Purchase purchase = {}) {
+  std::atomic<int> won = 0;
+  detail::InFlight calls;
+  for (int buyer = first; buyer < last; ++buyer) {
+    const std::string name = std::to_string(buyer);
+    purchase.buyer = name;
+    calls.enter();
+    sale.buy_async(purchase, [&](Reply reply) {
+      if (reply.outcome == Outcome::queued) ++won;
+      calls.leave();
+    });
+  }
+  calls.wait_for_none();
+  return won;
 }
 
 }  // namespace seckill::test::one_node

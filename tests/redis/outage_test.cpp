@@ -84,7 +84,7 @@ TEST_CASE("a sale and its pause outlive Redis's data") {
   must(sale->pause());
 
   SECTION("flushed") { server.cli({"FLUSHALL"}); }
-  SECTION("one key deleted") { server.cli({"DEL", "seckill:{s}:buyers"}); }
+  SECTION("one key deleted") { server.cli({"DEL", "seckill:{s}:orders"}); }
   SECTION("restarted") {
     server.kill();
     server.start();

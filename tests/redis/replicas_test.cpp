@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "redis/one_node.hpp"
+#include "redis/sneaker_drop.hpp"
 #include "seckill/broker/order_consumer.hpp"
 #include "support/catch.hpp"
 #include "support/shop.hpp"
@@ -13,53 +14,20 @@
 namespace seckill::test::one_node {
 namespace {
 
-Backend in_redis() {
-  return {"redis", [](const TempDir&) { return std::make_shared<MemoryStore>(); }, reservations};
-}
-
-struct Replicas : Shop {
-  explicit Replicas(const SaleOptions& options)
-      : Shop(in_redis()), a(open(options)), b(open(options)) {}
-
-  std::unique_ptr<Sale> a;
-  std::unique_ptr<Sale> b;
-};
-
-long long scripts_run() {
-  const std::string stats = command({"INFO", "commandstats"}).at(0);
-  const std::string_view label = "cmdstat_evalsha:calls=";
-  return std::stoll(stats.substr(stats.find(label) + label.size()));
-}
-
-// Buyers 0…count - 1 win, as many to a call as fit.
-void rush(Sale& sale, int count) {
-  std::atomic<int> won = 0;
-  detail::InFlight calls;
-  for (int buyer = 0; buyer < count; ++buyer) {
-    calls.enter();
-    sale.buy_async({.buyer = std::to_string(buyer)}, [&](Reply reply) {
-      if (reply.outcome == Outcome::queued) ++won;
-      calls.leave();
-    });
-  }
-  calls.wait_for_none();
-  REQUIRE(won == count);
-}
-
 TEST_CASE("a second instance never resets a live sale") {
   Shop shop(in_redis());
   const auto a = shop.open({.stock = 10});
   CHECK(count_buys(*a, 0, 6) == 6);
-  const auto epoch = command({"HGET", key(shop.id, "state"), "epoch"});
+  const long long resets = calls_of("unlink");
   const auto b = shop.open({.stock = 10});
-  CHECK(command({"HGET", key(shop.id, "state"), "epoch"}) == epoch);
+  CHECK(calls_of("unlink") == resets);
   CHECK(count_buys(*b, 0, 100) == 4);
   CHECK(settle(*b).placed == 10);
 }
 
 TEST_CASE("sold-out losers cause no round trip each") {
   Replicas shop({.stock = 10});
-  rush(*shop.a, 10);
+  REQUIRE(rush(*shop.a, 0, 10) == 10);
   const long long before = scripts_run();
   CHECK(count_buys(*shop.a, 10, 10'010, Outcome::sold_out) == 10'000);
   CHECK(count_buys(*shop.b, 10, 10'010, Outcome::sold_out) == 10'000);
@@ -87,7 +55,7 @@ TEST_CASE(
     "winners hear duplicate on another instance, with more of them than one chunk of the log") {
   constexpr int stock = 34'000;
   Replicas shop({.stock = stock});
-  rush(*shop.a, stock);
+  REQUIRE(rush(*shop.a, 0, stock) == stock);
   REQUIRE(number({"STRLEN", key(shop.id, "winners")}) > 262'144);
   const long long before = scripts_run();
   for (int click = 0; click < 200; ++click) {
@@ -105,10 +73,10 @@ TEST_CASE("an order service that sells nothing drains the stream, which is bound
   for (int first = 0; first < 20; first += 5) {
     CHECK(count_buys(*shop.a, first, first + 5) == 5);
     CHECK(buy(*shop.a, 99) == Outcome::busy);
-    CHECK(number({"XLEN", key(shop.id, "stream")}) == 5);
+    CHECK(number({"XLEN", key(shop.id, "queue")}) == 5);
     CHECK(settle(*shop.b).placed == first + 5);
-    CHECK(number({"XLEN", key(shop.id, "stream")}) == 0);
-    CHECK(number({"XPENDING", key(shop.id, "stream"), "writers"}) == 0);
+    CHECK(number({"XLEN", key(shop.id, "queue")}) == 0);
+    CHECK(number({"XPENDING", key(shop.id, "queue"), "writers"}) == 0);
   }
   CHECK(shop.a->stats().store_writes == 0);
   CHECK(shop.b->stats().requests() == 0);
@@ -117,8 +85,10 @@ TEST_CASE("an order service that sells nothing drains the stream, which is bound
 TEST_CASE("a dead consumer's entries are reclaimed, but not before their time") {
   Replicas shop({.stock = 10});
   CHECK(count_buys(*shop.a, 0, 3) == 3);
+  shop.store->set(StoreFault::down);
+  REQUIRE_FALSE(shop.a->drain(0s).ok());
   shop.crash(shop.a);
-  REQUIRE(number({"XPENDING", key(shop.id, "stream"), "writers"}) == 3);
+  REQUIRE(number({"XPENDING", key(shop.id, "queue"), "writers"}) == 3);
   CHECK(fails_with(shop.b->drain(0s), "still has 3 queued orders"));
 
   shop.backend.reservations = [] { return std::make_shared<RedisReservations>(client(1ms)); };
@@ -141,14 +111,59 @@ TEST_CASE("order_state, payment and pause work from any instance") {
   CHECK(buy(*shop.b, 2) == Outcome::queued);
 }
 
+TEST_CASE("a closing time is extended under another replica's lease, and winners stay known") {
+  Replicas shop({.stock = 10, .closes_at = WallTime(100s)});
+  shop.clock.set(150s);
+  REQUIRE(count_buys(*shop.b, 0, 20, Outcome::closed) == 20);
+  must(shop.a->amend({.closes_at = WallTime(200s)}));
+  CHECK(buy(*shop.a, 0) == Outcome::queued);  // It waits out the other's lease.
+  CHECK(buy(*shop.b, 1) == Outcome::queued);
+  shop.clock.set(200s);
+  for (Sale* sale : {shop.a.get(), shop.b.get()}) {
+    CHECK(count_buys(*sale, 2, 22, Outcome::closed) == 20);
+    CHECK(count_buys(*sale, 0, 2, Outcome::duplicate) == 2);
+  }
+}
+
+TEST_CASE("opposite carts race on two replicas without a false sold_out") {
+  Replicas shop({.max_per_buyer = 2, .items = {{"x", 400}, {"y", 400}}});
+  const std::vector<Line> xy{{"x"}, {"y"}};
+  const std::vector<Line> yx{{"y"}, {"x"}};
+  std::atomic<int> won = 0;
+  race(2, [&](int role) {
+    for (int first = 200 * role; first < 200 * (role + 1); first += 10) {
+      won += rush(role == 0 ? *shop.a : *shop.b, first, first + 10, {.lines = role == 0 ? xy : yx});
+    }
+  });
+  CHECK(won == 400);
+  CHECK(rush(*shop.a, 400, 410, {.lines = xy}) == 0);
+  shop.workers->step();
+  CHECK(settle(*shop.a).placed == 800);
+}
+
+TEST_CASE("5,000 buyers over 12 sizes on two replicas get exactly 1,200 pairs") {
+  check_sneaker_drop(server().url());
+}
+
+TEST_CASE("an item that one replica adds is sold by the other at once") {
+  Replicas shop({.items = {{"x", 1, "hall"}}, .pools = {{"hall", 1}}});
+  const std::vector<Line> vip{{"vip"}};
+  CHECK(shop.b->buy({.buyer = "ann", .lines = vip}).outcome == Outcome::invalid);
+  must(shop.a->add_item({"vip", 5, "hall"}));
+  CHECK(shop.b->buy({.buyer = "ann", .lines = vip}).outcome == Outcome::queued);
+  CHECK(shop.b->buy({.buyer = "bob", .lines = vip}).item == "hall");
+  CHECK(shop.b->available("x") == 0);
+}
+
 TEST_CASE("a release that never reached Redis is repaired once by two reconcilers under traffic") {
   Shop shop(in_redis());
   const auto sale = shop.open({.stock = 300});
   REQUIRE(buy(*sale, 0) == Outcome::queued);
   settle(*sale);
   const SaleRecord record = must(shop.store->read(shop.id, {})).sale;
-  must(run_rules(*shop.store, record, {"0"}, shop.clock,
-                 [](Ledger& ledger) { must(rules::cancel(ledger, {"0"})); }));
+  must(detail::keep_books(*shop.store, record, shop.clock, [](detail::Books& books) {
+    return detail::rules::cancel(books, {"0"}).status();
+  }));
   REQUIRE(must(sale->audit()).available == 299);
 
   const auto repair = [&] {
@@ -173,22 +188,19 @@ TEST_CASE("a release that never reached Redis is repaired once by two reconciler
 }
 
 TEST_CASE("a sale is rebuilt after any one of its keys is deleted") {
-  const std::string name = GENERATE("state", "buyers", "stream", "winners");
+  const std::string name = GENERATE("state", "orders", "queue", "winners", "items", "claims");
   CAPTURE(name);
   Replicas shop({.stock = 10});
   CHECK(count_buys(*shop.a, 0, 4) == 4);
   settle(*shop.a);
   CHECK(count_buys(*shop.a, 4, 6) == 2);
-  must(shop.a->pause());
   REQUIRE(number({"DEL", key(shop.id, name)}) == 1);
   CHECK(buy(*shop.b, 6) == Outcome::unavailable);
 
-  // Queued orders live in the stream. A pause lives in the state, and in whoever has seen it.
-  const int kept = name == "stream" ? 4 : 6;
-  CHECK(settle(name == "state" ? *shop.a : *shop.b).placed == kept);
-  CHECK(buy(*shop.b, 6) == Outcome::not_open);
-  must(shop.b->resume());
-  CHECK(count_buys(*shop.b, 0, 6, Outcome::duplicate) == kept);
+  // Queued orders live in the stream, and in the instance that accepted them.
+  CHECK(settle(name == "queue" ? *shop.a : *shop.b).placed == 6);
+  CHECK(count_buys(*shop.b, 0, 6, Outcome::duplicate) == 6);
+  shop.workers->step();
   CHECK(count_buys(*shop.a, 6, 20) == 4);
   CHECK(settle(*shop.a).placed == 10);
 }
@@ -196,11 +208,11 @@ TEST_CASE("a sale is rebuilt after any one of its keys is deleted") {
 TEST_CASE("keys of a newer format are refused, and left alone") {
   Shop shop(in_redis());
   const auto sale = shop.open({.stock = 10});
-  command({"HSET", key(shop.id, "state"), "format", "2"});
+  command({"HSET", key(shop.id, "state"), "format", "3"});
   const auto before = command({"HGETALL", key(shop.id, "state")});
-  CHECK(fails_with(shop.try_open({.stock = 10}), "has format version 2"));
+  CHECK(fails_with(shop.try_open({.stock = 10}), "has format version 3"));
   CHECK(buy(*sale, 1) == Outcome::unavailable);
-  CHECK(fails_with(sale->shutdown(0s), "has format version 2"));
+  CHECK(fails_with(sale->shutdown(0s), "has format version 3"));
   CHECK(command({"HGETALL", key(shop.id, "state")}) == before);
 }
 
@@ -216,7 +228,7 @@ TEST_CASE("keys of another store's sale are refused, and left alone") {
 TEST_CASE("the stream is the outbox for a broker too") {
   const auto tray = std::make_shared<Tray>();
   Replicas shop({.stock = 300, .broker = tray, .resend_after = 5s});
-  rush(*shop.a, 300);
+  REQUIRE(rush(*shop.a, 0, 300) == 300);
   shop.workers->step();
   CHECK(tray->bodies.size() == 300);
   CHECK(shop.feed().empty());
@@ -226,7 +238,7 @@ TEST_CASE("the stream is the outbox for a broker too") {
   shop.workers->step();
   const auto consumer = must(OrderConsumer::start(shop.store, tray));
   CHECK(settle(*shop.b).placed == 300);
-  CHECK(number({"XLEN", key(shop.id, "stream")}) == 0);
+  CHECK(number({"XLEN", key(shop.id, "queue")}) == 0);
 }
 
 }  // namespace

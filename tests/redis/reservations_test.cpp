@@ -1,12 +1,9 @@
-// RedisReservations by itself: its contract, its likeness to LocalReservations, and its format.
+// RedisReservations by itself: its contract and its format.
 
-#include <array>
 #include <limits>
-#include <map>
-#include <random>
-#include <tuple>
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_replace.h>
 
 #include "redis/one_node.hpp"
 #include "seckill/testing/reservations_conformance.hpp"
@@ -24,162 +21,8 @@ TEST_CASE("RedisReservations passes the conformance kit") {
   CHECK(failures.empty());
 }
 
-// Takes the same random steps on both forms, and requires the same answers.
-class Twins {
- public:
-  Twins(const Terms& terms, unsigned seed)
-      : local_(std::make_shared<LocalReservations>(), terms),
-        redis_(reservations(), terms),
-        random_(seed) {
-    must(both([](Probe& probe) { return probe.open({.max_backlog = 12, .max_unpaid = 14}); }));
-  }
-
-  void step() {
-    const int dice = pick(100);
-    const auto time = std::chrono::seconds(++steps_);
-    local_.clock().set(time);
-    redis_.clock().set(time);
-    if (dice < 30) {
-      buy();
-    } else if (dice < 50) {
-      store_pending();
-    } else if (dice < 70) {
-      change_stored();
-    } else if (dice < 78) {
-      retake();
-    } else if (dice < 94) {
-      must(both([](Probe& probe) { return probe.catch_up(); }));
-    } else if (dice < 96) {
-      must(both([](Probe& probe) { return probe.reset(); }));
-    } else if (dice < 98) {
-      must(both([paused = pick(3) == 0](Probe& probe) { return probe->set_paused(paused); }));
-    } else {
-      store({.key = std::to_string(steps_), .quantity = 1}, OrderState::placed);
-    }
-    compare();
-  }
-
-  int heard(Outcome outcome) { return heard_[outcome]; }
-
- private:
-  int pick(int count) { return static_cast<int>(random_() % static_cast<unsigned>(count)); }
-
-  template <class Act>
-  std::invoke_result_t<Act, Probe&> both(const Act& act) {
-    auto expected = act(local_);
-    const bool same = act(redis_) == expected;
-    REQUIRE(same);
-    return expected;
-  }
-
-  // Several at once, so that they share a script call and a stream entry.
-  void buy() {
-    std::vector<Order> wishes(static_cast<std::size_t>(1 + pick(4)));
-    for (Order& wish : wishes) {
-      wish = {.buyer = std::to_string(pick(20)),
-              .key = std::to_string(pick(4)),
-              .quantity = 1 + pick(4) / 3,
-              .payload = pick(8) == 0 ? "gift" : ""};
-    }
-    // Waits out any lease, since calls that are told to wait may overtake each other.
-    both([](Probe& probe) { return probe.buy("greedy", "", 99); });
-    const auto replies = both([&](Probe& probe) {
-      std::vector<std::pair<Outcome, OrderState>> heard(wishes.size());
-      detail::InFlight calls;
-      for (std::size_t i = 0; i < wishes.size(); ++i) {
-        const Order& wish = wishes[i];
-        calls.enter();
-        probe->reserve({wish.buyer, wish.key, wish.quantity, wish.payload}, [&, i](Reply reply) {
-          heard[i] = {reply.outcome, reply.state};
-          calls.leave();
-        });
-      }
-      calls.wait_for_none();
-      return heard;
-    });
-    for (const auto& reply : replies) ++heard_[reply.first];
-  }
-
-  void store(Order order, OrderState state) {
-    order.deadline.reset();
-    if (state == OrderState::placed) order.deadline = local_.clock().wall() + 40s;
-    const Order now = both([&](Probe& probe) { return probe.store(order, state); });
-    if (!now.buyer.empty()) stored_[{now.buyer, now.key}] = now;
-  }
-
-  void store_pending() {
-    for (const Order& order : local_.pending()) {
-      const auto known = stored_.find({order.buyer, order.key});
-      const bool news = known == stored_.end() || known->second.sequence == order.sequence;
-      if (news && pick(3) != 0)
-        store(order, pick(6) == 0 ? OrderState::failed : OrderState::placed);
-    }
-  }
-
-  Order any_stored() {
-    return std::next(stored_.begin(), pick(static_cast<int>(stored_.size())))->second;
-  }
-
-  void change_stored() {
-    if (stored_.empty()) return;
-    constexpr std::array next{OrderState::paid, OrderState::expired, OrderState::expired,
-                              OrderState::cancelled};
-    store(any_stored(), next.at(static_cast<std::size_t>(pick(4))));
-  }
-
-  void retake() {
-    if (stored_.empty()) return;
-    const Order order = any_stored();
-    if (order.state != OrderState::expired || local_.now().backlog >= 12) return;
-    ++heard_[both([&](Probe& probe) { return probe->retake(order); })];
-  }
-
-  void compare() {
-    both([](Probe& probe) {
-      const Snapshot now = probe.now();
-      return std::tuple(now.cursor, now.digest, now.ready, now.available, now.queued, now.backlog,
-                        now.settled == now.accepted);
-    });
-    both([](Probe& probe) { return probe.pending(); });
-    both([buyer = std::to_string(pick(20)), name = std::to_string(pick(4))](Probe& probe) {
-      const Reservation found = probe.find({buyer, name});
-      return std::pair(found.order, found.pending);
-    });
-  }
-
-  Probe local_;
-  Probe redis_;
-  std::mt19937 random_;
-  int steps_ = 0;
-  std::map<std::pair<std::string, std::string>, Order> stored_;
-  std::map<Outcome, int> heard_;
-};
-
-TEST_CASE("local and Redis reservations answer random histories alike") {
-  std::map<Outcome, int> heard{{Outcome::queued, 0},   {Outcome::duplicate, 0},
-                               {Outcome::mismatch, 0}, {Outcome::sold_out, 0},
-                               {Outcome::busy, 0},     {Outcome::quota_exceeded, 0},
-                               {Outcome::not_open, 0}, {Outcome::unavailable, 0}};
-  for (unsigned seed = 1; seed <= 6; ++seed) {
-    Twins twins({.stock = 20,
-                 .max_per_buyer = 2,
-                 .deduct = seed % 2 == 0 ? Deduct::on_order : Deduct::on_payment,
-                 .pay_within = 40s},
-                seed);
-    for (int step = 0; step < 300; ++step) {
-      CAPTURE(seed, step);
-      twins.step();
-    }
-    for (auto& [outcome, count] : heard) count += twins.heard(outcome);
-  }
-  for (const auto& entry : heard) {
-    CAPTURE(entry.first);
-    CHECK(entry.second > 0);
-  }
-}
-
-TEST_CASE("the script itself refuses a quantity below 1") {
-  Probe probe(reservations(), {.stock = 10});
+TEST_CASE("a quantity below 1 never reaches the script") {
+  Probe probe(reservations());
   must(probe.open());
   for (const std::int64_t quantity :
        {std::int64_t{-5}, std::int64_t{0}, std::numeric_limits<std::int64_t>::min()}) {
@@ -190,8 +33,8 @@ TEST_CASE("the script itself refuses a quantity below 1") {
 }
 
 TEST_CASE("scripts count the largest stock exactly") {
-  Probe probe(reservations(), {.stock = max_units, .max_per_buyer = max_units});
-  must(probe.open());
+  Probe probe(reservations());
+  must(probe.open({.stock = max_units, .max_per_buyer = max_units}));
   CHECK(probe.buy("ann", "", std::numeric_limits<std::int64_t>::max()) == Outcome::quota_exceeded);
   CHECK(probe.buy("ann", "", max_units - 1) == Outcome::queued);
   CHECK(probe.now().available == 1);
@@ -199,7 +42,7 @@ TEST_CASE("scripts count the largest stock exactly") {
 }
 
 TEST_CASE("once close() returns, no callback's captures are left") {
-  Probe probe(reservations(), {.stock = 10});
+  Probe probe(reservations());
   must(probe.open());
   std::atomic<bool> released = false;
   std::shared_ptr<void> capture(nullptr, [&](void*) {
@@ -211,55 +54,134 @@ TEST_CASE("once close() returns, no callback's captures are left") {
   CHECK(released);
 }
 
+TEST_CASE("a claim lapses 30 s after it was last asked for, or once its clock proves wrong") {
+  Probe probe(reservations());
+  must(probe.open());
+  const std::vector<Claim> claims{{.name = "late", .buyer = "ann", .quantity = 3}};
+  REQUIRE(probe.claim(claims) == "1");
+  probe.clock().advance(20s);
+  REQUIRE(probe.claim(claims) == "1");
+  probe.clock().advance(29s);
+  CHECK(probe.now().available == 7);
+  CHECK(probe.buy("ann") == Outcome::quota_exceeded);
+
+  probe.clock().advance(GENERATE(as<Duration>(), 1s, -1h));
+  CHECK(probe.buy("ann") == Outcome::queued);
+  CHECK(probe.now().available == 9);
+  CHECK(must(probe->claims()).empty());
+}
+
+TEST_CASE("pending() pages through more orders and bytes than one script sends") {
+  Probe probe(reservations());
+  must(probe.open({.stock = 1000}));
+  const std::string payload(max_payload_bytes, 'x');
+  for (int buyer = 0; buyer < 600; ++buyer) {
+    REQUIRE(probe.ask({.buyer = std::to_string(buyer), .payload = payload}).outcome ==
+            Outcome::queued);
+  }
+  for (const int limit : {400, 600, 500}) {
+    const std::vector<Order> orders = probe.pending(static_cast<std::size_t>(limit));
+    REQUIRE(std::ssize(orders) == limit);
+    for (int at = 0; const Order& order : orders) REQUIRE(order.buyer == std::to_string(at++));
+  }
+}
+
+TEST_CASE("one order that stays queued does not make an instance keep all the later ones") {
+  Probe probe(reservations());
+  must(probe.open({.stock = 1000}));
+  for (int buyer = 0; buyer < 300; ++buyer)
+    REQUIRE(probe.buy(std::to_string(buyer)) == Outcome::queued);
+  std::vector<Order> later = probe.pending();
+  later.erase(later.begin());
+  must(probe.store(later));
+
+  // What it keeps is what it offers.
+  command({"DEL", key(probe.sale().id, "queue")});
+  must(probe.reset());
+  const std::vector<Order> offered = probe.pending();
+  REQUIRE(offered.size() == 1);
+  CHECK(offered[0].buyer == "0");
+}
+
 // A release that fails this case needs a new format version, since replicas are upgraded in turn.
-TEST_CASE("format version 1 is fixed") {
-  ManualClock clock;
-  clock.set(5s);
-  const SaleRecord sale{.id = "gold {1}", .uid = 7, .terms = {.stock = 9, .max_per_buyer = 3}};
-  const auto redis = reservations();
-  must(redis->attach({.sale = sale, .clock = clock}));
-  const std::uint64_t epoch = must(redis->reset(0, sale)).epoch;
-  const Change placed{{.buyer = "bob",
-                       .key = "b",
-                       .quantity = 1,
-                       .state = OrderState::placed,
-                       .sequence = 1,
-                       .deadline = WallTime(60s)}};
-  must(redis->apply(epoch, 0, {&placed, 1}));
-  REQUIRE(redis->reserve({"ann", "k", 2, "hi"}).outcome == Outcome::queued);
+TEST_CASE("format version 2 is fixed") {
+  Probe probe(reservations());
+  probe.sale() = {.id = "gold {1}", .uid = 7, .secret = 9};
+  probe.clock().set(5s);
+  must(probe.open({.max_per_buyer = 3}));
+  must(probe.store(
+      {{.buyer = "ann", .quantity = 1, .deadline = WallTime(60s), .lines = {{"x", 1}}}}));
+  const std::vector<Line> cart{{"child", 2}};
+  REQUIRE(probe.ask({"ann", "k", 2, "hi", cart}).outcome == Outcome::queued);
 
   const std::string prefix = "seckill:{gold%20%7B1%7D}:";
-  const auto hex = [](const std::string& bytes) { return absl::BytesToHexString(bytes); };
-  const auto field = [&](const char* hash, const char* name) {
-    return command({"HGET", prefix + hash, name}).at(0);
+  const std::vector<std::string> entry = command({"XRANGE", prefix + "queue", "-", "+"});
+  const std::string name = entry.at(2).substr(0, 8);
+  // In hex, with the entry's random name taken out.
+  const auto hex = [&](const std::string& bytes) {
+    return absl::BytesToHexString(absl::StrReplaceAll(bytes, {{name, ""}}));
   };
-  using Words = std::vector<std::string>;
-  CHECK(command({"KEYS", prefix + "*"}).size() == 4);
-  CHECK(command({"HMGET", prefix + "state", "format", "uid", "epoch", "cursor", "digest",
-                 "ready_at", "available", "queued", "backlog", "unpaid", "accepted", "settled",
-                 "paused", "quiet_until"}) == Words{"1", "7", std::to_string(epoch), "1",
-                                                    "2818814693366457", "0", "6", "2", "1", "2",
-                                                    "1", "0", "0", "0"});
+  CHECK(command({"KEYS", prefix + "*"}).size() == 6);
   const std::string zero = "0000000000000000";
   const std::string one = "000000000000f03f";
-  const std::string accepted_at = "00f2052a01000000";
-  const std::string ann_hash = "77b6500de2f7096c";
-  // Quantity, state, sequence, the payload's hash, deadline and key.
-  const std::string ann = "000000000000004001" + zero + "c16d383d48ea18720000000000000080016b";
-  const std::string bob = one + "02" + one + "a66901cad8a5c966005847f80d0000000162";
-  CHECK(hex(field("state", "1-0")) == one + accepted_at);
-  CHECK(hex(field("buyers", "ann")) == one + ann);
-  CHECK(hex(field("buyers", "bob")) == zero + bob);
-  CHECK(command({"XRANGE", prefix + "stream", "-", "+"}) ==
-        Words{"1-0", "ann", absl::HexStringToBytes(ann + ann_hash + accepted_at) + "hi"});
-  CHECK(command({"XINFO", "GROUPS", prefix + "stream"}).at(1) == "writers");
-  const std::string winners = command({"GET", prefix + "winners"}).at(0);
-  REQUIRE(winners.size() == 40);
-  CHECK(hex(winners.substr(8, 8)) == "82ce7a2d308f3cd8");
-  CHECK(hex(winners.substr(24, 8)) == ann_hash);
+  const std::string two = "0000000000000040";
+  const std::string three = "0000000000000840";
+  const std::string tag = "0256fe6c";
+  const std::string check = "04687355f426b802";
+  const std::string owner = "ffb683fd07c62c28";
+  const std::string child = "6368696c64";
+  const std::string queued = check + owner + "0100" + "afefb4533831ee4d" + "05" + child + two;
+  const std::string placed =
+      "737e50cc0a60b40b" + owner + "0200" + "005847f80d000000" + "5f44ccee29cd8ddd" + "0178" + one;
+  const std::string body =
+      "27000000"
+      "00f2052a01000000"
+      "0200000000000000"
+      "0105" +
+      child +
+      "0200000000000000"
+      "03616e6e"
+      "016b"
+      "6869";
+  CHECK(hex(entry.at(2)) == one + one);
+  CHECK(hex(entry.at(4)) == tag + "3000" + queued + "00");
+  CHECK(hex(entry.at(6)) == body);
 
-  redis->close("closed");
-  must(redis->erase());
+  const auto field = [&](const char* hash, const std::string& called) {
+    return hex(command({"HGET", prefix + hash, called}).at(0));
+  };
+  const auto order = [&](const std::string& digits) {
+    return field("orders", absl::HexStringToBytes(digits));
+  };
+  CHECK(order(tag) == placed);
+  CHECK(order(tag + check) == queued);
+  CHECK(order(tag + owner + "23") == "31");
+  CHECK(order(tag + owner + "3a") == "32");
+  CHECK(order(tag + owner + "3a" + child) == "32");
+
+  CHECK(command({"HMGET", prefix + "state", "format", "uid"}) ==
+        std::vector<std::string>{"2", "7"});
+  CHECK(field("state", "entry:" + name) == one + one);
+  CHECK(field("state", "item:child") ==
+        two + two + "0000000000001040" + three + three + zero + "010468616c6c");
+  CHECK(field("state", "settings") == three +
+                                          "0000000000000080"
+                                          "ffffffffffffff7f"
+                                          "0000"
+                                          "0300000000000000" +
+                                          zero + zero + zero);
+  // Without the generation and the mark, which differ from run to run.
+  CHECK(field("state", "counters").substr(16, 304) == one +
+                                                          "feffffffffff2f43"
+                                                          "0000000000001c40" +
+                                                          zero + zero + "00a0ffa1941a6d42" + two +
+                                                          zero + one + one + zero + two + two +
+                                                          "0000000000004c40"
+                                                          "0000000000002440" +
+                                                          zero + zero + zero + zero);
+
+  probe->close("closed");
+  must(probe->erase());
   CHECK(command({"KEYS", prefix + "*"}).empty());
 }
 

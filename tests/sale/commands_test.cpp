@@ -34,8 +34,10 @@ TEST_CASE("every call is answered, though the queue is full or the sale is destr
   }
   REQUIRE(told.size() == 1);
   CHECK(fails_with(told.front(), "too many calls"));
-  shop.crash(sale);
-  CHECK(told.size() == detail::CommandQueue::capacity + 1);
+  must(sale->shutdown(60s));
+  sale->cancel_async({"1"}, [&](const auto& state) { told.push_back(state.status()); });
+  sale.reset();
+  CHECK(told.size() == detail::CommandQueue::capacity + 2);
   CHECK(fails_with(told.back(), "destroyed"));
 }
 

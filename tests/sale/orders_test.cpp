@@ -2,15 +2,16 @@
 
 #include <atomic>
 #include <cstdint>
+#include <latch>
 #include <limits>
 #include <set>
 #include <string>
 
+#include "sale/cases.hpp"
 #include "support/catch.hpp"
-#include "support/shop.hpp"
 #include "support/threads.hpp"
 
-namespace seckill::test {
+namespace seckill::test::cases {
 namespace {
 
 TEST_CASE("10,000 buyers on 16 threads get exactly 100 units") {
@@ -163,11 +164,11 @@ TEST_CASE("requests outside the sale's hours use no stock") {
 TEST_CASE("several writers that conflict on the row still place every winner") {
   SECKILL_ON_EVERY_BACKEND();
   const auto sale = shop.open({.stock = 50});
-  const SaleRecord record = must(shop.store->read(shop.id, {})).sale;
+  const SaleRecord record = shop.record();
   race(5, [&](int writer) {
     for (int i = 0; i < 10; ++i) {
       const Order order{.buyer = std::to_string(writer * 10 + i), .quantity = 1};
-      must(place_orders(*shop.store, record, {&order, 1}));
+      must(detail::place_orders(*shop.store, record, {&order, 1}));
     }
   });
   CHECK(settle(*sale).placed == 50);
@@ -285,4 +286,4 @@ TEST_CASE("the audit balances under live traffic") {
 }
 
 }  // namespace
-}  // namespace seckill::test
+}  // namespace seckill::test::cases

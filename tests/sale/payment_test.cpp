@@ -5,19 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "sale/cases.hpp"
 #include "seckill/store/change_feed.hpp"
 #include "support/catch.hpp"
-#include "support/shop.hpp"
 #include "support/threads.hpp"
 
-namespace seckill::test {
+namespace seckill::test::cases {
 namespace {
-
-OrderState state_of(Sale& sale, std::string_view buyer) { return must(sale.order_state({buyer})); }
-
-Payment pay(Sale& sale, std::string_view buyer, std::string_view id = "pay-1") {
-  return must(sale.confirm_payment({buyer}, id));
-}
 
 TEST_CASE("an order that is still queued can be paid or cancelled") {
   SECKILL_ON_EVERY_BACKEND();
@@ -98,17 +92,17 @@ TEST_CASE("a late payment rechecks the buyer's cap") {
   CHECK(settle(*sale).placed == 1);
 }
 
-TEST_CASE("begin_payment never extends a live hold, and renews a lapsed one once") {
+TEST_CASE("begin_payment extends a hold once, and renews a lapsed one once") {
   SECKILL_ON_EVERY_BACKEND();
   const bool swept = GENERATE(false, true);
   const auto sale = shop.open({.stock = 1, .pay_within = 900s});
   CHECK(!must(sale->begin_payment({"1"})));
   CHECK(buy(*sale, 1) == Outcome::queued);
-  for (const auto now : {0s, 899s, 900s, 1799s, 1800s, 1801s}) {
+  for (const auto now : {0s, 899s, 1198s, 1199s, 2098s, 2099s, 2100s}) {
     shop.clock.set(now);
     if (swept) settle(*sale);
-    CHECK(must(sale->begin_payment({"1"})) == (now < 1800s));
-    if (now < 1800s) CHECK(buy(*sale, 2) == Outcome::sold_out);
+    CHECK(must(sale->begin_payment({"1"})) == (now < 2099s));
+    if (now < 2099s) CHECK(buy(*sale, 2) == Outcome::sold_out);
   }
   CHECK(settle(*sale).available == 1);
   CHECK(buy(*sale, 2) == Outcome::queued);
@@ -158,7 +152,8 @@ TEST_CASE("cancels and sweeps from two instances release a unit once") {
   const auto first = shop.open({.stock = 3, .pay_within = 900s});
   CHECK(count_buys(*first, 0, 2) == 2);
   settle(*first);
-  const auto second = shop.open({.stock = 3, .pay_within = 900s}, "second journal");
+  const auto second =
+      shop.open({.stock = 3, .pay_within = 900s, .take_over = true}, "second journal");
   race(4, [&](int thread) {
     Sale& sale = thread % 2 == 0 ? *first : *second;
     if (thread == 3) shop.clock.set(900s);
@@ -166,13 +161,14 @@ TEST_CASE("cancels and sweeps from two instances release a unit once") {
     must(sale.drain(60s));
   });
   CHECK(settle(*second).available == 3);
-  CHECK(shop.feed().size() == 4);
+  // A cancel that comes after the sweep is a change of its own, which frees nothing.
+  CHECK(std::ranges::count(shop.feed(), OrderState::placed, &Change::previous) == 2);
 }
 
 TEST_CASE("repeated payment notices pay once") {
   SECKILL_ON_EVERY_BACKEND();
   const auto sale = shop.open({.stock = 1, .workers = std::make_shared<Workers>(1)});
-  CHECK(pay(*sale, "1") == Payment::no_such_order);
+  CHECK(pay(*sale, "1", "too early") == Payment::no_such_order);
   CHECK(buy(*sale, 1) == Outcome::queued);
   std::array<Payment, 8> told{};
   race(8, [&](int thread) { told.at(static_cast<std::size_t>(thread)) = pay(*sale, "1"); });
@@ -184,7 +180,7 @@ TEST_CASE("repeated payment notices pay once") {
   CHECK(must(sale->cancel({"1"})) == OrderState::paid);
   CHECK(must(sale->refund({"1"})) == OrderState::cancelled);
   CHECK(must(sale->refund({"1"})) == OrderState::cancelled);
-  CHECK(pay(*sale, "1") == Payment::already_paid);
+  CHECK(pay(*sale, "1") == Payment::refund_due);
   CHECK(count_buys(*sale, 2, 5) == 1);
 }
 
@@ -271,7 +267,10 @@ TEST_CASE("a finished sale can be erased, and its id used again") {
   CHECK(buy(*sale, 2) == Outcome::queued);
   CHECK(pay(*sale, "1") == Payment::paid);
   shop.clock.set(900s);
+  CHECK(fails_with(sale->erase(60s), "payments may be on their way for another 300 s"));
+  shop.clock.set(1200s);
   must(sale->erase(60s));
+  CHECK(absl::IsNotFound(sale->confirm_payment({"2"}, "late").status()));
   CHECK(buy(*sale, 3) == Outcome::unavailable);
   CHECK(shop.feed().empty());
 
@@ -282,4 +281,4 @@ TEST_CASE("a finished sale can be erased, and its id used again") {
 }
 
 }  // namespace
-}  // namespace seckill::test
+}  // namespace seckill::test::cases

@@ -1,5 +1,6 @@
 // Opening, ownership, limiters and a failing store.
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,29 @@ TEST_CASE("invalid sale options are refused by name") {
   CHECK(fails_with(Sale::open(nullptr, {.id = "s", .stock = 1, .journal = no_journal}), "null"));
 }
 
+TEST_CASE("invalid items and pools are refused by name, and create nothing") {
+  Shop shop;
+  const auto refuses = [&](std::vector<Item> items, std::vector<Pool> pools, const char* why) {
+    return fails_with(shop.try_open({.items = std::move(items), .pools = std::move(pools)}), why);
+  };
+  CHECK(refuses({{"x", 1}, {"x", 2}}, {}, "'x' twice"));
+  CHECK(refuses({{"x", 1}}, {{"x", 2}}, "'x' twice"));
+  CHECK(refuses({{"x", 1, "hall"}}, {}, "no 'hall' for item 'x'"));
+  CHECK(refuses({{"x", 1}, {"y", 1, "x"}}, {}, "no 'x' for item 'y'"));
+  CHECK(refuses({{"", 1}}, {}, "1 to 255 bytes"));
+  CHECK(refuses({{"x", 1}}, {{"hall", -1}}, "pool 'hall'"));
+  CHECK(refuses({{"x", 1, "", 0}}, {}, "max_per_buyer"));
+  CHECK(refuses({{"x", max_units}, {"y", 1}}, {}, "10^12"));
+  CHECK(refuses(std::vector<Item>(max_items + 1), {}, "at most 250,000"));
+  CHECK(fails_with(shop.try_open({.stock = 1, .items = {{"x", 1}}}), "'stock'"));
+  CHECK(must(list_sales(*shop.store)).empty());
+
+  shop.open({.items = {{"x", 1}}}).reset();
+  CHECK(refuses({{"x", 2}}, {}, "another stock"));
+  CHECK(refuses({{"x", 1}, {"y", 1}}, {}, "add_item"));
+  CHECK(fails_with(shop.open({.id = "plain", .stock = 1}, "plain")->add_item({"x", 1}), "'stock'"));
+}
+
 TEST_CASE("a refused open neither resets the sale nor disturbs its owner") {
   Shop shop;
   const auto sale = shop.open({.stock = 10});
@@ -77,36 +101,56 @@ TEST_CASE("a sale that has shut down hands its journal on") {
   CHECK(first->stats().last_error.ok());
 }
 
-TEST_CASE("a store restored from a backup is noticed even after it is written to") {
+TEST_CASE("a store restored to before the sale was opened still knows its owner afterwards") {
   Shop shop;
+  must(shop.store->create(detail::new_sale({.id = shop.id, .stock = 10}), {}));
+  const Update backup = shop.backup();
   const auto sale = shop.open({.stock = 10});
-  const auto backup = std::make_shared<MemoryStore>();
-  SaleRecord before_opening = must(shop.store->read(shop.id, {})).sale;
-  before_opening.epoch = 0;
-  must(backup->create(before_opening));
   CHECK(buy(*sale, 1) == Outcome::queued);
   settle(*sale);
 
-  shop.store->replace(backup);
+  shop.restore(backup);
   CHECK(buy(*sale, 2) == Outcome::queued);
+  must(sale->drain(60s));
+  must(sale->accept_rollback());
   CHECK(settle(*sale).available == 9);
   CHECK(must(sale->order_state({"1"})) == OrderState::none);
   CHECK(must(sale->order_state({"2"})) == OrderState::placed);
 
-  const auto newer = shop.open({.stock = 10}, "second journal");
+  CHECK(fails_with(shop.try_open({.stock = 10}, "second journal"), "take_over"));
+  const auto newer = shop.open({.stock = 10, .take_over = true}, "second journal");
   shop.workers->step();
   CHECK(buy(*sale, 3) == Outcome::unavailable);
+}
+
+TEST_CASE("a journal that may hold orders is not abandoned by accident") {
+  Shop shop;
+  auto sale = shop.open({.stock = 10}, "first");
+  CHECK(count_buys(*sale, 0, 3) == 3);
+  const std::string path = shop.dir / "first";
+  CHECK(fails_with(shop.try_open({.stock = 10}, "second"), path));
+  CHECK(buy(*sale, 3) == Outcome::queued);
+  shop.crash(sale);
+  CHECK(fails_with(shop.try_open({.stock = 10}, "second"), path));
+  CHECK(fails_with(shop.try_open({.stock = 10, .journal = no_journal}), path));
+
+  SECTION("its owner comes back, and hands the sale on") {
+    shop.open({.stock = 10}, "first").reset();
+    CHECK(settle(*shop.open({.stock = 10}, "second")).placed == 4);
+  }
+  SECTION("the file is gone") {
+    std::filesystem::remove(path);
+    CHECK(fails_with(shop.try_open({.stock = 10}, "first"), "deleted or replaced"));
+    CHECK(settle(*shop.open({.stock = 10, .take_over = true}, "first")).available == 10);
+  }
 }
 
 TEST_CASE("a sale whose row was edited to hold less stock stops selling") {
   Shop shop;
   const auto sale = shop.open({.stock = 10});
-  Update edit;
-  must(shop.store->transact(shop.id, {}, [&](SaleView view) -> const Update& {
-    edit.sale = std::move(view.sale);
-    edit.sale.available = 0;
-    return edit;
-  }));
+  Update edit{shop.record()};
+  edit.sale.available = 0;
+  must(shop.store->transact(shop.id, [&](const Transaction&) { return &edit; }));
   shop.workers->step();
   CHECK(buy(*sale, 1) == Outcome::unavailable);
   CHECK(fails_with(sale->stats().last_error, "less stock"));
@@ -118,16 +162,17 @@ TEST_CASE("an open that fails late leaves the owner selling") {
   const auto sale = shop.open({.stock = 10});
   CHECK(buy(*sale, 1) == Outcome::queued);
   settle(*sale);
-  struct NoFeed final : ForwardingStore {
+  struct NoOrders final : ForwardingStore {
     using ForwardingStore::ForwardingStore;
-    absl::StatusOr<std::vector<Change>> changes(std::string_view /*sale*/, std::uint64_t /*after*/,
-                                                std::size_t /*limit*/) override {
-      return absl::UnavailableError("no feed");
+    absl::StatusOr<SaleView> read(std::string_view id, const Query& query) override {
+      if (query.list == Query::List::orders) return absl::UnavailableError("no orders");
+      return inner().read(id, query);
     }
   };
-  CHECK(fails_with(Sale::open(std::make_shared<NoFeed>(shop.store),
-                              {.id = shop.id, .stock = 10, .journal = no_journal}),
-                   "no feed"));
+  CHECK(
+      fails_with(Sale::open(std::make_shared<NoOrders>(shop.store),
+                            {.id = shop.id, .stock = 10, .journal = no_journal, .take_over = true}),
+                 "no orders"));
   shop.workers->step();
   CHECK(buy(*sale, 2) == Outcome::queued);
 }
@@ -138,7 +183,7 @@ TEST_CASE("an older owner stops selling, says why, and drains; the store never o
   const auto older = shop.open(
       {.stock = 10, .on_error = [&](const absl::Status& error) { errors.push_back(error); }});
   CHECK(count_buys(*older, 0, 6) == 6);
-  const auto newer = shop.open({.stock = 10}, "second journal");
+  const auto newer = shop.open({.stock = 10, .take_over = true}, "second journal");
   CHECK(count_buys(*newer, 100, 120) == 10);
 
   must(older->drain(1s));
@@ -153,6 +198,7 @@ TEST_CASE("an older owner stops selling, says why, and drains; the store never o
   CHECK(must(newer->order_state({"0"})) == OrderState::placed);
   CHECK(must(newer->order_state({"103"})) == OrderState::placed);
   CHECK(must(newer->order_state({"104"})) == OrderState::failed);
+  CHECK(must(newer->orders_of("104")).at(0).reason == "sold_out");
 }
 
 TEST_CASE("a failing store is reported, retried, and told from a backlog") {
@@ -262,9 +308,9 @@ TEST_CASE("blocked buyers spend no stock and no tokens, and the list can change 
 
 TEST_CASE("a flooded sale does not starve another on the same workers") {
   Shop shop;
-  auto flooded = shop.open({.id = "flooded", .stock = 20'000, .journal = no_journal});
+  auto flooded = shop.open({.id = "flooded", .stock = 50'000, .journal = no_journal});
   const auto quiet = shop.open({.id = "quiet", .stock = 1, .journal = no_journal});
-  CHECK(count_buys(*flooded, 0, 20'000) == 20'000);
+  CHECK(count_buys(*flooded, 0, 50'000) == 50'000);
   CHECK(buy(*quiet, 1) == Outcome::queued);
   shop.workers->step();
   CHECK(must(quiet->order_state({"1"})) == OrderState::placed);

@@ -15,10 +15,10 @@ TEST_CASE("a task that always has work cannot starve another") {
   Workers workers(1);
   std::latch served(3);
   int steps = 0;
-  Workers::Task flooded(workers, [] { return Workers::Rest{}; });
-  Workers::Task quiet(workers, [&] {
+  detail::Task flooded(workers, [] { return detail::Rest{.at_most = 0s}; });
+  detail::Task quiet(workers, [&] {
     if (++steps <= 3) served.count_down();
-    return Workers::Rest{.at_most = steps < 3 ? 0s : 24h};
+    return detail::Rest{.at_most = steps < 3 ? 0s : 24h};
   });
   flooded.start();
   quiet.start();
@@ -29,10 +29,10 @@ TEST_CASE("a task that always has work cannot starve another") {
 TEST_CASE("a wake ends a rest, and one during a step is not lost") {
   Workers workers(2);
   std::atomic<int> steps = 0;
-  Workers::Task task(workers, [&] {
+  detail::Task task(workers, [&] {
     ++steps;
     steps.notify_all();
-    return Workers::Rest{.at_most = 24h};
+    return detail::Rest{.at_most = 24h};
   });
   task.start();
   for (int seen = 0; seen < 500; ++seen) {
@@ -49,12 +49,12 @@ TEST_CASE("without threads, step() runs each started task once") {
   const auto logging = [&](char name) {
     return [&log, name] {
       log += name;
-      return Workers::Rest{};
+      return detail::Rest{.at_most = 0s};
     };
   };
-  Workers::Task a(workers, logging('a'));
-  Workers::Task b(workers, logging('b'));
-  const Workers::Task never_started(workers, logging('c'));
+  detail::Task a(workers, logging('a'));
+  detail::Task b(workers, logging('b'));
+  const detail::Task never_started(workers, logging('c'));
   a.start();
   b.start();
   workers.step();

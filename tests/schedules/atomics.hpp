@@ -4,10 +4,12 @@
 // they are plain variables.
 
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <optional>
 #include <random>
+#include <type_traits>
 
 #include "schedules/scheduler.hpp"
 
@@ -26,7 +28,7 @@ class Atomic {
 
   T load(Order order) const {
     test::Scheduler* scheduler = step();
-    return scheduler ? static_cast<T>(scheduler->load(this, word(value_), order)) : value_;
+    return scheduler ? convert<T>(scheduler->load(this, word(value_), order)) : value_;
   }
 
   void store(T next, Order order) {
@@ -62,7 +64,16 @@ class Atomic {
   }
 
  private:
-  static std::uint64_t word(T value) { return static_cast<std::uint64_t>(value); }
+  static std::uint64_t word(T value) { return convert<std::uint64_t>(value); }
+
+  template <class To>
+  static To convert(auto from) {
+    if constexpr (std::is_pointer_v<T>) {
+      return std::bit_cast<To>(from);
+    } else {
+      return static_cast<To>(from);
+    }
+  }
 
   static test::Scheduler* step() {
     test::Scheduler* scheduler = test::Scheduler::racing();

@@ -18,12 +18,14 @@
 
 namespace seckill::test {
 
+using Dialled = absl::StatusOr<std::unique_ptr<detail::sql::Session>>;
+
 struct Database {
   std::string name;
   SqlServer* server;  // Null for SQLite.
   absl::StatusOr<std::shared_ptr<OrderStore>> (*open)(std::string_view, const SqlOptions&);
-  absl::StatusOr<std::unique_ptr<SqlConnection>> (*dial)(std::string_view,
-                                                         std::chrono::milliseconds);
+  Dialled (*dial)(std::string_view, std::chrono::milliseconds);
+  const detail::sql::Dialect* dialect;
 
   bool is_postgres() const { return name == "postgres"; }
 
@@ -32,13 +34,13 @@ struct Database {
     return server ? server->url(login) : (dir / login.database).string();
   }
 
-  std::unique_ptr<SqlConnection> connect(const SqlServer::Login& login = {}) const {
+  std::unique_ptr<detail::sql::Session> connect(const SqlServer::Login& login = {}) const {
     return must(dial(url(login), 60s));
   }
 
   // A database with no tables.
   SqlServer::Login create(const std::string& database) const {
-    must(connect()->execute("CREATE DATABASE " + database));
+    if (server) must(connect()->execute("CREATE DATABASE " + database));
     return {.database = database};
   }
 
@@ -49,23 +51,30 @@ struct Database {
 
 inline Database postgres() {
   static PostgresServer server;
-  return {"postgres", &server, PostgresStore::open, [](std::string_view url, auto timeout) {
+  return {"postgres", &server, PostgresStore::open,
+          [](std::string_view url, auto timeout) -> Dialled {
             return PostgresConnection::open(std::string(url), timeout);
-          }};
+          },
+          &detail::postgres::dialect};
 }
 
 inline Database mysql() {
   static MysqlServer server;
-  return {"mysql", &server, MysqlStore::open, MysqlConnection::open};
+  return {"mysql", &server, MysqlStore::open,
+          [](std::string_view url, auto timeout) -> Dialled {
+            return MysqlConnection::open(url, timeout);
+          },
+          &detail::mysql::dialect};
 }
 
 inline Database sqlite() {
   return {
       "sqlite", nullptr,
       [](std::string_view path, const auto& options) { return SqliteStore::open(path, options); },
-      [](std::string_view path, auto timeout) {
+      [](std::string_view path, auto timeout) -> Dialled {
         return SqliteConnection::open(std::string(path), timeout);
-      }};
+      },
+      &detail::sqlite::dialect};
 }
 
 // The first column of the last row.

@@ -1,5 +1,6 @@
 #include <atomic>
 #include <latch>
+#include <stdexcept>
 #include <string>
 
 #include "sql/databases.hpp"
@@ -29,6 +30,10 @@ struct HookShop {
     const Order& order = change.order;
     const std::string_view insert = "INSERT INTO copied VALUES (?, ?, ?) -- why?";
     SECKILL_TRY(tx.execute(insert, {order.buyer, to_string(order.state), order.payload}));
+    if (order.payload == poison) {
+      if (throws) throw std::runtime_error("no such size");
+      return tx.execute("INSERT INTO nowhere VALUES (1)");
+    }
     if (order.buyer != "1" || order.state != refused) return absl::OkStatus();
     return tx.execute(insert, {order.buyer, "never", nullptr});
   }
@@ -48,6 +53,8 @@ struct HookShop {
   }
 
   OrderState refused = OrderState::none;  // For buyer 1.
+  std::string poison = "poison";          // A payload that it cannot handle.
+  bool throws = false;
   absl::Status reported;
   std::unique_ptr<SqlConnection> db;
   Shop shop;
@@ -109,6 +116,51 @@ TEST_CASE("a rejected payment is due a refund, and no rejection keeps a unit fro
   CHECK(settle(*sale).available == 2);
 }
 
+TEST_CASE(
+    "an order that breaks the hook waits alone, until it is cancelled or the hook is mended") {
+  SECKILL_ON_EVERY_DATABASE();
+  HookShop hooked(database);
+  hooked.throws = GENERATE(false, true);
+  const auto sale = hooked.open({.stock = 4});
+  buy(*sale, 0);
+  for (const auto* buyer : {"bad", "worse"}) {
+    CHECK(sale->buy({.buyer = buyer, .payload = "poison"}).outcome == Outcome::queued);
+  }
+  buy(*sale, 2);
+  CHECK(must(sale->confirm_payment({"2"}, "pay")) == Payment::paid);
+  CHECK(hooked.copies() == "0 placed;2 paid;2 placed;");
+  CHECK(absl::IsUnavailable(hooked.reported));
+  CHECK(fails_with(hooked.reported, "the hook failed on 'placed' for buyer '"));
+  CHECK(fails_with(hooked.reported, hooked.throws ? "no such size" : "nowhere"));
+  CHECK(must(sale->order_state({"bad"})) == OrderState::queued);
+
+  CHECK(must(sale->cancel({"worse"})) == OrderState::cancelled);
+  hooked.poison = "another";
+  hooked.shop.clock.advance(2s);
+  const Audit audit = settle(*sale);
+  CHECK((audit.placed == 2 && audit.available == 1));
+  CHECK(hooked.copies() == "0 placed;2 paid;2 placed;bad placed;");
+}
+
+TEST_CASE("the hook sees each payment that must go back") {
+  SECKILL_ON_EVERY_DATABASE();
+  std::string seen;
+  Shop shop(database.backend({.on_change = [&](auto&, const auto&, const Change& change) {
+    seen += detail::concat(to_string(change.kind), change.entry() ? "+entry " : " ");
+    return absl::OkStatus();
+  }}));
+  const auto sale = shop.open({.stock = 3, .max_per_buyer = 3});
+  CHECK(sale->buy({.buyer = "0", .quantity = 3}).outcome == Outcome::queued);
+  must(sale->confirm_payment({"0"}, "first"));
+  must(sale->confirm_payment({"0"}, "second"));
+  must(sale->refund({"0"}, {.key = "one", .quantity = 1}));
+  must(sale->pause());
+  CHECK(seen == "order order payment+entry units_returned+entry ");
+  CHECK(text_of(*database.connect(),
+                "SELECT MAX(quantity) FROM seckill_ledger WHERE sale = ? AND state = 'due'",
+                {SqlBytes{shop.id}}) == "1");
+}
+
 TEST_CASE("a hook whose table is missing delays orders and fails none") {
   SECKILL_ON_EVERY_DATABASE();
   HookShop hooked(database);
@@ -119,6 +171,7 @@ TEST_CASE("a hook whose table is missing delays orders and fails none") {
   CHECK(fails_with(hooked.reported, "copied"));
   CHECK(hooked.shop.feed().empty());
   hooked.create_table();
+  hooked.shop.clock.advance(2s);
   CHECK(settle(*sale).placed == 2);
   CHECK(hooked.copies() == "0 placed;1 placed;");
 }
@@ -145,7 +198,7 @@ TEST_CASE("a failure that the hook hides on PostgreSQL does not pass for a commi
   }}));
   auto sale = shop.open({.stock = 1});
   buy(*sale, 0);
-  CHECK(fails_with(sale->confirm_payment({"0"}, "pay"), "rolled back"));
+  CHECK(fails_with(sale->confirm_payment({"0"}, "pay"), "transaction is aborted"));
   CHECK(sale->stats().backlog == 1);
   shop.crash(sale);
 }
@@ -161,16 +214,17 @@ TEST_CASE("a deadlock is retried, even if the hook hides it") {
     const std::string_view hit = "UPDATE counters SET hits = hits + 1 WHERE id = ?";
     SECKILL_TRY(tx.execute(hit, {sale.uid}));
     if (++runs <= 2) each_holds_one.arrive_and_wait();
-    const absl::Status second = tx.execute(hit, {1 - sale.uid});
-    return database.is_postgres() ? second : absl::OkStatus();  // There, see the test above.
+    tx.execute(hit, {1 - sale.uid}).IgnoreError();
+    return absl::OkStatus();
   };
   const auto store = must(database.open(database.url(), {.timeout = 60s, .on_change = hook}));
   std::atomic<int> placed = 0;
   race(2, [&](int index) {
-    const SaleRecord sale{
-        .id = detail::concat("deadlock-", index), .uid = index, .stock = 1, .available = 1};
+    SaleRecord sale = detail::new_sale({.id = detail::concat("deadlock-", index), .stock = 1});
+    sale.uid = index;
     const Order order{.buyer = "ann", .quantity = 1};
-    if (store->create(sale).ok() && place_orders(*store, sale, {&order, 1}).ok()) ++placed;
+    if (store->create(sale, {}).ok() && detail::place_orders(*store, sale, {&order, 1}).ok())
+      ++placed;
   });
   CHECK(placed == 2);
   CHECK(runs >= 3);

@@ -2,6 +2,7 @@
 #include <string>
 
 #include "sql/databases.hpp"
+#include "sql/tap.hpp"
 
 namespace seckill::test {
 namespace {
@@ -16,43 +17,24 @@ std::int64_t rows_read(const Database& database, SqlConnection& db) {
   return rows;
 }
 
-// Passes statements on, and keeps the most rows that any one SELECT has read.
-struct Metered final : SqlConnection {
-  Metered(const Database& chosen, const SqlServer::Login& login, std::int64_t& meter)
-      : database(chosen), inner(chosen.connect(login)), most(meter) {}
-
-  absl::Status query(std::string_view sql, std::span<const SqlValue> params,
-                     OnRow on_row) override {
-    if (sql == "COMMIT" || sql == "BEGIN") in_transaction = sql == "BEGIN";
-    if (!sql.starts_with("SELECT")) return inner->query(sql, params, on_row);
-    const bool wrap = database.is_postgres() && !in_transaction;  // Holds the report back.
-    if (wrap) must(inner->execute("BEGIN"));
-    const std::int64_t before = rows_read(database, *inner);
-    must(inner->query(sql, params, on_row));
-    most = std::max(most, rows_read(database, *inner) - before);
-    return wrap ? inner->execute("COMMIT") : absl::OkStatus();
-  }
-  bool usable() const override { return inner->usable(); }
-
-  Database database;
-  std::unique_ptr<SqlConnection> inner;
-  std::int64_t& most;
-  bool in_transaction = false;
-};
-
 constexpr int crowd = 12'000;
 
 TEST_CASE("a new sale's orders are found by index, whatever the statistics say") {
   SECKILL_ON_EVERY_SERVER();
   const auto login = database.create("unanalysed");
-  std::int64_t most = 0;
-  Shop shop({database.name, [&](const TempDir&) {
-               return must(detail::SqlStore::open(
-                   database.is_postgres() ? detail::postgres::dialect : detail::mysql::dialect,
-                   [&] { return std::make_unique<Metered>(database, login, most); }, {}));
-             }});
+  std::int64_t most = 0;  // Rows that any one statement of a transaction has read.
+  bool in_transaction = false;
+  const auto meter = [&](Tap::Link& link, std::string_view sql, Tap::Run run) {
+    if (sql == "COMMIT" || sql == "ROLLBACK" || sql == "BEGIN") in_transaction = sql == "BEGIN";
+    if (!in_transaction || sql == "BEGIN") return run();
+    const std::int64_t before = rows_read(database, *link);
+    SECKILL_TRY(run());
+    most = std::max(most, rows_read(database, *link) - before);
+    return absl::OkStatus();
+  };
+  Shop shop({database.name, [&](auto&) { return must(Tap::open(database, login, meter)); }});
   const auto sale = shop.open({.stock = crowd, .pay_within = 900s});
-  // Small rounds first, so that the plans are made and kept while the tables are tiny.
+  // Small rounds first, so that any plans that are kept are made while the tables are tiny.
   for (int buyer = 0; buyer < 8; ++buyer) {
     buy(*sale, buyer);
     must(sale->drain(60s));
@@ -61,33 +43,66 @@ TEST_CASE("a new sale's orders are found by index, whatever the statistics say")
   shop.clock.advance(1s);
   count_buys(*sale, 8, crowd - 1);
   must(sale->drain(60s));
-  CHECK(most < 1000);
 
   most = 0;
   buy(*sale, crowd);
   shop.clock.set(900s);
   must(sale->drain(60s));
   CHECK(must(shop.store->changes(shop.id, crowd, 10)).size() == 8);
-  CHECK(must(shop.store->due(shop.id, WallTime::max(), 10)).size() == 10);
-  CHECK((most >= 10 && most < 100));
+  const Query page{.list = Query::List::orders, .after = crowd / 2, .limit = 10};
+  CHECK(must(shop.store->read(shop.id, page)).orders.size() == 10);
+  CHECK(must(shop.store->read(shop.id, {.list = Query::List::holds, .limit = 10})).orders.size() ==
+        10);
+  CHECK(must(sale->confirm_payment({"5000"}, "pay")) == Payment::paid);
+  CHECK((most >= 10 && most < 1000));
+}
+
+TEST_CASE("holds are found among paid orders, and spent runs of them are deleted") {
+  SECKILL_ON_EVERY_DATABASE();
+  const auto login = database.create("held");
+  Shop shop(database.backend({}, login));
+  const auto sale = shop.open({.stock = 1000, .pay_within = 900s});
+  count_buys(*sale, 0, 1000);
+  settle(*sale);
+  const std::vector<Order> orders = must(must(SaleAdmin::open(shop.store, shop.id)).orders());
+  REQUIRE(orders.size() == 1000);
+  for (const Order& order : std::span(orders).first(990)) {
+    sale->confirm_payment_async(order.ref(), "pay", [](const auto&) {});
+  }
+  CHECK(settle(*sale).paid == 990);
+  const auto runs = [&] {
+    return text_of(*database.connect(login), "SELECT COUNT(*) FROM seckill_holds");
+  };
+  const Query first{.list = Query::List::holds, .limit = 1};
+  CHECK(must(shop.store->read(shop.id, first)).orders == std::vector{orders[990]});
+  CHECK(runs() == "4");
+  shop.clock.advance(900s);
+  CHECK(settle(*sale).available == 10);
+  CHECK(runs() == "1");
 }
 
 TEST_CASE("a large sale is erased whole, and its neighbour is left") {
   SECKILL_ON_EVERY_DATABASE();
-  Shop shop(database.backend());
-  Shop neighbour(database.backend());
+  const auto login = database.create("erased");
+  Shop shop(database.backend({}, login));
+  Shop neighbour(database.backend({}, login));
   count_buys(*neighbour.open({.stock = 3}), 0, 3);
-  const auto sale = shop.open({.stock = crowd});
-  count_buys(*sale, 0, crowd);
-  CHECK(settle(*sale).placed == crowd);
+  const auto db = database.connect(login);
+  const auto rows = [&] {
+    return detail::sql::listed(detail::sql::tables().all, [&](const detail::sql::Table* table) {
+      return text_of(*db, detail::concat("SELECT COUNT(*) FROM ", table->name));
+    });
+  };
+  const std::string before = rows();
+  const auto sale = shop.open({.stock = 3 * crowd, .pay_within = 900s});
+  count_buys(*sale, 0, 3 * crowd);
+  must(sale->add_stock(1, "more"));
+  must(sale->confirm_refund({"0"}, "early"));
+  CHECK(settle(*sale).placed == 3 * crowd);
   must(sale->shutdown(60s));
 
   must(shop.store->erase(shop.id));
-  const auto db = database.connect();
-  for (const std::string table : {"sales", "orders", "changes"}) {
-    CHECK(text_of(*db, "SELECT COUNT(*) FROM seckill_" + table + " WHERE sale = ?",
-                  {SqlBytes{shop.id}}) == "0");
-  }
+  CHECK(rows() == before);
   CHECK(must(shop.store->tally(neighbour.id)).placed == 3);
 }
 

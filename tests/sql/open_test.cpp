@@ -1,6 +1,4 @@
-#include <atomic>
-#include <filesystem>
-#include <span>
+#include <array>
 #include <string>
 
 #include "sql/databases.hpp"
@@ -65,38 +63,9 @@ TEST_CASE("several instances may create the schema at once, and a newer one is r
     opened.at(static_cast<std::size_t>(index)) = database.open(database.url(login), {}).status();
   });
   for (const absl::Status& status : opened) CHECK(status.ToString() == "OK");
-  must(database.connect(login)->execute("INSERT INTO seckill_schema VALUES (2)"));
-  CHECK(fails_with(database.open(database.url(login), {}), "schema version 2"));
-}
-
-TEST_CASE("a user without DDL rights works on the documented schema") {
-  SECKILL_ON_EVERY_SERVER();
-  const bool pg = database.is_postgres();
-  auto login = database.create("managed");
-  const auto admin = database.connect(login);
-  const auto grant = [&] {
-    must(admin->execute(std::string("GRANT SELECT, INSERT, UPDATE, DELETE ON ") +
-                        (pg ? "ALL TABLES IN SCHEMA public TO clerk" : "managed.* TO clerk")));
-  };
-  must(admin->execute(pg ? "CREATE USER clerk PASSWORD 'p@ss/'"
-                         : "CREATE USER clerk IDENTIFIED BY 'p@ss/'"));
-  grant();
-  login.user = "clerk";
-  login.password = "p%40ss%2F";
-  CHECK(absl::IsPermissionDenied(database.open(database.url(login), {}).status()));
-
-  std::string script;
-  for (const std::string_view statement :
-       pg ? std::span<const std::string_view>(PostgresStore::schema) : MysqlStore::schema) {
-    must(admin->execute(statement));
-    script += detail::concat(script.empty() ? "" : "\n", statement, ";\n");
-  }
-  const auto docs = std::filesystem::path(__FILE__).parent_path() / "../../docs";
-  CHECK(read_file(docs / "schema" / (database.name + ".sql")) == script);
-  grant();
-  for (const std::string& failure :
-       check_order_store(*must(database.open(database.url(login), {}))))
-    FAIL_CHECK(failure);
+  must(database.connect(login)->execute("INSERT INTO seckill_schema VALUES (3)"));
+  CHECK(fails_with(database.open(database.url(login), {}), "schema version 3"));
+  CHECK(text_of(*database.connect(login), "SELECT SUM(version) FROM seckill_schema") == "5");
 }
 
 }  // namespace

@@ -39,11 +39,10 @@ TEST_CASE("threads take turns at a single connection") {
   CHECK(
       fails_with(SqliteStore::open(dir / "shop.db", {.max_connections = 0}), "'max_connections'"));
   const auto store = must(SqliteStore::open(dir / "shop.db", {.max_connections = 1}));
-  const SaleRecord sale =
-      must(store->create({.id = "s", .terms = {.stock = 8}, .stock = 8, .available = 8}));
+  const SaleRecord sale = must(store->create(detail::new_sale({.id = "s", .stock = 8}), {}));
   race(8, [&](int thread) {
     const Order order{.buyer = std::to_string(thread), .quantity = 1};
-    must(place_orders(*store, sale, {&order, 1}));
+    must(detail::place_orders(*store, sale, {&order, 1}));
     must(store->tally("s"));
   });
   CHECK(must(store->tally("s")).placed == 8);
@@ -60,7 +59,8 @@ TEST_CASE("the tables live in the user's database without touching theirs") {
   CHECK(first_value(*db, "PRAGMA user_version") == "7");
   CHECK(first_value(*db,
                     "SELECT group_concat(name) FROM sqlite_master"
-                    " WHERE tbl_name NOT LIKE 'seckill_%'") == "orders");
+                    " WHERE tbl_name NOT LIKE 'seckill_%' AND name <> 'sqlite_sequence'") ==
+        "orders");
   CHECK(fails_with(db->execute("SELECT ?"), "placeholders"));
 }
 
@@ -81,8 +81,8 @@ TEST_CASE("what SQLite cannot serve is refused with the cause") {
   CHECK(fails_with(SqliteStore::open(":memory:"), "MemoryStore"));
   CHECK(fails_with(SqliteStore::open(""), "needs a file"));
   CHECK(fails_with(SqliteStore::open(shop.dir / "a.db", {.timeout = 0s}), "'timeout'"));
-  must(shop.db->execute("INSERT INTO seckill_schema VALUES (2)"));
-  CHECK(fails_with(SqliteStore::open(shop.dir / "shop.db"), "schema version 2"));
+  must(shop.db->execute("INSERT INTO seckill_schema VALUES (3)"));
+  CHECK(fails_with(SqliteStore::open(shop.dir / "shop.db"), "schema version 3"));
 }
 
 TEST_CASE("a locked database delays orders and loses none") {
@@ -97,6 +97,31 @@ TEST_CASE("a locked database delays orders and loses none") {
   CHECK(must(sale->audit()).diagnosis == Diagnosis::store_failing);
   must(shop.db->execute("COMMIT"));
   CHECK(settle(*sale).placed == 4);
+}
+
+TEST_CASE("running out of descriptors is an error that says to try again") {
+  const TempDir dir;
+  const auto store = must(SqliteStore::open(dir / "shop.db"));
+  must(store->create(detail::new_sale({.id = "s", .stock = 1}), {}));
+  rlimit usual{};
+  ::getrlimit(RLIMIT_NOFILE, &usual);
+  const rlimit none{0, usual.rlim_max};
+  ::setrlimit(RLIMIT_NOFILE, &none);
+  const absl::Status reading = store->read("s", {}).status();  // It needs a second connection.
+  ::setrlimit(RLIMIT_NOFILE, &usual);
+  CHECK(absl::IsUnavailable(reading));
+  CHECK(store->read("s", {}).ok());
+}
+
+TEST_CASE("a row that is missing or cannot be read is an error") {
+  SqliteShop shop;
+  count_buys(*shop.open({.stock = 3}), 0, 3);
+  must(shop.db->execute("DELETE FROM seckill_order_rows WHERE number = 2"));
+  CHECK(shop.feed().size() == 1);
+  CHECK(fails_with(shop.store->changes(shop.id, 1, 10), "lacks change 2"));
+  must(shop.db->execute("UPDATE seckill_order_rows SET state = 'sold'"));
+  CHECK(
+      fails_with(shop.store->read(shop.id, {.list = Query::List::orders, .limit = 9}), "'state'"));
 }
 
 TEST_CASE("a full disk delays orders and loses none") {
@@ -129,7 +154,7 @@ TEST_CASE("the audit notices rows that were edited by hand") {
   settle(*sale);
 
   SECTION("a deleted order") {
-    must(shop.db->execute("DELETE FROM seckill_orders WHERE buyer = ?", {SqlBytes{"2"}}));
+    must(shop.db->execute("DELETE FROM seckill_order_rows WHERE buyer = ?", {SqlBytes{"2"}}));
     const Audit audit = must(sale->audit());
     CHECK(audit.diagnosis == Diagnosis::lost_orders);
     CHECK(audit.missing == 1);

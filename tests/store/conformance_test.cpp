@@ -1,5 +1,6 @@
 #include "seckill/testing/store_conformance.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <latch>
 #include <memory>
@@ -7,22 +8,13 @@
 #include <thread>
 #include <vector>
 
-#include "seckill/sqlite.hpp"
 #include "seckill/store/forwarding_store.hpp"
+#include "seckill/store/memory_store.hpp"
 #include "support/catch.hpp"
 #include "support/status.hpp"
-#include "support/temp_dir.hpp"
 
 namespace seckill::test {
 namespace {
-
-TEST_CASE("MemoryStore and SqliteStore pass the conformance kit") {
-  const TempDir dir;
-  MemoryStore memory;
-  for (const std::string& failure : check_order_store(memory)) FAIL_CHECK(failure);
-  for (const std::string& failure : check_order_store(*must(SqliteStore::open(dir / "shop.db"))))
-    FAIL_CHECK(failure);
-}
 
 // A store with the one bug that the check named `check` is there to find.
 class BrokenStore final : public ForwardingStore {
@@ -30,36 +22,42 @@ class BrokenStore final : public ForwardingStore {
   explicit BrokenStore(std::string check)
       : ForwardingStore(std::make_shared<MemoryStore>()), check_(std::move(check)) {}
 
-  absl::StatusOr<SaleRecord> create(const SaleRecord& sale) override {
+  absl::StatusOr<SaleRecord> create(const SaleRecord& sale,
+                                    std::span<const ItemRecord> items) override {
     if (check_ == "creates once") must(inner().erase(sale.id));
     if (check_ == "keeps sales apart" && sale.id.ends_with(' ')) {
       return must(inner().read(sale.id.substr(0, sale.id.size() - 1), {})).sale;
     }
-    return inner().create(sale);
+    return inner().create(sale, items);
   }
 
-  absl::Status transact(std::string_view sale, Buyers buyers, Decide decide) override {
-    if (check_ == "takes large updates" && buyers.size() > 500) return absl::InternalError("long");
-    const auto early = inner().read(sale, buyers);
+  absl::Status transact(std::string_view sale, Decide decide) override {
+    const auto early = inner().read(sale, {.list = Query::List::orders, .limit = 1});
     // Only one check has threads. Two of them always read before either writes.
-    if (std::this_thread::get_id() != owner_ && ++readers_ <= 2) both_read_.arrive_and_wait();
+    const bool racing = std::this_thread::get_id() != owner_;
+    if (racing && ++readers_ <= 2) both_read_.arrive_and_wait();
     Update update;
-    return inner().transact(sale, buyers, [&](SaleView view) -> const Update& {
-      if (check_ == "serialises") view.orders = early->orders;  // Read before the lock.
-      update = decide(std::move(view));
-      if (check_ == "refuses overselling" && update.sale.available < 0) update.sale.available = 0;
-      for (Change& change : update.changes) {
-        Order& order = change.order;
-        if (check_ == "keeps every field") order.payload.resize(order.payload.size() / 2);
-        if (check_ == "compares bytes" && order.buyer == "A") order.buyer = "a";
-      }
-      return update;
+    return inner().transact(sale, [&](const Transaction& locked) -> absl::StatusOr<const Update*> {
+      const auto load = [&](const Query& query) -> absl::StatusOr<Rows> {
+        if (check_ == "serialises" && racing) return Rows(*early);  // Read before the lock.
+        return locked.load(query);
+      };
+      const auto decided = decide({locked.sale, load});
+      SECKILL_TRY(decided);
+      spoil(update = **decided);
+      return &update;
     });
   }
 
-  absl::StatusOr<std::vector<Order>> due(std::string_view sale, WallTime now,
-                                         std::size_t limit) override {
-    return inner().due(sale, now - Duration(check_ == "finds due orders" ? 1 : 0), limit);
+  absl::StatusOr<SaleView> read(std::string_view sale, const Query& query) override {
+    Query changed = query;
+    if (check_ == "pages the lists" && query.list == Query::List::holds) --changed.until;
+    auto view = inner().read(sale, changed);
+    if (check_ == "shares tags" && view.ok() && query.buyers.size() == 1 && !view->orders.empty()) {
+      const std::string buyer = view->orders.front().buyer;
+      std::erase_if(view->orders, [&](const Order& order) { return order.buyer != buyer; });
+    }
+    return view;
   }
 
   absl::StatusOr<std::vector<Change>> changes(std::string_view sale, std::uint64_t after,
@@ -67,11 +65,40 @@ class BrokenStore final : public ForwardingStore {
     return inner().changes(sale, check_ == "pages the feed" ? 0 : after, limit);
   }
 
+  absl::StatusOr<Tally> tally(std::string_view sale) override {
+    auto tally = inner().tally(sale);
+    if (check_ == "keeps carts" && tally.ok() && tally->sums.size() > max_lines + 1) {
+      tally->sums.front().paid = 0;
+    }
+    return tally;
+  }
+
+  absl::StatusOr<std::vector<SaleStamp>> sales(const SaleQuery& query) override {
+    auto stamps = inner().sales(query);
+    if (check_ == "lists sales") std::ranges::reverse(*stamps);
+    return stamps;
+  }
+
   absl::Status erase(std::string_view sale) override {
     return check_ == "erases" ? absl::OkStatus() : inner().erase(sale);
   }
 
  private:
+  void spoil(Update& update) const {
+    if (check_ == "keeps the sale") update.sale.sellers.clear();
+    if (check_ == "takes large updates" && update.changes.size() > 1000)
+      update.changes.resize(1000);
+    for (ItemRecord& item : update.items) {
+      if (check_ == "writes all or nothing" && item.available < 0) item.available = 0;
+    }
+    for (Change& change : update.changes) {
+      Order& order = change.order;
+      if (check_ == "keeps orders") order.payload.resize(order.payload.size() / 2);
+      if (check_ == "compares bytes" && order.buyer == "A") order.buyer = "a";
+      if (check_ == "keeps the ledger" && change.kind == ChangeKind::order) change.detail = {};
+    }
+  }
+
   std::string check_;
   std::thread::id owner_ = std::this_thread::get_id();
   std::atomic<int> readers_ = 0;
@@ -80,9 +107,10 @@ class BrokenStore final : public ForwardingStore {
 
 TEST_CASE("each check of the conformance kit catches its bug") {
   const std::string check =
-      GENERATE(as<std::string>{}, "creates once", "keeps every field", "compares bytes",
-               "keeps sales apart", "takes large updates", "refuses overselling",
-               "finds due orders", "pages the feed", "erases", "serialises");
+      GENERATE(as<std::string>{}, "creates once", "keeps the sale", "keeps orders", "keeps carts",
+               "keeps the ledger", "compares bytes", "shares tags", "keeps sales apart",
+               "takes large updates", "writes all or nothing", "pages the lists", "pages the feed",
+               "lists sales", "erases", "serialises");
   BrokenStore store(check);
   const std::vector<std::string> failures = check_order_store(store);
   CAPTURE(check, failures);

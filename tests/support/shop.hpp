@@ -30,7 +30,7 @@ const std::vector<Backend>& backends();
 struct Shop {
   explicit Shop(Backend chosen = {"memory",
                                   [](const auto&) { return std::make_shared<MemoryStore>(); }})
-      : backend(std::move(chosen)), store(std::make_shared<FaultyStore>(backend.store(dir))) {}
+      : backend(std::move(chosen)) {}
 
   // Fills in what a test leaves out. Each `instance` has its own journal.
   absl::StatusOr<std::unique_ptr<Sale>> try_open(SaleOptions options,
@@ -58,13 +58,39 @@ struct Shop {
     store->set(StoreFault::none);
   }
 
+  // Puts a ForwardingStore of this kind in front of the real store.
+  template <class Store>
+  std::shared_ptr<Store> wrap() {
+    auto wrapper = std::make_shared<Store>(real_store);
+    store->replace(wrapper);
+    return wrapper;
+  }
+
+  SaleRecord record() const { return must(store->read(id, {})).sale; }
+
+  // All of the sale, as one update.
+  Update backup() const {
+    const SaleView view = must(store->read(id, {.list = Query::List::items, .limit = max_items}));
+    return {view.sale, feed(), view.items};
+  }
+
+  // Takes the store back to a backup. The sale must owe no money.
+  void restore(const Update& all) const {
+    SaleRecord empty = all.sale;
+    empty.sequence = empty.digest = 0;
+    must(store->erase(id));
+    must(store->create(empty, all.items));
+    must(store->transact(id, [&](const Transaction&) { return &all; }));
+  }
+
   std::vector<Change> feed() const { return must(store->changes(id, 0, 1'000'000)); }
 
   Backend backend;
   TempDir dir;
   std::string id = dir.path().filename();  // Unique, since a server's tables are shared.
   ManualClock clock;
-  std::shared_ptr<FaultyStore> store;
+  std::shared_ptr<OrderStore> real_store = backend.store(dir);
+  std::shared_ptr<FaultyStore> store = std::make_shared<FaultyStore>(real_store);
   std::shared_ptr<Workers> workers = std::make_shared<Workers>(0);
 };
 

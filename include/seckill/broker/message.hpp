@@ -5,7 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,16 +13,15 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/broker/broker.hpp"
-#include "seckill/detail/base/percent.hpp"
-#include "seckill/detail/base/status.hpp"
-#include "seckill/order/purchase.hpp"
-#include "seckill/order/sale_record.hpp"
+#include "seckill/detail/order/cart.hpp"
+#include "seckill/detail/order/fields.hpp"
+#include "seckill/order/change.hpp"
 
 namespace seckill {
 
-inline constexpr std::int64_t message_version = 1;
+inline constexpr std::int64_t message_version = 2;
 inline constexpr std::string_view message_content_type = "application/x-www-form-urlencoded";
-inline constexpr std::size_t max_message_bytes = 65'536;
+inline constexpr std::size_t max_message_bytes = 524'288;
 
 // An accepted order, on its way to the store.
 struct OrderMessage {
@@ -43,129 +42,118 @@ struct ChangeMessage {
 
 namespace detail {
 
-inline std::int64_t nanoseconds(WallTime time) { return time.time_since_epoch().count(); }
-
-inline std::string order_fields(std::string_view type, std::string_view sale, const Order& order) {
-  return concat("version=", message_version, "&type=", type, "&sale=", percent_encoded(sale),
-                "&buyer=", percent_encoded(order.buyer), "&key=", percent_encoded(order.key),
-                "&quantity=", order.quantity, "&payload=", percent_encoded(order.payload),
-                "&state=", to_string(order.state), "&sequence=", order.sequence,
-                "&created_at=", nanoseconds(order.created_at));
+// The fields that both types have.
+void visit_order(auto& sale, Is<Order> auto& order, std::int64_t version, auto& visit) {
+  visit("sale", sale);
+  visit("buyer", order.buyer);
+  visit("key", order.key);
+  visit("quantity", order.quantity);
+  visit("payload", order.payload);
+  visit("state", order.state);
+  visit("sequence", order.sequence);
+  visit("created_at", order.created_at);
+  if (version > 1) visit("lines", order.lines);
 }
 
-// Reads fields by name, and remembers the first fault. Fields that nobody asks for are ignored.
-class Form {
- public:
-  Form(std::string_view body, std::string_view type) {
-    expect(body.size() <= max_message_bytes, "is longer than 65,536 bytes");
-    body = body.substr(0, body.find_last_not_of("\r\n") + 1);
-    while (status_.ok() && !body.empty()) {
-      std::string_view value = take_until(body, "&");
-      const std::string_view name = take_until(value, "=");
-      expect(fields_.emplace(name, value).second, "has a field twice");
-    }
-    const auto version = number<std::int64_t>("version");
-    expect(version == message_version, "has format version ", version,
-           ", but this release reads only version ", message_version);
-    expect(text("type") == type, "is not of type '", type, "'");
-  }
+void visit_message(Is<OrderMessage> auto& message, std::int64_t version, auto& visit) {
+  visit_order(message.sale, message.order, version, visit);
+  visit("uid", message.uid);
+}
 
-  void expect(bool holds, const auto&... otherwise) {
-    if (!holds && status_.ok()) {
-      status_ = error(absl::StatusCode::kInvalidArgument, "the message ", otherwise...);
-    }
-  }
+void visit_message(Is<ChangeMessage> auto& message, std::int64_t version, auto& visit) {
+  auto& order = message.change.order;
+  visit_order(message.sale, order, version, visit);
+  visit("previous", message.change.previous);
+  visit("changed_at", order.changed_at);
+  visit("payment_id", order.payment_id);
+  visit("retakes", order.retakes);
+  visit("deadline", order.deadline);
+  if (version == 1) return;
+  visit("kind", message.change.kind);
+  visit("digest", message.change.digest);
+  visit("number", order.number);
+  visit("returned", order.returned);
+  visit("reason", order.reason);
+  visit("extended", order.extended);
+  visit("tombstone", order.tombstone);
+}
 
-  [[nodiscard]] const absl::Status& status() const noexcept { return status_; }
-  [[nodiscard]] bool has(std::string_view name) const { return fields_.contains(name); }
+FormWriter write_message(std::string type, const auto& message) {
+  FormWriter form;
+  form("version", message_version);
+  form("type", type);
+  visit_message(message, message_version, form);
+  return form;
+}
 
-  std::string text(std::string_view name) {
-    expect(has(name), "has no field '", name, "'");
-    return has(name) ? percent_decoded(fields_[name], ' ') : std::string();
-  }
+// Returns the form, which has any fault, and the version.
+std::pair<FormReader, std::int64_t> read_message(std::string_view body, std::string_view type,
+                                                 auto& message) {
+  const bool fits = body.size() <= max_message_bytes;
+  FormReader form(fits ? body.substr(0, body.find_last_not_of("\r\n") + 1) : "", "the message");
+  form.expect(fits, "is longer than 524,288 bytes");
+  std::int64_t version = 0;
+  form("version", version);
+  form.expect(version >= 1 && version <= message_version, "has format version ", version,
+              ", but this release reads only up to version ", message_version);
+  std::string found;
+  form("type", found);
+  form.expect(found == type, "is not of type '", type, "'");
+  visit_message(message, version, form);
+  form.expect(is_id(message.sale), "has no valid sale id");
+  return {std::move(form), version};
+}
 
-  template <class Number>
-  Number number(std::string_view name) {
-    Number value = 0;
-    expect(read_number(text(name), value), "has no whole number in '", name, "'");
-    return value;
-  }
-
-  WallTime time(std::string_view name) { return WallTime(Duration(number<std::int64_t>(name))); }
-
-  OrderState state(std::string_view name) {
-    const auto found = parse_order_state(text(name));
-    expect(found.has_value(), "has an unknown state in '", name, "'");
-    return found.value_or(OrderState::none);
-  }
-
-  std::string sale() {
-    std::string id = text("sale");
-    expect(is_id(id), "has no valid sale id");
-    return id;
-  }
-
-  Order order() {
-    Order order;
-    order.buyer = text("buyer");
-    order.key = text("key");
-    order.quantity = number<std::int64_t>("quantity");
-    order.payload = text("payload");
-    order.state = state("state");
-    order.sequence = number<std::uint64_t>("sequence");
-    order.created_at = time("created_at");
-    return order;
-  }
-
- private:
-  std::map<std::string_view, std::string_view> fields_;
-  absl::Status status_;
-};
+// Why no funnel could have accepted this order; empty if one could.
+inline std::string_view defect_of_queued(const Order& order) {
+  if (order.quantity > max_units) return "quantity is above 10^12";
+  return as_purchase(order, [&](const Purchase& purchase) -> std::string_view {
+    if (!defect(purchase).empty() || order.lines.empty()) return defect(purchase);
+    const Cart cart(purchase.lines);
+    const bool formed = cart.quantity() == order.quantity && owned(cart.lines()) == order.lines;
+    return formed ? "" : "lines are not sorted, or do not add up to its quantity";
+  });
+}
 
 }  // namespace detail
 
 inline Message encode(const OrderMessage& message) {
-  return {message.sale, detail::concat(detail::order_fields("order", message.sale, message.order),
-                                       "&uid=", message.uid)};
+  return {message.sale, detail::write_message("order", message).text()};
 }
 
 inline Message encode(const ChangeMessage& message) {
-  using namespace detail;
-  const Order& order = message.change.order;
-  return {message.sale,
-          concat(order_fields("change", message.sale, order), "&previous=",
-                 to_string(message.change.previous), "&changed_at=", nanoseconds(order.changed_at),
-                 "&payment_id=", percent_encoded(order.payment_id), "&retakes=", order.retakes,
-                 order.deadline ? concat("&deadline=", nanoseconds(*order.deadline)) : "")};
+  detail::FormWriter form = detail::write_message("change", message);
+  detail::write_detail(message.change.detail, form);
+  return {message.sale, std::move(form).text()};
 }
 
-// Both give InvalidArgument, with the reason, for anything but a well-formed message of their type.
+// Both read versions 1 and 2, and give InvalidArgument, with the reason, for anything but a
+// well-formed message of their type.
 inline absl::StatusOr<OrderMessage> decode_order(std::string_view body) {
-  detail::Form form(body, "order");
   OrderMessage message;
-  message.sale = form.sale();
-  message.uid = form.number<std::int64_t>("uid");
-  message.order = form.order();
-  const Order& order = message.order;
-  form.expect(defect(order).empty(), "has an order whose ", defect(order));
-  form.expect(order.quantity <= max_units, "has an order whose quantity is above 10^12");
-  form.expect(order.state == (order.sequence == 0 ? OrderState::queued : OrderState::expired),
-              "has an order that is not pending");
+  auto [form, version] = detail::read_message(body, "order", message);
+  Order& order = message.order;
+  // Version 1 also sent renewals. Their orders are stored, so placing them again changes nothing.
+  if (version == 1 && order.state == OrderState::expired) order.state = OrderState::queued;
+  const std::string_view why = detail::defect_of_queued(order);
+  form.expect(why.empty(), "has an order whose ", why);
+  form.expect(order.state == OrderState::queued, "has an order that is not queued");
   SECKILL_TRY(form.status());
   return message;
 }
 
 inline absl::StatusOr<ChangeMessage> decode_change(std::string_view body) {
-  detail::Form form(body, "change");
   ChangeMessage message;
-  message.sale = form.sale();
-  Order& order = message.change.order = form.order();
-  message.change.previous = form.state("previous");
-  order.changed_at = form.time("changed_at");
-  order.payment_id = form.text("payment_id");
-  order.retakes = form.number<std::int64_t>("retakes");
-  if (form.has("deadline")) order.deadline = form.time("deadline");
+  auto [form, version] = detail::read_message(body, "change", message);
+  Change& change = message.change;
+  detail::read_detail(change.detail, form);
   SECKILL_TRY(form.status());
+  // Version 1 sent a restock as an order of the empty buyer.
+  if (Order& order = change.order; version == 1 && order.buyer.empty()) {
+    change.kind = ChangeKind::stock_added;
+    change.detail = Adjustment{order.key, order.quantity};
+    order = {.sequence = order.sequence, .changed_at = order.changed_at};
+  }
   return message;
 }
 

@@ -16,8 +16,10 @@
 #include <vector>
 
 #include "seckill/detail/base/options.hpp"
-#include "seckill/detail/broker/intake.hpp"
-#include "seckill/limit/token_bucket.hpp"
+#include "seckill/detail/base/pacer.hpp"
+#include "seckill/detail/base/retry_delay.hpp"
+#include "seckill/detail/broker/inbox_writer.hpp"
+#include "seckill/detail/order/checks.hpp"
 
 namespace seckill {
 
@@ -64,9 +66,9 @@ class OrderConsumer {
     }
     auto consumer = std::make_unique<OrderConsumer>(Key{}, std::move(store), std::move(broker),
                                                     std::move(options));
-    for (detail::Intake& intake : consumer->intakes_) SECKILL_TRY(intake.subscribe());
-    for (detail::Intake& intake : consumer->intakes_) {
-      consumer->threads_.emplace_back(&OrderConsumer::consume, consumer.get(), std::ref(intake));
+    for (detail::InboxWriter& writer : consumer->writers_) SECKILL_TRY(writer.subscribe());
+    for (detail::InboxWriter& writer : consumer->writers_) {
+      consumer->threads_.emplace_back(&OrderConsumer::consume, consumer.get(), std::ref(writer));
     }
     return consumer;
   }
@@ -76,18 +78,9 @@ class OrderConsumer {
       : store_(std::move(store)),
         broker_(std::move(broker)),
         options_(std::move(options)),
-        batch_(options_.prefetch) {
-    if (const auto rate = options_.max_write_rate) {
-      batch_ = std::clamp<std::size_t>(static_cast<std::size_t>(*rate / 10), 1, batch_);
-      // Room for two batches, so that tokens are not lost while one is written.
-      pace_.emplace(
-          TokenBucketOptions{.tokens = *rate,
-                             .per = std::chrono::seconds(1),
-                             .burst = std::max(*rate / 10, 2 * static_cast<std::int64_t>(batch_))},
-          options_.clock);
-    }
-    while (intakes_.size() < options_.concurrency) {
-      intakes_.emplace_back(*store_, *broker_, options_.prefetch, options_.clock);
+        pacer_(options_.max_write_rate, options_.prefetch, 2, options_.clock) {
+    while (writers_.size() < options_.concurrency) {
+      writers_.emplace_back(*store_, *broker_, options_.prefetch, options_.clock);
     }
   }
 
@@ -110,18 +103,13 @@ class OrderConsumer {
   }
 
  private:
-  using Milliseconds = std::chrono::milliseconds;
-
-  void consume(detail::Intake& intake) {
-    Duration back_off{};
+  void consume(detail::InboxWriter& writer) {
+    detail::RetryDelay retry;
     for (Duration rest{}; carry_on_after(rest);) {
       rest = Duration::zero();
-      detail::Intake::Report report;
-      const absl::Status status = step(intake, report, rest);
-      back_off = status.ok()
-                     ? Duration::zero()
-                     : std::clamp<Duration>(2 * back_off, Milliseconds(10), Milliseconds(1000));
-      rest = std::max(rest, back_off);
+      detail::InboxWriter::Report report;
+      const absl::Status status = step(writer, report, rest);
+      rest = std::max(rest, retry.after(status.ok()));
       if (!status.ok()) report.reasons.push_back(status);
       if (options_.on_error) std::ranges::for_each(report.reasons, std::cref(options_.on_error));
 
@@ -132,15 +120,12 @@ class OrderConsumer {
     }
   }
 
-  absl::Status step(detail::Intake& intake, detail::Intake::Report& report, Duration& rest) {
-    const auto held = intake.fetch(batch_, Milliseconds(100));
+  absl::Status step(detail::InboxWriter& writer, detail::InboxWriter::Report& report,
+                    Duration& rest) {
+    const auto held = writer.fetch(pacer_.batch(), std::chrono::milliseconds(100));
     if (!held.ok() || *held == 0) return held.status();
-    if (pace_) {
-      const Decision turn = pace_->try_acquire(static_cast<std::int64_t>(*held));
-      rest = turn.retry_after();
-      if (!turn) return absl::OkStatus();
-    }
-    return intake.commit(report);
+    rest = pacer_.wait_for(*held);
+    return rest > Duration::zero() ? absl::OkStatus() : writer.commit(report);
   }
 
   bool carry_on_after(Duration rest) {
@@ -152,9 +137,8 @@ class OrderConsumer {
   const std::shared_ptr<OrderStore> store_;
   const std::shared_ptr<Broker> broker_;
   const OrderConsumerOptions options_;
-  std::size_t batch_;
-  std::optional<TokenBucket> pace_;
-  std::deque<detail::Intake> intakes_;
+  detail::Pacer pacer_;
+  std::deque<detail::InboxWriter> writers_;
 
   mutable std::mutex mutex_;  // Guards the next three.
   std::condition_variable stop_;

@@ -1,14 +1,5 @@
 #pragma once
 
-// MariaDB Connector/C, as Debian and as vcpkg lay it out. Conan puts it on the path.
-#if __has_include(<mariadb/mysql.h>)
-#include <mariadb/mysql.h>
-#elif __has_include(<mysql.h>)
-#include <mysql.h>
-#else
-#include <mysql/mysql.h>
-#endif
-
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
@@ -18,7 +9,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include <absl/status/statusor.h>
@@ -26,20 +16,23 @@
 #include "seckill/detail/base/handle.hpp"
 #include "seckill/detail/base/status.hpp"
 #include "seckill/detail/mysql/address.hpp"
+#include "seckill/detail/mysql/binding.hpp"
+#include "seckill/detail/mysql/dialect.hpp"
 #include "seckill/detail/mysql/errors.hpp"
-#include "seckill/detail/sql/sql_text_row.hpp"
+#include "seckill/detail/sql/session.hpp"
 #include "seckill/detail/sql/statement_cache.hpp"
+#include "seckill/detail/sql/text_row.hpp"
 #include "seckill/store/sql_connection.hpp"
 
 namespace seckill {
 
 // A connection to MySQL 8.0.16 or newer, or MariaDB. A statement with parameters is prepared once.
-class MysqlConnection final : public SqlConnection {
+class MysqlConnection final : public detail::sql::Session {
  public:
   // The server ends a wait for a lock after `timeout`, rounded up to seconds, and a transaction
   // that idles for twice as long. If the server is silent for a second more, we give up. Blocks.
-  static absl::StatusOr<std::unique_ptr<SqlConnection>> open(std::string_view url,
-                                                             std::chrono::milliseconds timeout) {
+  static absl::StatusOr<std::unique_ptr<MysqlConnection>> open(std::string_view url,
+                                                               std::chrono::milliseconds timeout) {
     const auto address = detail::mysql::Address::parse(url);
     SECKILL_TRY(address);
     const auto seconds =
@@ -71,6 +64,38 @@ class MysqlConnection final : public SqlConnection {
   using Result = detail::Handle<MYSQL_RES, mysql_free_result>;
 
   MysqlConnection() = default;
+
+  const detail::sql::Dialect& dialect() const override { return detail::mysql::dialect; }
+
+  absl::Status begin(detail::sql::Access access) override {
+    if (access == detail::sql::Access::read) {
+      SECKILL_TRY(execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"));
+    }
+    return execute("START TRANSACTION");
+  }
+
+  absl::Status write(const detail::sql::Table& table, detail::sql::Write how,
+                     Params rows) override {
+    const std::size_t width = table.columns.size();
+    if (!usable() || rows.size() == width || !takes_bulk()) return Session::write(table, how, rows);
+    // The comment keeps it apart from the statement for one row.
+    const std::string sql = insertion(table, how, "/* bulk */ VALUES " + marks(width));
+    const auto cached = statements_.get(sql, [&] { return prepare(sql); });
+    SECKILL_TRY(cached);
+    MYSQL_STMT* statement = (*cached)->get();
+    detail::mysql::BulkParameters parameters(table.columns, rows);
+    const auto count = static_cast<unsigned>(rows.size() / width);
+    const bool done = mysql_stmt_attr_set(statement, STMT_ATTR_ARRAY_SIZE, &count) == 0 &&
+                      mysql_stmt_bind_param(statement, parameters.binds()) == 0 &&
+                      mysql_stmt_execute(statement) == 0;
+    return done ? absl::OkStatus() : failure(statement);
+  }
+
+  bool takes_bulk() const {
+    unsigned long abilities = 0;
+    mariadb_get_info(db_.get(), MARIADB_CONNECTION_EXTENDED_SERVER_CAPABILITIES, &abilities);
+    return (abilities & (MARIADB_CLIENT_STMT_BULK_OPERATIONS >> 32U)) != 0;
+  }
 
   absl::Status connect(const detail::mysql::Address& address, unsigned patience) {
     MYSQL* db = db_.get();
@@ -136,7 +161,7 @@ class MysqlConnection final : public SqlConnection {
       return wrong_parameter_count(sql, params.size());
     }
     std::vector<MYSQL_BIND> binds(params.size());
-    std::ranges::transform(params, binds.begin(), bind);
+    std::ranges::transform(params, binds.begin(), detail::mysql::bind_value);
     if (mysql_stmt_bind_param(statement, binds.data()) != 0 || mysql_stmt_execute(statement) != 0) {
       return failure(statement);
     }
@@ -158,56 +183,12 @@ class MysqlConnection final : public SqlConnection {
     return statement;
   }
 
-  // Points into `value`, which the library only reads.
-  static MYSQL_BIND bind(const SqlValue& value) {
-    const auto of = [](enum_field_types type, const void* data, std::size_t size) {
-      MYSQL_BIND bound{};
-      bound.buffer_type = type;
-      bound.buffer = const_cast<void*>(data ? data : "");
-      bound.buffer_length = size;
-      return bound;
-    };
-    if (const auto* number = std::get_if<std::int64_t>(&value)) {
-      return of(MYSQL_TYPE_LONGLONG, number, sizeof *number);
-    }
-    if (const auto* text = std::get_if<std::string_view>(&value)) {
-      return of(MYSQL_TYPE_STRING, text->data(), text->size());
-    }
-    if (const auto* blob = std::get_if<SqlBytes>(&value)) {
-      return of(MYSQL_TYPE_BLOB, blob->bytes.data(), blob->bytes.size());
-    }
-    return of(MYSQL_TYPE_NULL, nullptr, 0);
-  }
-
   absl::Status read_rows(MYSQL_STMT* statement, OnRow on_row) {
-    constexpr std::size_t longest_number = 512;  // Its max_length is not that of its digits.
-    struct Column {
-      std::string buffer;
-      unsigned long length = 0;
-      my_bool null = 0;
-    };
     if (mysql_stmt_store_result(statement) != 0) return failure(statement);
-    std::vector<Column> columns(mysql_stmt_field_count(statement));
-    std::vector<MYSQL_BIND> binds;
-    for (const MYSQL_FIELD* field = mariadb_stmt_fetch_fields(statement);
-         Column & column : columns) {
-      column.buffer.resize(std::max<std::size_t>((field++)->max_length, longest_number));
-      binds.push_back(bind(std::string_view(column.buffer)));
-      binds.back().length = &column.length;
-      binds.back().is_null = &column.null;
-    }
-    if (mysql_stmt_bind_result(statement, binds.data()) != 0) return failure(statement);
-
-    detail::SqlTextRow cells;
+    detail::mysql::BoundRow row(statement);
+    if (mysql_stmt_bind_result(statement, row.binds()) != 0) return failure(statement);
     int code = 0;
-    while ((code = mysql_stmt_fetch(statement)) == 0) {
-      cells.clear();
-      for (const Column& column : columns) {
-        const std::string_view text = std::string_view(column.buffer).substr(0, column.length);
-        cells.add(column.null != 0 ? std::nullopt : detail::SqlTextRow::Cell(text));
-      }
-      on_row(cells);
-    }
+    while ((code = mysql_stmt_fetch(statement)) == 0) on_row(row);
     return code == MYSQL_NO_DATA ? absl::OkStatus() : failure(statement);
   }
 

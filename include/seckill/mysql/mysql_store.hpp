@@ -17,13 +17,11 @@ namespace seckill {
 // Orders in MySQL or MariaDB, beside your own tables: all of ours start with `seckill_`.
 class MysqlStore {
  public:
-  static constexpr const auto& schema = detail::mysql::schema;
-
   // mysql://user:password@host:3306/database?ssl-mode=VERIFY_IDENTITY&ssl-ca=ca.pem
-  // Creates the tables if they are missing. Blocks.
+  // Creates or upgrades the tables. Blocks.
   static absl::StatusOr<std::shared_ptr<OrderStore>> open(std::string_view url,
                                                           const SqlOptions& options = {}) {
-    return detail::SqlStore::open(
+    return detail::sql::SqlStore::open(
         detail::mysql::dialect,
         [text = std::string(url), timeout = options.timeout] {
           return MysqlConnection::open(text, timeout);

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "seckill/core/clock.hpp"
@@ -10,20 +11,26 @@
 
 namespace seckill {
 
+struct Line {
+  std::string_view item{};
+  std::int64_t quantity = 1;
+};
+
 // What a buyer asks for. The text is copied if the purchase is accepted.
 struct Purchase {
   std::string_view buyer{};
   std::string_view key{};  // The client's idempotency key. Left empty, every click is one order.
   std::int64_t quantity = 1;
-  std::string_view payload{};  // Opaque bytes stored with the order, such as an address id.
+  std::string_view payload{};     // Opaque bytes stored with the order, such as an address id.
+  std::span<const Line> lines{};  // In a sale of items, in place of `quantity`. All or none.
 };
 
 enum class Outcome : std::uint8_t {
   queued,          // Accepted. The order will end as placed or failed.
   duplicate,       // This order exists already; see Reply::state.
-  mismatch,        // This order exists with another quantity or payload.
+  mismatch,        // This order exists with other units or another payload.
   sold_out,        // Fewer units are on sale than were asked for.
-  quota_exceeded,  // The buyer would pass max_per_buyer.
+  quota_exceeded,  // The buyer would pass a max_per_buyer.
   throttled,       // A limiter refused; see Reply::retry_after.
   busy,            // The backlog is full. Nothing was taken, so the buyer may retry.
   not_open,        // Before opens_at, or paused.
@@ -32,14 +39,15 @@ enum class Outcome : std::uint8_t {
   invalid,         // See Reply::reason.
   unavailable,     // This instance cannot sell now. Nothing was taken.
   in_doubt,        // It may have been accepted. Retry with the same key.
+  waiting,         // It is on the waiting list.
 };
 
-inline constexpr std::size_t outcome_count = static_cast<std::size_t>(Outcome::in_doubt) + 1;
+inline constexpr std::size_t outcome_count = static_cast<std::size_t>(Outcome::waiting) + 1;
 
 constexpr std::string_view to_string(Outcome outcome) noexcept {
   constexpr std::array<std::string_view, outcome_count> names{
       "queued",   "duplicate", "mismatch", "sold_out", "quota_exceeded", "throttled", "busy",
-      "not_open", "closed",    "blocked",  "invalid",  "unavailable",    "in_doubt"};
+      "not_open", "closed",    "blocked",  "invalid",  "unavailable",    "in_doubt",  "waiting"};
   return names[static_cast<std::size_t>(outcome)];
 }
 
@@ -49,6 +57,9 @@ struct [[nodiscard]] Reply {
   bool holds_remain = false;  // With sold_out: unpaid holds may yet expire and return stock.
   Duration retry_after{};     // With throttled, and with not_open before opens_at.
   std::string_view reason{};  // With invalid and unavailable. Static text.
+  // With sold_out and quota_exceeded: the item or pool that refused, if one did. It lasts as long
+  // as the sale.
+  std::string_view item{};
 };
 
 // Why no sale could accept this; empty if it is well formed.
@@ -62,11 +73,12 @@ constexpr std::string_view defect(OrderRef order) noexcept {
 constexpr std::string_view defect(const Purchase& purchase) noexcept {
   if (purchase.quantity < 1) return "quantity is below 1";
   if (purchase.payload.size() > max_payload_bytes) return "payload is longer than 2048 bytes";
+  if (purchase.lines.size() > max_lines) return "the cart has more than 128 lines";
+  for (const Line& line : purchase.lines) {
+    if (line.quantity < 1) return "a line's quantity is below 1";
+    if (!detail::is_id(line.item)) return "a line's item must have 1 to 255 bytes";
+  }
   return defect(OrderRef{purchase.buyer, purchase.key});
-}
-
-inline std::string_view defect(const Order& order) noexcept {
-  return defect(Purchase{order.buyer, order.key, order.quantity, order.payload});
 }
 
 }  // namespace seckill

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-
-#include <absl/status/status.h>
 
 #include "seckill/core/clock.hpp"
 #include "seckill/detail/base/stable_hash.hpp"
@@ -22,9 +23,9 @@ constexpr std::string_view to_string(Deduct deduct) noexcept {
   return deduct == Deduct::on_order ? "on_order" : "on_payment";
 }
 
-// What a sale is created with, and keeps for life.
+// What a sale was created with. These options open it for life.
 struct Terms {
-  std::int64_t stock = 0;
+  std::int64_t stock = 0;  // Zero in a sale of items.
   std::int64_t max_per_buyer = 1;
   Deduct deduct = Deduct::on_order;
   Duration pay_within{};  // Zero: orders never expire.
@@ -36,77 +37,107 @@ struct Terms {
     return holds ? quantity : 0;
   }
 
+  [[nodiscard]] constexpr bool has_items() const noexcept { return stock == 0; }
+
   bool operator==(const Terms&) const = default;
 };
 
-// The one hot row.
+// What is in force now. Every replica follows it through the feed.
+struct Settings {
+  std::int64_t max_per_buyer = 1;
+  Duration pay_within{};
+  WallTime opens_at = WallTime::min();
+  WallTime closes_at = WallTime::max();
+  std::int64_t max_waiting = 0;
+  bool paused = false;
+  bool halted = false;          // The store lost commits, and nobody has accepted that yet.
+  std::uint64_t rollbacks = 0;  // How often it has lost commits.
+
+  bool operator==(const Settings&) const = default;
+};
+
+// What to change in a live sale. A field that is unset stays as it is.
+struct Amendment {
+  std::optional<std::int64_t> max_per_buyer{};  // Orders that are accepted already stand.
+  std::optional<Duration> pay_within{};         // For holds that begin from now on.
+  std::optional<WallTime> opens_at{};
+  std::optional<WallTime> closes_at{};
+  std::optional<std::int64_t> max_waiting{};
+  std::optional<bool> paused{};
+
+  bool operator==(const Amendment&) const = default;
+};
+
+// Where a sale's queued orders wait.
+struct Keeper {
+  enum class Kind : std::uint8_t { none, memory, journal, shared };
+
+  Kind kind = Kind::none;  // `none` until this release first opens the sale.
+  std::uint64_t id = 0;    // Of a journal: random, and kept in the file.
+  std::string name{};      // For messages, such as a journal's path.
+
+  bool operator==(const Keeper&) const = default;
+};
+
+constexpr std::string_view to_string(Keeper::Kind kind) noexcept {
+  constexpr std::array<std::string_view, 4> names{"none", "memory", "journal", "shared"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
+// The one hot row. A store keeps every field as it is given.
 struct SaleRecord {
   std::string id{};
   std::int64_t uid = 0;  // Random. Tells this sale from one of the same id in another store.
   Terms terms{};
-  std::int64_t stock = 0;      // terms.stock, plus all that was added since.
+  std::int64_t stock = 0;      // Over all items, with all that was added and removed.
   std::int64_t available = 0;  // The part of it that no stored order holds.
   std::uint64_t sequence = 0;  // Of the latest change. The feed counts from 1, without gaps.
-  std::uint64_t digest = 0;    // Of the whole feed; see Change::added_to().
-  std::uint64_t epoch = 0;     // Raised by each new owner.
+  std::uint64_t digest = 0;    // Of the latest change.
+  std::uint64_t tenure = 0;    // Raised by each new owner.
   WallTime changed_at{};
+  Settings settings{};
+  std::uint64_t secret = 0;  // Random. Keys the hashes of buyers.
+  std::uint64_t stamp = 0;   // Changes whenever other instances have something to learn.
+
+  std::array<std::int64_t, order_state_count> orders{};  // How many are in each state.
+  std::int64_t tombstones = 0;
+  std::uint64_t items = 0;  // With the pools.
+  std::int64_t ledger_entries = 0;
+  std::int64_t refunds_due = 0;
+
+  // No hold ends before the first or after the second, or was given longer than the third.
+  WallTime first_deadline = WallTime::max();
+  WallTime last_deadline = WallTime::min();
+  Duration longest_hold{};
+  WallTime payments_until = WallTime::min();  // Until then, a payment may be on its way.
+
+  // Orders accepted before the change `cap_since` may have had any cap up to `highest_cap`.
+  std::int64_t highest_cap = 0;
+  std::uint64_t cap_since = 0;
+
+  // What the options said at the first opening, and when they last differed.
+  Amendment first_options{};
+  Amendment last_options{};
+
+  Keeper keeper{};
+  // A random number for each instance that has opened it and not shut down clean. With none,
+  // nothing can be queued.
+  std::vector<std::uint64_t> sellers{};
+  std::string request{};  // What a SaleAdmin has asked a seller to do.
+
+  [[nodiscard]] std::int64_t count(OrderState state) const noexcept {
+    return orders[static_cast<std::size_t>(state)];
+  }
+
+  // The same in every instance. Stores find a buyer's orders by the tag, which buyers may share.
+  [[nodiscard]] std::uint64_t hash(std::string_view buyer) const noexcept {
+    return detail::keyed_hash(buyer, secret);
+  }
+  [[nodiscard]] std::uint32_t tag(std::string_view buyer) const noexcept {
+    return static_cast<std::uint32_t>(hash(buyer) >> 32U);
+  }
 
   bool operator==(const SaleRecord&) const = default;
-};
-
-// One entry of the change feed: an order as it was written. Its position is `order.sequence`.
-//
-// A restock is filed as an order of the empty buyer, whom no purchase can name. That makes it
-// idempotent by the same key as everything else, and gives stores nothing more to implement.
-struct Change {
-  Order order{};
-  OrderState previous = OrderState::none;
-
-  [[nodiscard]] bool is_restock() const noexcept { return order.buyer.empty(); }
-
-  // How many of the order's units entered `state`; negative if they left it.
-  [[nodiscard]] std::int64_t units_into(OrderState state) const noexcept {
-    return (order.state == state ? order.quantity : 0) - (previous == state ? order.quantity : 0);
-  }
-
-  // A running checksum of the feed. A store that is restored from a backup and written to again
-  // repeats sequence numbers, but not this. It has 52 bits, so that a Lua number holds it.
-  [[nodiscard]] std::uint64_t added_to(std::uint64_t digest) const noexcept {
-    std::uint64_t hash = order.sequence;
-    for (const std::string_view part :
-         {order.ref().buyer, order.ref().key, to_string(order.state)}) {
-      hash = detail::stable_hash(part, hash);
-    }
-    return (digest + hash) % (std::uint64_t{1} << 52U);
-  }
-
-  bool operator==(const Change&) const = default;
-};
-
-// A store's refusal to let one order enter one state.
-struct Veto {
-  std::string buyer{};
-  std::string key{};
-  OrderState state = OrderState::none;
-  absl::Status reason{};
-
-  [[nodiscard]] bool forbids(const Order& order, OrderState next) const noexcept {
-    return state == next && buyer == order.buyer && key == order.key;
-  }
-};
-
-// A sale's row and every order of some buyers.
-struct SaleView {
-  SaleRecord sale{};
-  std::vector<Order> orders{};
-  std::vector<Veto> vetoes{};  // Only when a store asks for a transaction to be decided again.
-};
-
-// What one transaction writes: the sale's row, and each change both to the feed and to its order.
-struct Update {
-  SaleRecord sale{};
-  std::vector<Change> changes{};
-  std::vector<Veto> vetoes{};  // Those of the view. They are not written.
 };
 
 }  // namespace seckill

@@ -17,35 +17,33 @@
 
 #include "seckill/detail/base/handle.hpp"
 #include "seckill/detail/base/status.hpp"
+#include "seckill/detail/postgres/binary.hpp"
+#include "seckill/detail/postgres/dialect.hpp"
 #include "seckill/detail/postgres/link.hpp"
 #include "seckill/detail/postgres/placeholders.hpp"
-#include "seckill/detail/sql/sql_text_row.hpp"
+#include "seckill/detail/sql/session.hpp"
 #include "seckill/detail/sql/statement_cache.hpp"
+#include "seckill/detail/sql/text_row.hpp"
 #include "seckill/store/sql_connection.hpp"
 
 namespace seckill {
 
 // A connection to PostgreSQL 12 or newer. A statement with parameters is prepared once.
-class PostgresConnection final : public SqlConnection {
+class PostgresConnection final : public detail::sql::Session {
  public:
   // The server ends a statement after `timeout`, and a transaction that idles for twice as long.
   // If the server hangs, we give up a second after `timeout`. Blocks.
-  static absl::StatusOr<std::unique_ptr<SqlConnection>> open(const std::string& url,
-                                                             std::chrono::milliseconds timeout) {
+  static absl::StatusOr<std::unique_ptr<PostgresConnection>> open(
+      const std::string& url, std::chrono::milliseconds timeout) {
     auto link = Link::open(url, timeout + std::chrono::seconds(1));
     SECKILL_TRY(link);
     const std::string settings = detail::concat(
         "SET statement_timeout = ", timeout.count(),
         "; SET idle_in_transaction_session_timeout = ", 2 * timeout.count(),
         "; SET tcp_user_timeout = ", 2 * timeout.count(),  // For a client that stops reading.
-        "; SET default_transaction_isolation = 'read committed'"
-        "; SET standard_conforming_strings = on"
-        "; SET plan_cache_mode = force_generic_plan"  // Planning a batch costs as much as running
-                                                      // it.
-        // A sale fills its tables faster than statistics follow, and a plan outlives both.
-        "; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off");
+        "; SET standard_conforming_strings = on");
     SECKILL_TRY(link->request(PQsendQuery, settings.c_str()));
-    return std::unique_ptr<SqlConnection>(new PostgresConnection(*std::move(link)));
+    return std::unique_ptr<PostgresConnection>(new PostgresConnection(*std::move(link)));
   }
 
   absl::Status query(std::string_view sql, std::span<const SqlValue> params,
@@ -65,9 +63,7 @@ class PostgresConnection final : public SqlConnection {
  private:
   using Link = detail::postgres::Link;
   using Result = detail::postgres::Result;
-
-  static constexpr Oid bool_type = 16;
-  static constexpr Oid bytea_type = 17;
+  using Parameters = detail::postgres::Parameters;
 
   struct Statement {
     std::string name;
@@ -75,6 +71,64 @@ class PostgresConnection final : public SqlConnection {
   };
 
   explicit PostgresConnection(Link link) : link_(std::move(link)) {}
+
+  const detail::sql::Dialect& dialect() const override { return detail::postgres::dialect; }
+
+  // A sale fills its tables faster than statistics follow, so the planner is left only indexes.
+  absl::Status begin(detail::sql::Access access) override {
+    const std::string script = detail::concat(
+        "BEGIN ISOLATION LEVEL ",
+        access == detail::sql::Access::write ? "READ COMMITTED" : "REPEATABLE READ READ ONLY",
+        "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
+        "; SET LOCAL max_parallel_workers_per_gather = 0");
+    return link_.request(PQsendQuery, script.c_str()).status();
+  }
+
+  // The store's statements have no names, so they leave nothing behind on the server.
+  absl::Status fetch(std::string_view sql, Params params, OnRow on_row) override {
+    Parameters parameters;
+    parameters.add(params);
+    return run_binary(sql, parameters, on_row);
+  }
+
+  // The subquery hides the keys from the planner, which would weigh each one.
+  absl::Status fetch_any(std::string_view select, std::span<const std::int64_t> keys,
+                         OnRow on_row) override {
+    if (keys.empty()) return absl::OkStatus();
+    const detail::sql::Column key{"key", detail::sql::Type::integer};
+    Parameters parameters;
+    parameters.add_arrays({&key, 1}, detail::sql::Values(keys.begin(), keys.end()));
+    return run_binary(detail::concat(select, " = ANY ((SELECT ?::bigint[])::bigint[])"), parameters,
+                      on_row);
+  }
+
+  absl::Status write(const detail::sql::Table& table, detail::sql::Write how,
+                     Params rows) override {
+    const std::size_t width = table.columns.size();
+    if (rows.size() == width) return Session::write(table, how, rows);
+    if (how == detail::sql::Write::insert) {
+      return link_.copy(detail::concat("COPY ", table.name, " FROM STDIN (FORMAT binary)"),
+                        detail::postgres::copy_data(rows, width).written());
+    }
+    Parameters parameters;
+    parameters.add_arrays(table.columns, rows);
+    const std::string arrays = detail::sql::listed(table.columns, [&](const auto& column) {
+      return detail::concat("unnest(?::", dialect().types[static_cast<std::size_t>(column.type)],
+                            "[])");
+    });
+    return run_binary(insertion(table, how, "SELECT " + arrays), parameters, [](const SqlRow&) {});
+  }
+
+  absl::Status run_binary(std::string_view sql, const Parameters& parameters, OnRow on_row) {
+    const auto result = link_.request([&](PGconn* db) {
+      return parameters.send(db, detail::postgres::number_placeholders(sql));
+    });
+    SECKILL_TRY(result);
+    for (int row = 0, rows = PQntuples(result->get()); row < rows; ++row) {
+      on_row(detail::postgres::BinaryRow(result->get(), row));
+    }
+    return absl::OkStatus();
+  }
 
   absl::StatusOr<Result> run_once(std::string_view sql) {
     return link_.request(PQsendQueryParams, detail::postgres::number_placeholders(sql).c_str(), 0,
@@ -98,7 +152,7 @@ class PostgresConnection final : public SqlConnection {
       texts[i] = text_of(params[i]);
       values[i] = texts[i].c_str();
       lengths[i] = static_cast<int>(texts[i].size());
-      binary[i] = statement.types[i] == bytea_type ? 1 : 0;
+      binary[i] = statement.types[i] == detail::postgres::bytea_type ? 1 : 0;
       if (binary[i] == 0 && texts[i].find('\0') != std::string::npos) {
         return Link::failure(absl::StatusCode::kFailedPrecondition, "only a bytea can hold a NUL");
       }
@@ -136,7 +190,7 @@ class PostgresConnection final : public SqlConnection {
         const char* text = PQgetvalue(result, row, column);
         if (PQgetisnull(result, row, column) != 0) {
           cells.add(std::nullopt);
-        } else if (PQftype(result, column) == bytea_type) {
+        } else if (PQftype(result, column) == detail::postgres::bytea_type) {
           std::size_t size = 0;
           decoded.emplace_back(
               PQunescapeBytea(reinterpret_cast<const unsigned char*>(text), &size));
@@ -144,7 +198,7 @@ class PostgresConnection final : public SqlConnection {
             return Link::failure(absl::StatusCode::kResourceExhausted, "out of memory");
           }
           cells.add(std::string_view(reinterpret_cast<const char*>(decoded.back().get()), size));
-        } else if (PQftype(result, column) == bool_type) {
+        } else if (PQftype(result, column) == detail::postgres::bool_type) {
           cells.add(*text == 't' ? "1" : "0");
         } else {
           cells.add(text);

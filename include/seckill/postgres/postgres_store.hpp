@@ -17,13 +17,11 @@ namespace seckill {
 // Orders in PostgreSQL, beside your own tables: all of ours start with `seckill_`.
 class PostgresStore {
  public:
-  static constexpr const auto& schema = detail::postgres::schema;
-
   // Takes any URL that libpq does: postgres://user:password@host:5432/database?sslmode=verify-full
-  // Creates the tables if they are missing. Blocks.
+  // Creates or upgrades the tables. Blocks.
   static absl::StatusOr<std::shared_ptr<OrderStore>> open(std::string_view url,
                                                           const SqlOptions& options = {}) {
-    return detail::SqlStore::open(
+    return detail::sql::SqlStore::open(
         detail::postgres::dialect,
         [text = std::string(url), timeout = options.timeout] {
           return PostgresConnection::open(text, timeout);

@@ -3,7 +3,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace seckill {
 
@@ -21,6 +23,17 @@ constexpr std::string_view to_string(Diagnosis diagnosis) noexcept {
   return names[static_cast<std::size_t>(diagnosis)];
 }
 
+// Where every unit of one item or pool is.
+struct ItemAudit {
+  std::string id{};
+  std::int64_t stock = 0;
+  std::int64_t available = 0;
+  std::int64_t reserved = 0;  // Held by queued orders and claims.
+  std::int64_t placed = 0;
+  std::int64_t paid = 0;
+  std::int64_t missing = 0;
+};
+
 // Where every unit of a sale is, at one point of its change feed. It is exact under live traffic.
 struct Audit {
   std::int64_t stock = 0;      // Says the store's sale row.
@@ -33,6 +46,8 @@ struct Audit {
   std::int64_t missing = 0;
   std::uint64_t unapplied = 0;  // Later changes, which the reservations have yet to see.
   Diagnosis diagnosis = Diagnosis::settled;
+  std::int64_t claimed = 0;  // Kept from buyers for a moment, as for a late payment.
+  std::vector<ItemAudit> items{};
 
   [[nodiscard]] bool balanced() const noexcept {
     return diagnosis != Diagnosis::lost_orders && diagnosis != Diagnosis::inconsistent;

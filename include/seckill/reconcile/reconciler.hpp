@@ -5,14 +5,17 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include <absl/status/statusor.h>
 
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/status.hpp"
+#include "seckill/detail/engine/auditor.hpp"
+#include "seckill/detail/engine/follower.hpp"
+#include "seckill/detail/order/sale_rules.hpp"
 #include "seckill/reconcile/audit.hpp"
 #include "seckill/reserve/reservations.hpp"
 #include "seckill/store/order_store.hpp"
@@ -43,92 +46,147 @@ class Reconciler {
   struct Progress {
     SaleRecord sale{};
     Snapshot reservations{};
-    std::uint64_t applied = 0;  // How far the cursor moved during the call.
+    std::uint64_t applied = 0;  // How far the cursor moved along the feed during the call.
     bool rebuilt = false;
 
     // Units that the reservations offer and the store does not have; negative if they offer too
     // few. After a call, only rows that were edited by hand leave any. Zero if it cannot be told.
     [[nodiscard]] std::int64_t surplus() const noexcept {
-      if (!level()) return 0;
+      // After a restore, a queued order may name an item that the store has lost.
+      const bool murky = sale.items > 0 && sale.settings.rollbacks > 0 && reservations.backlog > 0;
+      if (!level() || murky) return 0;
       const std::int64_t queued = sale.terms.units_held(OrderState::queued, reservations.queued);
-      return reservations.available + queued - sale.available;
+      return reservations.available + queued + reservations.claimed - sale.available;
     }
 
     // Whether both sides are at the same point of the feed.
     [[nodiscard]] bool level() const noexcept {
-      return reservations.ready && reservations.cursor == sale.sequence;
+      return reservations.place.ready() && reservations.place.cursor == sale.sequence;
     }
   };
 
-  // `reservations` must be attached to the sale.
-  Reconciler(std::shared_ptr<OrderStore> store, std::shared_ptr<Reservations> reservations,
+  // The reservations must be attached to the sale.
+  Reconciler(std::shared_ptr<OrderStore> store, std::shared_ptr<Mirror> reservations,
              ReconcilerOptions options, Clock clock = {})
       : store_(std::move(store)),
-        reservations_(std::move(reservations)),
+        mirror_(std::move(reservations)),
         options_(detail::validated(std::move(options))),
         clock_(clock) {}
 
-  // Applies all that the store had written when the call began. If the reservations are missing,
-  // ahead of the store or at odds with it, rebuilds them from the start of the feed.
+  // Applies all that the store had written when the call began. If the reservations are missing or
+  // at odds with the store, rebuilds them. If the store has lost commits, halts the sale first.
   absl::StatusOr<Progress> catch_up() {
     // In this order: a cursor past a row that was read later means that the store went back.
-    auto snapshot = reservations_->snapshot();
+    const Marks ours = marks();
+    const auto snapshot = mirror_->snapshot();
     SECKILL_TRY(snapshot);
     auto view = store_->read(options_.sale, {});
     SECKILL_TRY(view);
-    SECKILL_TRY(same_sale(*snapshot, view->sale));
+    SECKILL_TRY(detail::check_uid(view->sale, snapshot->uid));
     Progress progress{.sale = std::move(view->sale), .reservations = *snapshot};
 
-    const bool usable = snapshot->epoch != 0 && snapshot->cursor <= progress.sale.sequence;
-    if (usable) SECKILL_TRY(replay(progress));
-    if (!usable || drifted(progress)) SECKILL_TRY(rebuild(progress));
+    Mark theirs = Mark::of(*snapshot);
+    // Somebody has seen the change that they wait for.
+    if (const std::uint64_t awaited = snapshot->place.ready_at;
+        awaited != Place::loading && awaited > progress.sale.sequence) {
+      theirs.cursor = awaited;
+    }
+    const auto usable = check_history(progress.sale, theirs);
+    SECKILL_TRY(usable);
+    for (const Mark& mark : {ours.checked, ours.written}) {
+      if (mark != theirs) SECKILL_TRY(check_history(progress.sale, mark));
+    }
+    pass(progress.sale, ours);
+    if (*usable) SECKILL_TRY(follow(progress));
+    if (!*usable || drifted(progress)) SECKILL_TRY(rebuild(progress));
+    // A halt that was imposed but never stored has no change to lift it.
+    const Settings& stored = progress.sale.settings;
+    if (progress.level() && progress.reservations.settings.halted != stored.halted) {
+      SECKILL_TRY(
+          mirror_->apply({progress.reservations.place, progress.reservations.place, stored}));
+    }
     return progress;
   }
 
   // The same, but spares reading back what the caller has just committed.
   absl::StatusOr<Progress> catch_up(const Update& committed) {
-    auto snapshot = reservations_->snapshot();
+    if (committed.changes.empty()) return catch_up();
+    const Marks ours = marks();
+    const Change& first = committed.changes.front();
+    const bool next = ours.written == Mark{} && first.order.sequence == ours.checked.cursor + 1 &&
+                      first.digest == first.added_to(ours.checked.digest, committed.sale.uid);
+    if (!next) {
+      remember(committed.sale);
+      return catch_up();
+    }
+    pass(committed.sale, ours);
+    const auto snapshot = mirror_->snapshot();
     SECKILL_TRY(snapshot);
-    const std::uint64_t before = committed.sale.sequence - committed.changes.size();
-    if (snapshot->cursor == before && snapshot->ready && snapshot->uid == committed.sale.uid) {
-      snapshot = reservations_->apply(snapshot->epoch, before, committed.changes);
-      SECKILL_TRY(snapshot);
-      Progress progress{committed.sale, *snapshot, committed.changes.size()};
-      if (snapshot->cursor >= committed.sale.sequence && !drifted(progress)) return progress;
+    Progress progress{committed.sale, *snapshot, committed.changes.size()};
+    detail::Follower follower(*store_, *mirror_, progress.sale, progress.reservations);
+    if (snapshot->place.ready() && !snapshot->settings.halted && follower.follows(first)) {
+      SECKILL_TRY(follower.apply(committed.changes));
+      if (progress.level() && !drifted(progress)) return progress;
     }
     return catch_up();
+  }
+
+  // An error if the row alone shows that its store has lost commits, and the sale is yet to be
+  // halted for that. Never blocks.
+  [[nodiscard]] absl::Status check_row(const SaleRecord& sale) const {
+    const Marks ours = marks();
+    for (const Mark& mark : {ours.checked, ours.written, Mark::of(mirror_->last_snapshot())}) {
+      const bool lost = sale.sequence < mark.cursor ||
+                        (sale.sequence == mark.cursor && sale.digest != mark.digest);
+      if (lost && sale.settings.rollbacks <= mark.rollbacks) {
+        return detail::error(absl::StatusCode::kUnavailable, detail::store_went_back);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // Stops buyers ahead of the store, which may be out of reach. The next amendment overrides it.
+  absl::Status impose(bool Settings::* stop) {
+    for (;;) {
+      auto now = mirror_->snapshot();
+      if (!now.ok() || now->place.generation == 0 || now->settings.*stop) return now.status();
+      now->settings.*stop = true;
+      const auto after = mirror_->apply({now->place, now->place, now->settings});
+      if (!after.ok() || after->place == now->place) return after.status();
+    }
   }
 
   // Changes nothing and stops no buyer. `last_write` is how the latest attempt to store orders
   // went, if the caller knows. Returns an error if either side cannot be read.
   absl::StatusOr<Audit> audit(const absl::Status& last_write = absl::OkStatus()) const {
-    const auto snapshot = reservations_->snapshot();
-    SECKILL_TRY(snapshot);
+    const auto balances = mirror_->balances();
+    SECKILL_TRY(balances);
+    const Snapshot& snapshot = balances->snapshot;
     const auto tally = store_->tally(options_.sale);
     SECKILL_TRY(tally);
     const SaleRecord& sale = tally->sale;
-    SECKILL_TRY(same_sale(*snapshot, sale));
-    if (!snapshot->ready) {
+    SECKILL_TRY(detail::check_uid(sale, snapshot.uid));
+    if (!snapshot.place.ready()) {
       return detail::error(absl::StatusCode::kUnavailable, "the reservations of sale '", sale.id,
                            "' are waiting to be rebuilt");
     }
 
-    Audit audit{.stock = sale.stock,
-                .available = snapshot->available,
-                .queued = snapshot->queued,
-                .placed = tally->placed,
-                .paid = tally->paid};
-    const bool row_agrees = sale.stock == sale.available + held(sale.terms, 0, audit);
-    SECKILL_TRY(wind_back(audit, snapshot->cursor, sale.sequence));
-    audit.missing = audit.stock - audit.available - held(sale.terms, audit.queued, audit);
+    detail::Auditor auditor(*tally);
+    for (std::uint64_t after = snapshot.place.cursor; after < sale.sequence;) {
+      const auto changes = detail::feed_page(*store_, sale.id, after, sale.sequence);
+      SECKILL_TRY(changes);
+      for (const Change& change : *changes) auditor.undo(change);
+      after += changes->size();
+    }
+    auditor.believe(*balances);
+    Audit audit = std::move(auditor).finish();
 
-    const bool diverged = snapshot->cursor == sale.sequence && snapshot->digest != sale.digest;
-    if (audit.missing > 0 || snapshot->cursor > sale.sequence || diverged) {
-      audit.diagnosis = Diagnosis::lost_orders;
-    } else if (audit.missing < 0 || !row_agrees) {
-      audit.diagnosis = Diagnosis::inconsistent;
-    } else if (snapshot->oldest) {
-      const Duration idle = clock_.wall() - std::max(*snapshot->oldest, sale.changed_at);
+    const auto intact = has(sale, Mark::of(snapshot));
+    SECKILL_TRY(intact);
+    if (!*intact) audit.diagnosis = Diagnosis::lost_orders;
+    if (!audit.balanced()) return audit;
+    if (snapshot.oldest) {
+      const Duration idle = clock_.wall() - std::max(*snapshot.oldest, sale.changed_at);
       const bool stalled = audit.unapplied == 0 && idle >= options_.stall_after;
       audit.diagnosis = stalled || !last_write.ok() ? Diagnosis::store_failing : Diagnosis::backlog;
     } else if (audit.unapplied > 0) {
@@ -138,86 +196,100 @@ class Reconciler {
   }
 
  private:
-  static constexpr std::uint64_t page_size = 1000;
+  // A point that the store's history is known to have passed.
+  struct Mark {
+    std::uint64_t cursor = 0;
+    std::uint64_t digest = 0;
+    std::uint64_t rollbacks = 0;
 
-  static std::int64_t held(const Terms& terms, std::int64_t queued, const Audit& audit) {
-    return terms.units_held(OrderState::placed, queued + audit.placed) + audit.paid;
+    static Mark of(const Snapshot& snapshot) {
+      return {snapshot.place.cursor, snapshot.place.digest, snapshot.settings.rollbacks};
+    }
+    static Mark of(const SaleRecord& sale) {
+      return {sale.sequence, sale.digest, sale.settings.rollbacks};
+    }
+    bool operator==(const Mark&) const = default;
+  };
+
+  // Kept here too, since reservations can be lost along with the store's commits.
+  struct Marks {
+    Mark checked{};
+    Mark written{};  // Our latest commit, until it is known to lie beyond `checked`.
+
+    bool operator==(const Marks&) const = default;
+  };
+
+  Marks marks() const {
+    const std::lock_guard lock(mutex_);
+    return marks_;
   }
 
-  static absl::Status same_sale(const Snapshot& snapshot, const SaleRecord& sale) {
-    if (snapshot.uid == sale.uid) return absl::OkStatus();
-    return detail::error(absl::StatusCode::kNotFound, "the reservations belong to a sale '",
-                         sale.id, "' that this store does not have");
+  void pass(const SaleRecord& sale, const Marks& from) {
+    const std::lock_guard lock(mutex_);
+    if (marks_ == from) marks_ = {Mark::of(sale)};
   }
 
-  // The changes that follow `after`, up to at most `last`. Never empty.
-  absl::StatusOr<std::vector<Change>> page(std::uint64_t after, std::uint64_t last) const {
-    auto changes = store_->changes(options_.sale, after, std::min(page_size, last - after));
+  void remember(const SaleRecord& written) {
+    const std::lock_guard lock(mutex_);
+    marks_.written = Mark::of(written);
+  }
+
+  absl::StatusOr<bool> has(const SaleRecord& sale, const Mark& mark) const {
+    if (mark.cursor == 0 || mark.cursor > sale.sequence) return mark.cursor == 0;
+    if (mark.cursor == sale.sequence) return mark.digest == sale.digest;
+    const auto changes = detail::feed_page(*store_, sale.id, mark.cursor - 1, mark.cursor);
     SECKILL_TRY(changes);
-    if (changes->empty() || changes->back().order.sequence != after + changes->size()) {
-      return detail::error(absl::StatusCode::kDataLoss, "the change feed of sale '", options_.sale,
-                           "' has a gap after ", after);
-    }
-    return changes;
+    return changes->front().digest == mark.digest;
   }
 
-  absl::Status replay(Progress& progress) {
-    Snapshot& now = progress.reservations;
-    while (now.epoch != 0 && now.cursor < progress.sale.sequence) {
-      const auto changes = page(now.cursor, progress.sale.sequence);
-      SECKILL_TRY(changes);
-      const auto after = reservations_->apply(now.epoch, now.cursor, *changes);
-      SECKILL_TRY(after);
-      progress.applied += std::max(after->cursor, now.cursor) - now.cursor;
-      now = *after;
-    }
-    return absl::OkStatus();
+  // Whether the store still has `mark`. If not, the halt is stored, where every instance sees it
+  // and a restart keeps it, and `sale` is brought up to date.
+  absl::StatusOr<bool> check_history(SaleRecord& sale, const Mark& mark) {
+    auto intact = has(sale, mark);
+    if (intact.value_or(true) || sale.settings.rollbacks > mark.rollbacks) return intact;
+    impose(&Settings::halted).IgnoreError();
+    auto halted = detail::keep_books(*store_, sale, clock_, [&](detail::Books& books) {
+      detail::rules::halt(books, mark.rollbacks);
+      return absl::OkStatus();
+    });
+    SECKILL_TRY(halted);
+    sale = std::move(halted->sale);
+    return false;
   }
 
-  // Zero unless the two sides are known to disagree. It stays the same while both move on in step.
-  static std::uint64_t drift(const Progress& progress) {
-    if (!progress.level()) return 0;
-    const std::uint64_t histories = (progress.reservations.digest - progress.sale.digest) << 12U;
-    return histories + static_cast<std::uint64_t>(progress.surplus());
+  absl::Status follow(Progress& progress) {
+    const std::uint64_t before = progress.reservations.place.cursor;
+    absl::Status status =
+        detail::Follower(*store_, *mirror_, progress.sale, progress.reservations).run();
+    progress.applied += std::max(progress.reservations.place.cursor, before) - before;
+    return status;
   }
 
   bool drifted(const Progress& progress) const {
-    const std::uint64_t now = drift(progress);
-    return progress.reservations.epoch == 0 || (now != 0 && now != incurable_drift_.load());
+    const std::int64_t surplus = progress.surplus();
+    return progress.reservations.place.generation == 0 ||
+           (surplus != 0 && surplus != incurable_surplus_.load());
   }
 
   absl::Status rebuild(Progress& progress) {
-    const auto fresh = reservations_->reset(progress.reservations.epoch, progress.sale);
+    const auto fresh = mirror_->reset(progress.reservations.place.generation, progress.sale);
     SECKILL_TRY(fresh);
     progress.reservations = *fresh;
     progress.rebuilt = true;
-    SECKILL_TRY(replay(progress));
+    SECKILL_TRY(follow(progress));
     // What remains is in the store itself, where someone has edited rows. The audit reports it;
     // rebuilding again and again would only keep buyers out.
-    incurable_drift_.store(drift(progress));
-    return absl::OkStatus();
-  }
-
-  // Takes the store's figures back to the reservations' cursor, so both describe the same instant.
-  absl::Status wind_back(Audit& audit, std::uint64_t cursor, std::uint64_t sequence) const {
-    while (cursor + audit.unapplied < sequence) {
-      const auto changes = page(cursor + audit.unapplied, sequence);
-      SECKILL_TRY(changes);
-      for (const Change& change : *changes) {
-        if (change.is_restock()) audit.stock -= change.order.quantity;
-        audit.placed -= change.units_into(OrderState::placed);
-        audit.paid -= change.units_into(OrderState::paid);
-      }
-      audit.unapplied += changes->size();
-    }
+    incurable_surplus_.store(progress.surplus());
     return absl::OkStatus();
   }
 
   std::shared_ptr<OrderStore> store_;
-  std::shared_ptr<Reservations> reservations_;
+  std::shared_ptr<Mirror> mirror_;
   ReconcilerOptions options_;
   Clock clock_;
-  std::atomic<std::uint64_t> incurable_drift_{0};
+  std::atomic<std::int64_t> incurable_surplus_{0};
+  mutable std::mutex mutex_;
+  Marks marks_;
 };
 
 }  // namespace seckill

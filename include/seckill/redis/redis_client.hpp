@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,8 +14,13 @@
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/waiting.hpp"
 #include "seckill/detail/redis/router.hpp"
+#include "seckill/detail/redis/subscriber.hpp"
 
 namespace seckill {
+
+namespace detail::redis {
+class Session;
+}  // namespace detail::redis
 
 struct RedisOptions {
   // The longest that any call takes, waiting and connecting included. Looking up a host name has
@@ -36,7 +42,7 @@ struct RedisOptions {
 };
 
 // A connection, and a thread, to each server in use of one Redis, Valkey or cluster of either. Any
-// number of sales and limiters may share it.
+// number of sales and limiters may share it. Its sales share one more of each, to hear of work.
 //
 // Callbacks run on those threads. They must be quick, and must not destroy the client.
 class RedisClient {
@@ -57,7 +63,9 @@ class RedisClient {
   }
 
   RedisClient(Key /*key*/, detail::redis::Address address, const RedisOptions& options)
-      : options_(options), router_(std::move(address), options.timeout) {}
+      : options_(options),
+        router_(std::move(address), options.timeout),
+        subscriber_(router_, options.timeout) {}
 
   [[nodiscard]] const RedisOptions& options() const noexcept { return options_; }
 
@@ -117,8 +125,20 @@ class RedisClient {
   }
 
  private:
+  friend class detail::redis::Session;
+
+  // For the one script that all sales share. Blocks.
+  absl::StatusOr<Script> load_once(std::size_t slot, const std::string& source) {
+    const std::lock_guard lock(script_mutex_);
+    if (!sale_script_.ok()) sale_script_ = load(slot, source);
+    return sale_script_;
+  }
+
   const RedisOptions options_;
+  std::mutex script_mutex_;
+  absl::StatusOr<Script> sale_script_;
   detail::redis::Router router_;
+  detail::redis::Subscriber subscriber_;
 };
 
 }  // namespace seckill

@@ -1,8 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
-#include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -12,19 +11,21 @@
 #include <utility>
 #include <vector>
 
-#include "seckill/detail/redis/local_view.hpp"
+#include <absl/container/flat_hash_set.h>
+
 #include "seckill/detail/redis/purchases.hpp"
-#include "seckill/detail/redis/scripts.hpp"
+#include "seckill/detail/redis/recovery.hpp"
+#include "seckill/detail/redis/session.hpp"
 #include "seckill/redis/redis_client.hpp"
 #include "seckill/reserve/reservations.hpp"
 
 namespace seckill {
 
 // Reservations that any number of processes share. One script call checks for a repeat and the
-// buyer's cap, deducts, and appends to a stream, so there is no gap in which an order could be
-// lost.
+// caps, deducts, and appends to a stream, so there is no gap in which an order could be lost. The
+// instance that accepted an order also keeps it until it is stored, in case Redis does not.
 //
-// Once the sale is sold out, an instance learns the winners and then refuses everyone else from
+// Once an item is sold out, an instance learns the winners and then refuses everyone else from
 // memory, under a lease of 80 ms that it renews while buyers keep coming. Stock that returns is
 // sold only after every lease has ended, so no winner hears `sold_out` from any instance.
 class RedisReservations final : public Reservations {
@@ -45,202 +46,201 @@ class RedisReservations final : public Reservations {
   RedisReservations& operator=(const RedisReservations&) = delete;
   ~RedisReservations() override { close("the reservations were destroyed"); }
 
+  [[nodiscard]] Keeper keeper() const override { return {.kind = Keeper::Kind::shared}; }
+
   absl::Status attach(Binding binding) override {
-    if (keys_) return already_attached(binding_);
-    binding_ = std::move(binding);
-    keys_.emplace(binding_);
-    view_.emplace(binding_.sale);
-    consumer_ = detail::concat(keys_->random());
-    SECKILL_TRY(client_->check_eviction(keys_->slot()));
-    namespace lua = detail::redis::scripts;
-    Script reserve;
-    for (const auto& [script, body] : {std::pair{&reserve, lua::reserve},
-                                       {&snapshot_, lua::snapshot},
-                                       {&pending_, lua::pending},
-                                       {&apply_, lua::apply},
-                                       {&find_, lua::find},
-                                       {&reset_, lua::reset},
-                                       {&pause_, lua::pause},
-                                       {&erase_, lua::erase}}) {
-      auto loaded = client_->load(keys_->slot(), detail::concat(lua::prelude, body));
-      SECKILL_TRY(loaded);
-      *script = *std::move(loaded);
-    }
-    purchases_.emplace(*client_, std::move(reserve), binding_, *keys_, *view_);
+    if (session_) return already_attached(session_->binding());
+    purchases_.emplace(session_.emplace(*client_, std::move(binding)));
+    return session_->open();
+  }
+
+  void close(std::string_view reason) override {
+    if (!session_) return;
+    session_->close(reason);
+    purchases_->wait();
+  }
+
+  absl::Status erase() override {
+    SECKILL_TRY(session_->run("erase"));
+    session_->locked([](const auto&, detail::redis::History& history) { history = {}; });
     return absl::OkStatus();
   }
 
-  [[nodiscard]] bool shared() const noexcept override { return true; }
-
   [[nodiscard]] std::optional<Reply> screen(const Purchase& purchase) noexcept override {
-    if (!view_->empty() || closed_.load(std::memory_order_relaxed)) return std::nullopt;
-    const Duration end = view_->lease_end();
-    const Duration now = detail::redis::LocalView::now();
-    if (now + renew_ahead >= end) purchases_->renew_lease();
-    if (now >= end || view_->may_have_won(keys_->hash(purchase.buyer))) return std::nullopt;
-    if (purchase.quantity <= binding_.sale.terms.max_per_buyer) return view_->sold_out();
-    return Reply{.outcome = Outcome::quota_exceeded};
+    if (session_->closed()) return std::nullopt;
+    return session_->view().screen(purchase, [this] { purchases_->renew_lease(); });
   }
 
   Reply reserve(const Purchase& purchase) override {
-    return await([&](auto done) { reserve(purchase, done); });
+    if (detail::on_io_thread) {
+      return {.outcome = Outcome::unavailable,
+              .reason = "a blocking call from a Redis callback would wait for itself"};
+    }
+    return detail::wait_for<Reply>([&](auto done) { reserve(purchase, done); });
   }
 
   void reserve(const Purchase& purchase, Completion done) override {
-    // No sale has more, and a double holds this exactly.
-    const std::int64_t quantity = std::min(purchase.quantity, 2 * max_units);
-    purchases_->add(purchase.buyer,
-                    {.quantity = quantity,
-                     .state = OrderState::queued,
-                     .fingerprint = detail::stable_hash(purchase.payload),
-                     .key = purchase.key},
-                    purchase.payload, std::move(done));
+    purchases_->add(purchase, std::move(done));
   }
 
-  Outcome retake(const Order& order) override {
-    return await([&](auto done) { purchases_->add(order.buyer, Record::of(order), {}, done); })
-        .outcome;
+  absl::StatusOr<OrderState> state(OrderRef order) override {
+    OrderState found{};
+    SECKILL_TRY(session_->ask("state", {ids_of({&order, 1})}, [&](const redisReply& record) {
+      found = detail::redis::read_state(detail::redis::text_of(record),
+                                        session_->binding().clock.wall());
+    }));
+    return found;
+  }
+
+  [[nodiscard]] std::int64_t available(std::string_view item) override {
+    return session_->view().available(item);
   }
 
   absl::StatusOr<std::vector<Order>> pending(std::size_t limit) override {
     std::vector<Order> orders;
-    if (limit == 0) return orders;
-    SECKILL_TRY(run(pending_,
-                    {consumer_, detail::concat(std::min<std::size_t>(limit, 1'000'000)),
-                     detail::concat(client_->options().reclaim_after.count())},
-                    [&](std::string_view buyer, std::string_view bytes) {
-                      orders.push_back(detail::redis::read_pending(buyer, bytes));
-                    }));
+    for (std::int64_t after = 0; orders.size() < limit;) {
+      const Strings words{detail::concat(limit - orders.size()),
+                          detail::concat(client_->options().reclaim_after.count()),
+                          detail::concat(after)};
+      SECKILL_TRY(session_->run("pending", words, Rows::touched, [&](const redisReply& page) {
+        after = page.element[0]->integer;
+        read_entries(*page.element[1], orders);
+      }));
+      if (after == 0) break;
+    }
+    if (orders.size() > limit) orders.resize(limit);
     return orders;
   }
 
-  absl::StatusOr<Snapshot> apply(std::uint64_t epoch, std::uint64_t cursor,
-                                 std::span<const Change> changes) override {
-    for (;;) {
-      const std::span<const Change> part = changes.first(std::min(changes.size(), script_batch));
-      Words words{detail::concat(epoch), detail::concat(cursor), ""};
-      std::uint64_t digest = 0;
-      for (const Change& change : part) {
-        digest = change.added_to(digest);
-        words.push_back(change.order.buyer);
-        words.push_back(change_bytes(Record::of(change.order), keys_->hash(change.order.buyer)));
-      }
-      words[2] = detail::concat(digest);
-      auto after = run(apply_, std::move(words));
-      changes = changes.subspan(part.size());
-      cursor += part.size();
-      if (!after.ok() || changes.empty() || after->cursor != cursor) return after;
-    }
-  }
-
-  absl::StatusOr<std::vector<Reservation>> find(std::span<const OrderRef> orders) override {
-    std::vector<Reservation> found;
-    while (found.size() < orders.size()) {
-      Words words;
-      for (const OrderRef ref :
-           orders.subspan(found.size(), std::min(orders.size() - found.size(), script_batch))) {
-        words.emplace_back(ref.buyer);
-        words.emplace_back(ref.key);
-      }
-      const auto state =
-          run(find_, std::move(words), [&](std::string_view record, std::string_view pending) {
-            found.push_back(reservation(orders[found.size()].buyer, record, pending));
-          });
-      SECKILL_TRY(state);
-      if (!state->ready) return being_rebuilt();
-    }
+  absl::StatusOr<std::vector<Order>> queued(std::span<const OrderRef> orders) override {
+    std::vector<Order> found;
+    SECKILL_TRY(detail::redis::in_slices(orders, 128, [&](std::span<const OrderRef> slice) {
+      return session_->ask("queued", {ids_of(slice)},
+                           [&](const redisReply& result) { pick(slice, result, found); });
+    }));
     return found;
   }
 
-  absl::StatusOr<Snapshot> snapshot() override { return run(snapshot_, {}); }
-
-  [[nodiscard]] Snapshot last_snapshot() override { return view_->summary().snapshot; }
-
-  absl::StatusOr<Snapshot> reset(std::uint64_t epoch, const SaleRecord& sale) override {
-    // Random, since a flush also takes away whatever a counter would count from.
-    const std::uint64_t next = (keys_->random() >> 20U) + 1;
-    return run(reset_,
-               {detail::concat(epoch), detail::concat(next), detail::concat(sale.terms.stock),
-                detail::concat(sale.sequence), view_->summary().paused ? "1" : "0"});
+  absl::StatusOr<std::vector<bool>> claim(std::span<const Claim> claims) override {
+    std::vector<bool> granted;
+    SECKILL_TRY(detail::redis::in_slices(claims, 500, [&](std::span<const Claim> slice) {
+      Strings words;
+      for (const Claim& one : slice) {
+        words.insert(words.end(), {one.name, detail::redis::bytes_of(session_->sale(), one)});
+      }
+      return session_->ask("claim", std::move(words), [&](const redisReply& answers) {
+        for (const redisReply* answer : detail::redis::items_of(answers)) {
+          granted.push_back(answer->integer != 0);
+        }
+      });
+    }));
+    return granted;
   }
 
-  absl::Status set_paused(bool paused) override {
-    const auto after = run(pause_, {paused ? "1" : "0"});
-    return after.ok() && after->epoch == 0 ? being_rebuilt() : after.status();
+  absl::Status release(std::span<const std::string> names) override {
+    return detail::redis::in_slices(names, 500, [&](std::span<const std::string> slice) {
+      return session_->run("release", {slice.begin(), slice.end()}).status();
+    });
   }
 
-  void close(std::string_view reason) override {
-    closed_.store(true);
-    if (purchases_) purchases_->close(reason);
+  absl::StatusOr<std::vector<std::string>> claims() override {
+    std::vector<std::string> names;
+    SECKILL_TRY(session_->run("claims", {}, Rows::touched, [&](const redisReply& held) {
+      for (const redisReply* name : detail::redis::items_of(held)) {
+        names.emplace_back(detail::redis::text_of(*name));
+      }
+    }));
+    return names;
   }
 
-  absl::Status erase() override { return run(erase_, {}).status(); }
+  absl::StatusOr<Snapshot> snapshot() override { return mirror("snapshot", {}); }
+
+  absl::StatusOr<Balances> balances() override {
+    std::optional<Balances> all;
+    while (!all) {
+      SECKILL_TRY(session_->run(
+          "snapshot", {}, Rows::changed, [](const redisReply&) {},
+          [&](detail::redis::LocalView& view) { all = view.balances(); }));
+    }
+    return *std::move(all);
+  }
+
+  [[nodiscard]] Snapshot last_snapshot() override {
+    return session_->locked([](const auto& view, const auto&) { return view.snapshot(); });
+  }
+
+  absl::StatusOr<Snapshot> reset(std::uint64_t generation, const SaleRecord& sale) override {
+    using detail::redis::bytes_of;
+    std::string unnamed;
+    if (!sale.terms.has_items()) detail::redis::put_item(unnamed, {.stock = sale.stock});
+    return mirror("reset", {detail::concat(generation),
+                            bytes_of(Place{.cursor = sale.sequence, .digest = sale.digest}),
+                            bytes_of(sale.settings), unnamed});
+  }
+
+  absl::StatusOr<Snapshot> apply(const News& news) override {
+    using detail::redis::bytes_of;
+    Strings words{bytes_of(news.from), bytes_of(news.to),
+                  news.settings ? bytes_of(*news.settings) : "", ""};
+    for (const ItemRecord* item : news.items) detail::redis::put_item(words.back(), *item);
+    detail::redis::Parcel parcel(session_->sale());
+    parcel.reserve(news.orders.size());
+    for (const Order* order : news.orders) parcel.add_stored(*order);
+    for (const std::string_view word : parcel.words()) words.emplace_back(word);
+    return mirror("apply", std::move(words));
+  }
 
  private:
-  using Record = detail::redis::Record;
-  using Script = RedisClient::Script;
-  using Words = std::vector<std::string>;
-  using OnPair = absl::FunctionRef<void(std::string_view, std::string_view)>;
+  using Session = detail::redis::Session;
+  using Strings = Session::Strings;
+  using Rows = Session::Rows;
 
-  static constexpr std::size_t script_batch = 500;  // Redis serves nobody else during a script.
-  static constexpr Duration renew_ahead = std::chrono::milliseconds(45);
-
-  static absl::Status being_rebuilt() {
-    return detail::error(absl::StatusCode::kUnavailable, detail::rebuilding);
+  static void read_entries(const redisReply& entries, std::vector<Order>& out) {
+    for (const redisReply* entry : detail::redis::items_of(entries)) {
+      const auto sequence = static_cast<std::uint64_t>(entry->element[0]->integer);
+      std::string_view bodies = detail::redis::text_of(*entry->element[1]);
+      auto stored = detail::redis::items_of(*entry->element[2]);
+      for (std::int64_t position = 1; !bodies.empty(); ++position) {
+        const std::string_view body = detail::redis::take_body(bodies);
+        if (!stored.empty() && stored.front()->integer == position) {
+          stored = stored.subspan(1);
+        } else {
+          out.push_back(detail::redis::read_body(body, sequence));
+        }
+      }
+    }
   }
 
-  static Reply await(const auto& start) {
-    if (!detail::on_io_thread) return detail::wait_for<Reply>(start);
-    return {.outcome = Outcome::unavailable,
-            .reason = "a blocking call from a Redis callback would wait for itself"};
+  std::string ids_of(std::span<const OrderRef> orders) const {
+    std::string bytes;
+    for (const OrderRef order : orders) {
+      const auto id = detail::OrderId::of(session_->sale(), order);
+      detail::redis::put(bytes, id.tag, id.check);
+    }
+    return bytes;
   }
 
-  static Reservation reservation(std::string_view buyer, std::string_view bytes,
-                                 std::string_view pending) {
-    if (!pending.empty()) return {detail::redis::read_pending(buyer, pending), true};
-    if (bytes.empty()) return {};
-    const Record record = Record::take_from(bytes);
-    return {{.quantity = record.quantity,
-             .state = record.state,
-             .sequence = record.sequence,
-             .deadline = record.deadline}};
+  // The script sends whole entries, and says which of `asked` are queued in them.
+  void pick(std::span<const OrderRef> asked, const redisReply& result,
+            std::vector<Order>& out) const {
+    absl::flat_hash_set<std::string> wanted;
+    for (const redisReply* position : detail::redis::items_of(*result.element[0])) {
+      wanted.insert(ids_of(asked.subspan(static_cast<std::size_t>(position->integer), 1)));
+    }
+    std::vector<Order> orders;
+    read_entries(*result.element[1], orders);
+    for (Order& order : orders) {
+      const OrderRef name = order.ref();
+      if (wanted.erase(ids_of({&name, 1})) > 0) out.push_back(std::move(order));
+    }
   }
 
-  absl::StatusOr<Snapshot> run(const Script& script, Words arguments) {
-    return run(script, std::move(arguments), [](std::string_view, std::string_view) {});
-  }
-
-  // Blocks. `on_pair` gets what follows the summary in the answer, two strings at a time.
-  absl::StatusOr<Snapshot> run(const Script& script, Words arguments, OnPair on_pair) {
-    Words words = keys_->words();
-    std::ranges::move(arguments, std::back_inserter(words));
-    return client_->await(keys_->slot(), script, std::move(words),
-                          [&](const redisReply& answer) -> absl::StatusOr<Snapshot> {
-                            using detail::redis::text_of;
-                            const auto items = answer.elements > 1
-                                                   ? detail::redis::items_of(*answer.element[1])
-                                                   : std::span<redisReply* const>();
-                            for (std::size_t i = 0; i + 1 < items.size(); i += 2) {
-                              on_pair(text_of(*items[i]), text_of(*items[i + 1]));
-                            }
-                            return view_->observe(answer).snapshot;
-                          });
+  absl::StatusOr<Snapshot> mirror(std::string_view operation, Strings arguments) {
+    return catch_up(*session_, session_->run(operation, std::move(arguments), Rows::changed));
   }
 
   const std::shared_ptr<RedisClient> client_;
-  Binding binding_;
-  std::string consumer_;
-  Script snapshot_;
-  Script pending_;
-  Script apply_;
-  Script find_;
-  Script reset_;
-  Script pause_;
-  Script erase_;
-
-  std::atomic<bool> closed_{false};
-  std::optional<detail::redis::SaleKeys> keys_;
-  std::optional<detail::redis::LocalView> view_;
+  std::optional<Session> session_;
   std::optional<detail::redis::Purchases> purchases_;
 };
 

@@ -10,14 +10,14 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include <absl/status/status.h>
 
 #include "seckill/broker/broker.hpp"
 #include "seckill/core/clock.hpp"
 #include "seckill/detail/base/options.hpp"
-#include "seckill/detail/engine/place_orders.hpp"
-#include "seckill/detail/local/journal.hpp"
+#include "seckill/detail/order/checks.hpp"
 #include "seckill/guard/blocklist.hpp"
 #include "seckill/limit/any_limiter.hpp"
 #include "seckill/order/sale_record.hpp"
@@ -43,10 +43,10 @@ struct JournalChoice {
 
 struct SaleOptions {
   std::string id{};
-  std::int64_t stock = 0;
+  std::int64_t stock = 0;  // Of one unnamed item. Or else set `items`.
   // Where queued orders wait. Required, unless `reservations` is set.
   JournalChoice journal{};
-  // The most live units that one buyer may have, across all keys.
+  // The most live units that one buyer may have, across all keys and items.
   std::int64_t max_per_buyer = 1;
   // The most orders that may wait for the store. Past it, buyers hear `busy`.
   std::size_t max_backlog = 65'536;
@@ -60,7 +60,7 @@ struct SaleOptions {
   // blocks.
   std::shared_ptr<const Blocklist> blocklist{};
   std::function<bool(const Purchase&)> is_risky{};
-  // By default, a sale has one thread of its own.
+  // By default, the sales of one store share four threads.
   std::shared_ptr<Workers> workers{};
   // The most new orders a second that this instance writes.
   std::optional<std::int64_t> max_write_rate{};
@@ -82,6 +82,13 @@ struct SaleOptions {
   // When an order that the store still lacks is sent again. The wait doubles each time, up to
   // 64-fold.
   Duration resend_after = std::chrono::seconds(5);
+  std::vector<Item> items{};
+  std::vector<Pool> pools{};
+  // Opens the sale though another journal, or another process, may hold its queued orders.
+  bool take_over = false;
+  // How long a hold lasts at least after begin_payment. By default five minutes or `pay_within`,
+  // whichever is less.
+  std::optional<Duration> payment_grace{};
 
   [[nodiscard]] Terms terms() const {
     // Unpaid orders that never expired would fill max_unpaid for good.
@@ -89,12 +96,25 @@ struct SaleOptions {
     return {stock, max_per_buyer, deduct, pay_within.value_or(usual)};
   }
 
+  // Those that may differ from one opening to the next.
+  [[nodiscard]] Amendment amendable() const {
+    return {.opens_at = opens_at, .closes_at = closes_at};
+  }
+
+  // Sale::open also checks the items against each other.
   [[nodiscard]] absl::Status validate() const {
     using detail::invalid_option;
     if (!detail::is_id(id)) {
       return invalid_option("id", "must have 1 to 255 bytes");
     }
-    if (stock < 1 || stock > max_units) return invalid_option("stock", "must be from 1 to 10^12");
+    if (items.empty() && (stock < 1 || stock > max_units)) {
+      return invalid_option("stock", "must be from 1 to 10^12, unless there are 'items'");
+    }
+    if (!items.empty() && stock != 0) return invalid_option("stock", "cannot be used with 'items'");
+    if (items.empty() && !pools.empty()) return invalid_option("pools", "needs 'items'");
+    if (items.size() + pools.size() > max_items) {
+      return invalid_option("items", "must be at most 250,000, with the pools");
+    }
     const bool chosen = journal.declined || !journal.path.empty();
     if (!chosen && !reservations) {
       return invalid_option("journal",
@@ -103,12 +123,10 @@ struct SaleOptions {
     if (!journal.path.empty() && reservations) {
       return invalid_option("journal", "cannot be used together with 'reservations'");
     }
-    if (max_per_buyer < 1) return invalid_option("max_per_buyer", "must be positive");
-    if (max_backlog < 1 || max_backlog > Journal::max_slots) {
+    SECKILL_TRY(detail::check(Amendment{max_per_buyer, pay_within, opens_at, closes_at}));
+    SECKILL_TRY(detail::check_span("payment_grace", payment_grace));
+    if (max_backlog < 1 || max_backlog > 16'777'216) {
       return invalid_option("max_backlog", "must be from 1 to 16,777,216");
-    }
-    if (opens_at && closes_at && *closes_at <= *opens_at) {
-      return invalid_option("closes_at", "must be later than 'opens_at'");
     }
     SECKILL_TRY(detail::check_write_rate(max_write_rate));
     if (max_write_rate && broker) {
@@ -116,9 +134,6 @@ struct SaleOptions {
     }
     if (resend_after <= Duration::zero() || resend_after > std::chrono::hours(24)) {
       return invalid_option("resend_after", "must be positive, and at most a day");
-    }
-    if (pay_within && (*pay_within <= Duration::zero() || *pay_within > std::chrono::years(10))) {
-      return invalid_option("pay_within", "must be positive and at most ten years, or left unset");
     }
     if (max_unpaid && (*max_unpaid < 1 || deduct != Deduct::on_payment)) {
       return invalid_option("max_unpaid", "must be positive, and needs Deduct::on_payment");

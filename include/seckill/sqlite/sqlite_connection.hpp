@@ -15,16 +15,18 @@
 
 #include "seckill/detail/base/handle.hpp"
 #include "seckill/detail/base/status.hpp"
+#include "seckill/detail/sql/session.hpp"
 #include "seckill/detail/sql/statement_cache.hpp"
+#include "seckill/detail/sqlite/dialect.hpp"
 #include "seckill/store/sql_connection.hpp"
 
 namespace seckill {
 
 // A connection to a SQLite file, in WAL mode with synchronous=FULL: a commit survives a power cut.
-class SqliteConnection final : public SqlConnection {
+class SqliteConnection final : public detail::sql::Session {
  public:
   // Creates the file if it is missing. Statements wait up to `busy_timeout` for another's lock.
-  static absl::StatusOr<std::unique_ptr<SqlConnection>> open(
+  static absl::StatusOr<std::unique_ptr<SqliteConnection>> open(
       std::string path, std::chrono::milliseconds busy_timeout) {
     sqlite3* raw = nullptr;
     const int code =
@@ -42,7 +44,7 @@ class SqliteConnection final : public SqlConnection {
     SECKILL_TRY(switched);
     if (mode != "wal") {
       return detail::error(
-          absl::StatusCode::kInvalidArgument, "SQLite database '", db->path_,
+          absl::StatusCode::kFailedPrecondition, "SQLite database '", db->path_,
           "' cannot use WAL mode; give a file on a local disk, or use MemoryStore");
     }
     SECKILL_TRY(db->execute("PRAGMA synchronous = FULL"));
@@ -58,6 +60,7 @@ class SqliteConnection final : public SqlConnection {
     if (std::cmp_not_equal(sqlite3_bind_parameter_count(statement), params.size())) {
       return wrong_parameter_count(sql, params.size());
     }
+    const detail::Handle<sqlite3_stmt, sqlite3_reset> running(statement);  // `on_row` may throw.
     int code = SQLITE_OK;
     for (int index = 0; const SqlValue& param : params) {
       if (code == SQLITE_OK) code = std::visit(Binder{statement, ++index}, param);
@@ -65,15 +68,26 @@ class SqliteConnection final : public SqlConnection {
     if (code == SQLITE_OK) {
       while ((code = sqlite3_step(statement)) == SQLITE_ROW) on_row(Row(statement));
     }
-    absl::Status status = code == SQLITE_DONE ? absl::OkStatus() : failure(code);
-    sqlite3_reset(statement);
-    return status;
+    return code == SQLITE_DONE ? absl::OkStatus() : failure(code);
   }
 
   [[nodiscard]] bool usable() const override { return true; }
 
  private:
   using Statement = detail::Handle<sqlite3_stmt, sqlite3_finalize>;
+
+  const detail::sql::Dialect& dialect() const override { return detail::sqlite::dialect; }
+
+  absl::Status begin(detail::sql::Access access) override {
+    if (access == detail::sql::Access::read) return execute("BEGIN");
+    if (!std::exchange(writes_, true)) {
+      // The cache holds the pages that a large batch changes. Most batches change the same pages of
+      // the buyers' index, and a long log copies them to the database once for several batches.
+      SECKILL_TRY(execute("PRAGMA cache_size = -131072"));
+      SECKILL_TRY(execute("PRAGMA wal_autocheckpoint = 32768"));
+    }
+    return execute("BEGIN IMMEDIATE");
+  }
 
   struct Binder {
     sqlite3_stmt* statement;
@@ -103,12 +117,13 @@ class SqliteConnection final : public SqlConnection {
       return sqlite3_column_int64(statement_, column);
     }
     std::string_view bytes(int column) const override {
+      sqlite3_value* value = sqlite3_column_value(statement_, column);
+      const int type = sqlite3_value_type(value);
+      if (type == SQLITE_NULL) return {};
       // Reading text as a blob would give UTF-16 in a database of that encoding.
-      const void* data = sqlite3_column_type(statement_, column) == SQLITE_BLOB
-                             ? sqlite3_column_blob(statement_, column)
-                             : sqlite3_column_text(statement_, column);
-      return {static_cast<const char*>(data),
-              static_cast<std::size_t>(sqlite3_column_bytes(statement_, column))};
+      const void* data =
+          type == SQLITE_BLOB ? sqlite3_value_blob(value) : sqlite3_value_text(value);
+      return {static_cast<const char*>(data), static_cast<std::size_t>(sqlite3_value_bytes(value))};
     }
 
    private:
@@ -135,6 +150,8 @@ class SqliteConnection final : public SqlConnection {
       case SQLITE_BUSY:
       case SQLITE_LOCKED:
       case SQLITE_IOERR:
+      case SQLITE_CANTOPEN:  // As for want of descriptors.
+      case SQLITE_PROTOCOL:
         return absl::StatusCode::kUnavailable;
       case SQLITE_FULL:
       case SQLITE_NOMEM:
@@ -143,9 +160,7 @@ class SqliteConnection final : public SqlConnection {
       case SQLITE_MISMATCH:
       case SQLITE_TOOBIG:
         return absl::StatusCode::kFailedPrecondition;
-      case SQLITE_CANTOPEN:
       case SQLITE_NOTADB:
-        return absl::StatusCode::kInvalidArgument;
       case SQLITE_CORRUPT:
         return absl::StatusCode::kDataLoss;
       case SQLITE_READONLY:
@@ -159,6 +174,7 @@ class SqliteConnection final : public SqlConnection {
   detail::Handle<sqlite3, sqlite3_close> db_;
   detail::StatementCache<Statement> statements_;  // After db_, so that it is finalised first.
   std::string path_;
+  bool writes_ = false;
 };
 
 }  // namespace seckill

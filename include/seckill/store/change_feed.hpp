@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -28,31 +29,51 @@ class ChangeFeed {
 
   // Hands over up to `limit` new changes, if there are any, and returns how many. Unless `handle`
   // succeeds, the same ones come again. Blocks on the store, but does not wait for news.
+  // OutOfRange if the store no longer has the history that the cursor belongs to.
   absl::StatusOr<std::size_t> poll(Handler handle, std::size_t limit = 1000) {
-    const auto changes = store_->changes(sale_, cursor_, limit);
-    SECKILL_TRY(changes);
-    if (changes->empty()) {
-      SECKILL_TRY(check_cursor());
-      return 0;
+    // The last change that was handled comes again, to show that it is still the same.
+    const std::uint64_t overlap = sequence() > 0 ? 1 : 0;
+    const auto page =
+        store_->changes(sale_, sequence() - overlap, std::max(limit, limit + overlap));
+    SECKILL_TRY(page);
+    if (page->empty()) SECKILL_TRY(check_end());
+    if (page->empty()) return 0;
+    if (overlap == 1 && cursor_ != sequence() && cursor_ != cursor_at(page->front())) {
+      return detail::error(absl::StatusCode::kOutOfRange, "the history of sale '", sale_,
+                           "' has changed at or before change ", sequence(),
+                           ": its store was restored, or it was erased and made again");
     }
-    SECKILL_TRY(handle(*changes));
-    cursor_ = changes->back().order.sequence;
-    return changes->size();
+    const auto changes = std::span(*page).subspan(overlap);
+    if (!changes.empty()) SECKILL_TRY(handle(changes));
+    cursor_ = cursor_at(page->back());
+    return changes.size();
   }
 
   [[nodiscard]] const std::string& sale() const noexcept { return sale_; }
 
   // The sequence number of the last change that was handled.
+  [[nodiscard]] std::uint64_t sequence() const noexcept { return cursor_ % sequences; }
+
+  // The same, with a check of its history in the high bits. It fits a signed 64-bit column. A plain
+  // sequence number is a cursor too, but resumes unchecked.
   [[nodiscard]] std::uint64_t cursor() const noexcept { return cursor_; }
 
  private:
+  static constexpr std::uint64_t sequences = std::uint64_t{1} << 40U;
+
+  static std::uint64_t cursor_at(const Change& change) noexcept {
+    constexpr std::uint64_t checks = (std::uint64_t{1} << 23U) - 1;
+    return (1 + change.digest % checks) * sequences + change.order.sequence;
+  }
+
   // Silence must not hide a mistyped id, or a store that was restored from a backup.
-  absl::Status check_cursor() const {
+  absl::Status check_end() const {
     const auto view = store_->read(sale_, {});
     SECKILL_TRY(view);
-    if (view->sale.sequence >= cursor_) return absl::OkStatus();
-    return detail::error(absl::StatusCode::kOutOfRange, "the cursor is ", cursor_,
-                         ", but the feed of sale '", sale_, "' ends at ", view->sale.sequence);
+    if (view->sale.sequence >= sequence()) return absl::OkStatus();
+    return detail::error(absl::StatusCode::kOutOfRange, "the cursor is at ", sequence(),
+                         ", but the feed of sale '", sale_, "' ends at ", view->sale.sequence,
+                         ": its store was restored, or it was erased and made again");
   }
 
   std::shared_ptr<OrderStore> store_;

@@ -33,7 +33,7 @@ class SqlRow {
   ~SqlRow() = default;
 };
 
-// All that a database adapter has to provide. One thread uses a connection at a time.
+// A connection to a database, as a hook sees it. One thread uses a connection at a time.
 //
 // Errors: Aborted when running the transaction again may help (a deadlock); Unavailable when the
 // database is down, locked or slow; FailedPrecondition when a constraint or a column's type refused

@@ -7,16 +7,17 @@
 #include <absl/status/status.h>
 
 #include "seckill/detail/base/options.hpp"
-#include "seckill/order/sale_record.hpp"
+#include "seckill/order/change.hpp"
 #include "seckill/store/sql_connection.hpp"
 
 namespace seckill {
 
 // Runs inside the transaction that writes `change`, so what it writes through `db` commits with the
-// order or not at all. It may run again for the same change, and must not throw.
+// order or not at all. It may run again for the same change.
 //
 // FailedPrecondition (which a violated constraint gives), InvalidArgument, AlreadyExists, NotFound
-// and OutOfRange reject that one change. Any other error fails the transaction, which is retried.
+// and OutOfRange reject that one change. After any other error, or an exception, that change waits
+// and is tried again, while the rest commit. An outage of the database fails the transaction.
 using SqlHook =
     std::function<absl::Status(SqlConnection& db, const SaleRecord& sale, const Change& change)>;
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <utility>
 
 #include "seckill/store/memory_store.hpp"
@@ -24,53 +25,61 @@ class FaultyStore final : public OrderStore {
   explicit FaultyStore(std::shared_ptr<OrderStore> inner = std::make_shared<MemoryStore>())
       : inner_(std::move(inner)) {}
 
-  // Swaps in another store, as a restore from a backup does. No call may be in progress.
-  void replace(std::shared_ptr<OrderStore> inner) noexcept { inner_ = std::move(inner); }
+  // Swaps in another store, as a restore from a backup does.
+  void replace(std::shared_ptr<OrderStore> inner) {
+    const std::lock_guard lock(mutex_);
+    inner_.swap(inner);
+  }
 
   void set(StoreFault fault) noexcept { fault_.store(fault); }
 
-  absl::StatusOr<SaleRecord> create(const SaleRecord& sale) override {
+  absl::StatusOr<SaleRecord> create(const SaleRecord& sale,
+                                    std::span<const ItemRecord> items) override {
     absl::StatusOr<SaleRecord> stored;
-    SECKILL_TRY(write([&] { return (stored = inner_->create(sale)).status(); }));
+    SECKILL_TRY(write([&] { return (stored = inner()->create(sale, items)).status(); }));
     return stored;
   }
 
-  absl::Status transact(std::string_view sale, Buyers buyers, Decide decide) override {
+  absl::Status transact(std::string_view sale, Decide decide) override {
     return write([&] {
-      return inner_->transact(sale, buyers, [&](SaleView view) -> const Update& {
-        if (fault_.load() == StoreFault::rerun) decide(view);
-        return decide(std::move(view));
+      return inner()->transact(sale, [&](const Transaction& transaction) {
+        if (fault_.load() == StoreFault::rerun) decide(transaction).IgnoreError();
+        return decide(transaction);
       });
     });
   }
 
-  absl::StatusOr<SaleView> read(std::string_view sale, Buyers buyers) override {
+  absl::StatusOr<SaleView> read(std::string_view sale, const Query& query) override {
     SECKILL_TRY(reachable());
-    return inner_->read(sale, buyers);
+    return inner()->read(sale, query);
   }
 
-  absl::StatusOr<std::vector<Order>> due(std::string_view sale, WallTime now,
-                                         std::size_t limit) override {
+  absl::StatusOr<std::vector<SaleStamp>> sales(const SaleQuery& query) override {
     SECKILL_TRY(reachable());
-    return inner_->due(sale, now, limit);
+    return inner()->sales(query);
   }
 
   absl::StatusOr<std::vector<Change>> changes(std::string_view sale, std::uint64_t after,
                                               std::size_t limit) override {
     SECKILL_TRY(reachable());
-    return inner_->changes(sale, after, limit);
+    return inner()->changes(sale, after, limit);
   }
 
   absl::StatusOr<Tally> tally(std::string_view sale) override {
     SECKILL_TRY(reachable());
-    return inner_->tally(sale);
+    return inner()->tally(sale);
   }
 
   absl::Status erase(std::string_view sale) override {
-    return write([&] { return inner_->erase(sale); });
+    return write([&] { return inner()->erase(sale); });
   }
 
  private:
+  std::shared_ptr<OrderStore> inner() const {
+    const std::lock_guard lock(mutex_);
+    return inner_;
+  }
+
   absl::Status reachable() const {
     if (fault_.load() != StoreFault::down) return absl::OkStatus();
     return absl::UnavailableError("injected: the store is down");
@@ -87,6 +96,7 @@ class FaultyStore final : public OrderStore {
     return absl::OkStatus();
   }
 
+  mutable std::mutex mutex_;
   std::shared_ptr<OrderStore> inner_;
   std::atomic<StoreFault> fault_{StoreFault::none};
 };

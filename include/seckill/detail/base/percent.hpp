@@ -20,6 +20,12 @@ inline std::string_view take_until(std::string_view& text, std::string_view mark
   return head;
 }
 
+inline std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view blank = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blank), text.size()));
+  return text.substr(0, text.find_last_not_of(blank) + 1);
+}
+
 // False unless all of `digits` is a number that fits.
 bool read_number(std::string_view digits, auto& number, int base = 10) {
   const char* last = std::to_address(digits.end());

@@ -9,13 +9,9 @@
 
 #include <absl/numeric/int128.h>
 
-#include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/random.hpp"
 
 namespace seckill::detail {
-
-#ifndef SECKILL_ATOMICS_HEADER
-using Entropy = std::random_device;
-#endif
 
 // Not __int128, which is integral in GNU dialects.
 template <class T>

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <concepts>
+#include <new>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 #include <absl/status/status.h>
 
@@ -32,6 +34,23 @@ std::string concat(const auto&... parts) {
 
 absl::Status error(absl::StatusCode code, const auto&... parts) {
   return {code, concat("seckill: ", parts...)};
+}
+
+// Runs `work`, which returns a Status or a StatusOr, and makes an error of running out of memory or
+// threads. Without exceptions, the standard library aborts instead.
+auto within_resources([[maybe_unused]] std::string_view what, const auto& work)
+    -> decltype(work()) {
+#ifdef __cpp_exceptions
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    return error(absl::StatusCode::kResourceExhausted, what, ": out of memory");
+  } catch (const std::system_error& failure) {
+    return error(absl::StatusCode::kResourceExhausted, what, ": ", failure.what());
+  }
+#else
+  return work();
+#endif
 }
 
 }  // namespace seckill::detail

@@ -40,9 +40,7 @@ struct Url {
   std::map<std::string, std::string> query{};
 
   static absl::StatusOr<Url> parse(std::string_view text, std::uint16_t default_port) {
-    constexpr std::string_view blank = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(blank), text.size()));
-    text = text.substr(0, text.find_last_not_of(blank) + 1);
+    text = trimmed(text);
     if (text.find("://") == npos) return malformed("does not start with a scheme and ://");
 
     Url url{.scheme = std::string(take_until(text, "://"))};

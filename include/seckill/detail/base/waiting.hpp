@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <mutex>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 namespace seckill::detail {
@@ -13,9 +14,9 @@ namespace seckill::detail {
 inline constinit thread_local bool on_io_thread = false;
 
 // Makes a blocking call of an asynchronous one: gives `start` a callback, and waits for its
-// argument.
-template <class Result>
-Result wait_for(const auto& start) {
+// argument. Until that comes it calls `help`, for as long as that has work to do on this thread.
+template <class Result, class Help = std::false_type>
+Result wait_for(const auto& start, const Help& help = {}) {
   std::mutex mutex;
   std::condition_variable arrived;
   std::optional<Result> answer;
@@ -25,6 +26,10 @@ Result wait_for(const auto& start) {
     arrived.notify_one();  // Under the lock, since the waiter destroys both.
   });
   std::unique_lock lock(mutex);
+  for (bool helping = true; helping && !answer; lock.lock()) {
+    lock.unlock();
+    helping = help();
+  }
   arrived.wait(lock, [&] { return answer.has_value(); });
   return *std::move(answer);
 }

@@ -1,90 +1,98 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
-#include <iterator>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <absl/functional/any_invocable.h>
 #include <absl/status/status.h>
 
-#include "seckill/detail/engine/ledger.hpp"
+#include "seckill/detail/order/order_rules.hpp"
 
 namespace seckill::detail {
 
-// Whether a command would have an expired order take stock again.
-enum class Retake : std::uint8_t { never, once, always };
+// An OrderRef that owns its text. It is empty for a call on the sale as a whole.
+struct OrderName {
+  OrderName() = default;
+  explicit OrderName(OrderRef order) : buyer(order.buyer), key(order.key), id(order.id) {}
 
-// A payment, cancel, refund or restock, waiting to share the writer's next transaction.
-class Command {
- public:
-  Command(OrderRef order, Retake retake) : buyer_(order.buyer), key_(order.key), retake_(retake) {}
-  virtual ~Command() = default;
+  [[nodiscard]] OrderRef ref() const noexcept { return {buyer, key, id}; }
+  [[nodiscard]] bool empty() const noexcept { return buyer.empty() && id.empty(); }
 
-  [[nodiscard]] OrderRef ref() const noexcept { return {buyer_, key_}; }
-
-  // May run more than once; the last run counts. `outbox` says whether the pending orders could be
-  // read. If not, an order that the store lacks may yet be on its way.
-  void run(Ledger& ledger, const absl::Status& outbox) {
-    const Order* order = ledger.find(ref());
-    wanted.reset();
-    if (!order && !buyer_.empty() && !outbox.ok()) {
-      fail(outbox);
-    } else if (order && wants_stock(*order)) {
-      wanted = *order;
-    } else {
-      decide(ledger);
-    }
-  }
-
-  virtual void fail(const absl::Status& why) = 0;  // Replaces what run() decided.
-  virtual void answer() = 0;
-
-  std::optional<Order> wanted;   // If set, nothing is decided until this has tried for stock.
-  std::optional<Order> granted;  // The order when the reservations last gave it stock.
-  std::uint64_t refused_at = 0;  // The order's sequence when it was refused stock.
-  int attempts = 0;
-  std::uint64_t ticket = 0;
-
- private:
-  virtual void decide(Ledger& ledger) = 0;
-
-  bool wants_stock(const Order& order) const noexcept {
-    const bool store_refused =
-        granted && order.sequence != granted->sequence && order.retakes == granted->retakes;
-    return order.state == OrderState::expired && !store_refused && order.sequence != refused_at &&
-           (retake_ == Retake::always || (retake_ == Retake::once && order.retakes == 0));
-  }
-
-  std::string buyer_;
-  std::string key_;
-  Retake retake_;
+  std::string buyer;
+  std::string key;
+  std::string id;
 };
 
-// `Result` is a Status or a StatusOr.
+// A payment, a refund, a restock or the like, as a rule with its arguments. `Result` is a Status or
+// a StatusOr.
+template <class Result>
+struct Call {
+  using Rule = absl::AnyInvocable<Result(Books&, OrderRef, rules::Reserve)>;
+
+  absl::Status checked{};  // If its arguments are bad, it is not run.
+  OrderName order{};
+  Rule rule{};  // Without one, it only waits for its turn on a worker.
+  // If set, it is a fact that must reach the store even after its caller has been told to retry. A
+  // later call on the same order with the same subject takes its place.
+  std::string subject{};
+
+  Result run(Books& books, rules::Reserve reserve) {
+    // The order may be one that the store has lost, and then any answer could be wrong.
+    if (books.sale().settings.halted && !order.empty()) {
+      return error(absl::StatusCode::kUnavailable, store_went_back);
+    }
+    return rule(books, order.ref(), reserve);
+  }
+};
+
+// A Call that waits to share the next transaction.
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  [[nodiscard]] virtual const OrderName& order() const noexcept = 0;
+  [[nodiscard]] virtual bool writes() const noexcept = 0;
+  [[nodiscard]] virtual const std::string& subject() const noexcept = 0;
+
+  // Either may be called more than once; the last call counts.
+  virtual void run(Books& books, rules::Reserve reserve) = 0;
+  virtual void fail(const absl::Status& why) = 0;
+
+  [[nodiscard]] virtual absl::Status status() const = 0;
+  virtual void answer() = 0;  // Only the first call does anything.
+
+  std::uint64_t ticket = 0;
+  int rounds = 0;
+};
+
 template <class Result>
 class CommandFor final : public Command {
  public:
-  using Rule = absl::AnyInvocable<Result(Ledger&, OrderRef)>;
   using Done = absl::AnyInvocable<void(Result) &&>;
 
-  CommandFor(OrderRef order, Retake retake, Rule rule, Done done)
-      : Command(order, retake), rule_(std::move(rule)), done_(std::move(done)) {}
+  CommandFor(Call<Result> call, Done done) : call_(std::move(call)), done_(std::move(done)) {}
 
+  const OrderName& order() const noexcept override { return call_.order; }
+  bool writes() const noexcept override { return call_.rule != nullptr; }
+  const std::string& subject() const noexcept override { return call_.subject; }
+  void run(Books& books, rules::Reserve reserve) override {
+    if (writes()) result_ = call_.run(books, reserve);
+  }
   void fail(const absl::Status& why) override { result_ = why; }
-  void answer() override { std::move(done_)(std::move(result_)); }
+  absl::Status status() const override { return status_of(result_); }
+
+  void answer() override {
+    if (done_) std::exchange(done_, nullptr)(result_);
+  }
 
  private:
-  void decide(Ledger& ledger) override { result_ = rule_(ledger, ref()); }
-
-  Rule rule_;
+  Call<Result> call_;
   Done done_;
   Result result_;
 };
@@ -96,39 +104,31 @@ class CommandQueue {
  public:
   static constexpr std::size_t capacity = 65'536;
 
-  static absl::Status destroyed() {
-    return absl::CancelledError("seckill: the sale was destroyed");
-  }
-
-  // Unless it fails, takes `command`.
-  absl::Status push(std::unique_ptr<Command>& command) {
-    const std::lock_guard lock(mutex_);
-    if (closed_) return destroyed();
-    if (waiting_.size() >= capacity) {
-      return absl::ResourceExhaustedError(
-          "seckill: too many calls are waiting for the store; try again");
+  // A command that it cannot take is answered here.
+  void push(std::unique_ptr<Command> command) {
+    std::unique_lock lock(mutex_);
+    if (!closed_ && waiting_.size() < capacity) {
+      command->ticket = ++issued_;
+      waiting_.push_back(std::move(command));
+      return;
     }
-    command->ticket = ++issued_;
-    waiting_.push_back(std::move(command));
-    return absl::OkStatus();
+    command->fail(closed_ ? destroyed()
+                          : error(absl::StatusCode::kResourceExhausted,
+                                  "too many calls are waiting for the store; try again"));
+    lock.unlock();
+    command->answer();
   }
 
-  Commands take(std::size_t limit) {
+  Commands take() {
     const std::lock_guard lock(mutex_);
-    const auto end =
-        waiting_.begin() + static_cast<std::ptrdiff_t>(std::min(limit, waiting_.size()));
-    Commands taken(std::make_move_iterator(waiting_.begin()), std::make_move_iterator(end));
-    waiting_.erase(waiting_.begin(), end);
-    return taken;
+    return std::exchange(waiting_, {});
   }
 
   // Returns commands to the front. Gives the ticket up to which none is waiting.
   std::uint64_t put_back(Commands commands) {
     const std::lock_guard lock(mutex_);
-    while (!commands.empty()) {
-      waiting_.push_front(std::move(commands.back()));
-      commands.pop_back();
-    }
+    waiting_.insert(waiting_.begin(), std::make_move_iterator(commands.begin()),
+                    std::make_move_iterator(commands.end()));
     return waiting_.empty() ? issued_ : waiting_.front()->ticket - 1;
   }
 
@@ -137,14 +137,25 @@ class CommandQueue {
     return issued_;
   }
 
+  // Answers all that wait, and all that come.
   void close() {
-    const std::lock_guard lock(mutex_);
-    closed_ = true;
+    {
+      const std::lock_guard lock(mutex_);
+      closed_ = true;
+    }
+    for (const auto& command : take()) {
+      command->fail(destroyed());
+      command->answer();
+    }
   }
 
  private:
+  static absl::Status destroyed() {
+    return error(absl::StatusCode::kCancelled, "the sale was destroyed");
+  }
+
   std::mutex mutex_;
-  std::deque<std::unique_ptr<Command>> waiting_;
+  Commands waiting_;
   std::uint64_t issued_ = 0;
   bool closed_ = false;
 };

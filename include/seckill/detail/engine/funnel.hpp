@@ -1,106 +1,114 @@
 #pragma once
 
-#include <concepts>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 
+#include <absl/base/attributes.h>
+#include <absl/functional/function_ref.h>
+
+#include "seckill/detail/base/fork.hpp"
 #include "seckill/detail/base/waiting.hpp"
+#include "seckill/detail/engine/outcome_counts.hpp"
 #include "seckill/detail/limit/limiter_pair.hpp"
-#include "seckill/order/purchase.hpp"
+#include "seckill/detail/order/admit.hpp"
+#include "seckill/detail/order/cart.hpp"
 #include "seckill/reserve/reservations.hpp"
 #include "seckill/sale/sale_options.hpp"
-#include "seckill/sale/stats.hpp"
 
 namespace seckill::detail {
 
-// The way of one purchase: the refusals that cost nothing, then the limiters, then the
-// reservations. Threads: any thread may call any method.
+inline constexpr std::string_view forked = "this process is a fork of the one that opened the sale";
+
+// The way of one purchase: the refusals that cost nothing, then the guards and the limiters, then
+// the reservations. Threads: any thread may call any method.
 class Funnel {
  public:
-  explicit Funnel(const SaleOptions& options)
-      : reservations_(options.reservations),
-        clock_(options.clock),
-        opens_at_(options.opens_at),
-        // Shared reservations keep the closing time themselves, since only they can tell a repeat.
-        closes_at_(reservations_->shared() ? std::nullopt : options.closes_at),
+  Funnel(Admission& admission, const SaleOptions& options)
+      : admission_(admission),
+        has_items_(!options.items.empty()),
         blocklist_(options.blocklist),
         is_risky_(options.is_risky),
         limiters_(options.buyer_limiter, options.limiter) {}
 
   Reply buy(const Purchase& purchase) {
-    if (const auto refused = screen(purchase)) return counted(*refused);
-    if (const auto refused = throttle(purchase.buyer)) return counted(*refused);
-    return counted(reservations_->reserve(purchase));
+    return in_form(purchase, [this](const Purchase& formed, std::string_view why) {
+      if (const auto refused = screen(formed, why)) return counted(*refused);
+      if (const auto refused = throttle(formed.buyer)) return counted(*refused);
+      return counted(admission_.reserve(formed));
+    });
   }
 
-  template <class Done>
-  void buy_async(const Purchase& purchase, Done done) {
-    const bool remote = limiters_.remote();
-    auto refused = screen(purchase);
-    if (!refused && !remote) refused = throttle(purchase.buyer);
-    if (refused) {
-      std::move(done)(counted(*refused));
-      return;
-    }
-    auto count = [this, done = std::move(done)](Reply reply) mutable {
-      std::move(done)(counted(reply));
-    };
-    if (!remote) {
-      reservations_->reserve(purchase, std::move(count));
-      return;
-    }
-    errands_.enter();
-    Errand errand{std::string(purchase.buyer), std::string(purchase.key), purchase.quantity,
-                  std::string(purchase.payload), std::move(count)};
-    limiters_.try_acquire(purchase.buyer,
-                          [this, errand = std::move(errand)](const Decision& decision) mutable {
-                            finish(std::move(errand), decision);
-                          });
+  // See Sale::start_buying.
+  std::optional<Reply> start_buying(const Purchase& purchase,
+                                    absl::FunctionRef<Admission::Completion()> later) {
+    return in_form(purchase, [&](const Purchase& formed, std::string_view why) {
+      auto refused = screen(formed, why);
+      if (!refused && !limiters_.remote()) refused = throttle(formed.buyer);
+      if (refused) {
+        counted(*refused);
+      } else {
+        finish_buying(formed, later());
+      }
+      return refused;
+    });
   }
+
+  [[nodiscard]] bool blocked(const Purchase& purchase) const {
+    return (blocklist_ && blocklist_->contains(purchase.buyer)) ||
+           (is_risky_ && is_risky_(purchase));
+  }
+
+  [[nodiscard]] bool in_child() const noexcept { return process_.in_child(); }
 
   // Blocks until no purchase is with a remote limiter.
-  void wait_for_errands() { errands_.wait_for_none(); }
+  void wait_for_limiters() { with_limiters_.wait_for_none(); }
 
   [[nodiscard]] const OutcomeCounts& counts() const noexcept { return counts_; }
 
  private:
-  // A purchase that has to outlive the call.
-  struct Errand {
-    std::string buyer;
-    std::string key;
-    std::int64_t quantity;
-    std::string payload;
-    Reservations::Completion done;
-  };
+  template <class Next>
+  using Result = std::invoke_result_t<Next, const Purchase&, std::string_view>;
 
-  // A loser is gone before the clock is read.
-  std::optional<Reply> screen(const Purchase& purchase) const {
-    const std::string_view why = defect(purchase);
-    // Built in place and returned by name: copying a reply just written stalls the processor.
-    std::optional<Reply> refused = why.empty() ? reservations_->screen(purchase)
-                                               : Reply{.outcome = Outcome::invalid, .reason = why};
-    // "Try again" would be the wrong advice outside the sale's hours.
-    if (!refused || refused->outcome == Outcome::busy || refused->outcome == Outcome::not_open) {
-      if (const auto outside = check_hours()) refused = outside;
-    }
-    if (!refused && ((blocklist_ && blocklist_->contains(purchase.buyer)) ||
-                     (is_risky_ && is_risky_(purchase)))) {
-      refused = Reply{.outcome = Outcome::blocked};
-    }
-    return refused;
+  // Calls `next` with the purchase as the reservations take it, and with its defect, if any.
+  template <class Next>
+  Result<Next> in_form(const Purchase& purchase, const Next& next) const {
+    if (!has_items_ && purchase.lines.empty()) return next(purchase, defect(purchase));
+    return in_cart_form(purchase, next);
   }
 
-  std::optional<Reply> check_hours() const noexcept {
-    if (!opens_at_ && !closes_at_) return std::nullopt;
-    const WallTime now = clock_.wall();
-    if (closes_at_ && now >= *closes_at_) return Reply{.outcome = Outcome::closed};
-    if (opens_at_ && now < *opens_at_) {
-      return Reply{.outcome = Outcome::not_open, .retry_after = *opens_at_ - now};
+  // Out of line, so that a purchase without a cart does not pay for its stack.
+  template <class Next>
+  ABSL_ATTRIBUTE_NOINLINE Result<Next> in_cart_form(const Purchase& purchase,
+                                                    const Next& next) const {
+    std::string_view why = defect(purchase);
+    if (why.empty() && purchase.lines.empty()) why = "the cart is empty";
+    if (why.empty() && !has_items_) why = unknown_item;
+    if (why.empty() && purchase.quantity != 1) why = "a cart's quantities belong on its lines";
+    const Cart cart(why.empty() ? purchase.lines : std::span<const Line>());
+    return next(
+        Purchase{purchase.buyer, purchase.key, cart.quantity(), purchase.payload, cart.lines()},
+        why);
+  }
+
+  std::optional<Reply> screen(const Purchase& purchase, std::string_view why) const {
+    if (in_child()) [[unlikely]] {
+      return Reply{.outcome = Outcome::unavailable, .reason = forked};
     }
-    return std::nullopt;
+    if (!why.empty()) [[unlikely]] {
+      return Reply{.outcome = Outcome::invalid, .reason = why};
+    }
+    return guarded(purchase);
+  }
+
+  std::optional<Reply> guarded(const Purchase& purchase) const {
+    // Built in place and returned by name: copying a reply just written stalls the processor.
+    std::optional<Reply> refused = admission_.screen(purchase);
+    if (!refused && blocked(purchase)) refused = Reply{.outcome = Outcome::blocked};
+    return refused;
   }
 
   static Reply refusal(const Decision& decision) {
@@ -112,33 +120,44 @@ class Funnel {
 
   std::optional<Reply> throttle(std::string_view buyer) const {
     if (!limiters_) return std::nullopt;
-    if (const Decision decision = limiters_.try_acquire(buyer); !decision) return refusal(decision);
-    return std::nullopt;
+    const Decision decision = limiters_.try_acquire(buyer);
+    return decision ? std::nullopt : std::optional(refusal(decision));
   }
 
-  void finish(Errand errand, const Decision& decision) {
-    if (decision) {
-      reservations_->reserve({errand.buyer, errand.key, errand.quantity, errand.payload},
-                             std::move(errand.done));
-    } else {
-      std::move(errand.done)(refusal(decision));
+  void finish_buying(const Purchase& purchase, Admission::Completion tell) {
+    Admission::Completion done = [this, tell = std::move(tell)](const Reply& reply) mutable {
+      std::move(tell)(counted(reply));
+    };
+    if (!limiters_.remote()) {
+      admission_.reserve(purchase, std::move(done));
+      return;
     }
-    errands_.leave();
+    with_limiters_.enter();
+    limiters_.try_acquire(
+        purchase.buyer, [this, order = order_of(purchase),
+                         done = std::move(done)](const Decision& decision) mutable {
+          if (decision) {
+            as_purchase(order,
+                        [&](const Purchase& copy) { admission_.reserve(copy, std::move(done)); });
+          } else {
+            std::move(done)(refusal(decision));
+          }
+          with_limiters_.leave();
+        });
   }
 
-  Reply counted(Reply reply) noexcept {
+  const Reply& counted(const Reply& reply) noexcept {
     counts_.add(reply.outcome);
     return reply;
   }
 
-  const std::shared_ptr<Reservations> reservations_;
-  const Clock clock_;
-  const std::optional<WallTime> opens_at_;
-  const std::optional<WallTime> closes_at_;
+  Admission& admission_;
+  const ProcessMark process_;
+  const bool has_items_;
   const std::shared_ptr<const Blocklist> blocklist_;
   const std::function<bool(const Purchase&)> is_risky_;
   const LimiterPair limiters_;
-  InFlight errands_;
+  InFlight with_limiters_;
   OutcomeCounts counts_;
 };
 

@@ -74,23 +74,14 @@ class Link {
 
   // Calls one of libpq's PQsend functions, and waits for the last result.
   absl::StatusOr<Result> request(auto send, auto... arguments) {
-    if (!db_) return failure(absl::StatusCode::kUnavailable, "the connection is lost");
-    const Deadline deadline = std::chrono::steady_clock::now() + patience_;
-    if (send(db_.get(), arguments...) == 0) return lost();
-    Result last;
-    for (;;) {
-      SECKILL_TRY(await_result(deadline));
-      Result next(PQgetResult(db_.get()));
-      if (!next) break;
-      last = std::move(next);
-      const ExecStatusType type = PQresultStatus(last.get());
-      if (type == PGRES_COPY_IN || type == PGRES_COPY_OUT) {
-        return drop(absl::StatusCode::kInternal, "COPY is not supported");
-      }
-    }
-    if (PQstatus(db_.get()) != CONNECTION_OK) return lost();
-    if (PQresultStatus(last.get()) == PGRES_FATAL_ERROR) return refused(last.get());
-    return last;
+    if (!db_) return closed();
+    return send(db_.get(), arguments...) == 0 ? lost() : last_result({});
+  }
+
+  // Runs a COPY FROM STDIN.
+  absl::Status copy(const std::string& sql, std::string_view data) {
+    if (!db_) return closed();
+    return PQsendQuery(db_.get(), sql.c_str()) == 0 ? lost() : last_result(data).status();
   }
 
   static absl::Status failure(absl::StatusCode code, std::string_view why) {
@@ -101,6 +92,29 @@ class Link {
   using Deadline = std::chrono::steady_clock::time_point;
 
   Link(PGconn* db, std::chrono::milliseconds patience) : db_(db), patience_(patience) {}
+
+  absl::StatusOr<Result> last_result(std::string_view copy_data) {
+    const Deadline deadline = std::chrono::steady_clock::now() + patience_;
+    Result last;
+    for (;;) {
+      SECKILL_TRY(await_result(deadline));
+      Result next(PQgetResult(db_.get()));
+      if (!next) break;
+      last = std::move(next);
+      const ExecStatusType type = PQresultStatus(last.get());
+      if (type == PGRES_COPY_IN && !copy_data.empty()) {
+        // libpq grows its buffer for what the socket does not take.
+        const int size = static_cast<int>(copy_data.size());
+        if (PQputCopyData(db_.get(), copy_data.data(), size) != 1) return lost();
+        if (PQputCopyEnd(db_.get(), nullptr) != 1) return lost();
+      } else if (type == PGRES_COPY_IN || type == PGRES_COPY_OUT) {
+        return drop(absl::StatusCode::kInternal, "COPY is not supported");
+      }
+    }
+    if (PQstatus(db_.get()) != CONNECTION_OK) return lost();
+    if (PQresultStatus(last.get()) == PGRES_FATAL_ERROR) return refused(last.get());
+    return last;
+  }
 
   absl::Status await_result(Deadline deadline) {
     for (;;) {
@@ -122,8 +136,10 @@ class Link {
     const char* field = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     if (!field) return lost();
     const std::string_view state = field;
-    const std::string why =
-        concat(PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), " (", state, ")");
+    std::string why = concat(PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), " (", state, ")");
+    // What depends on a table. Other details may quote a buyer's data.
+    const char* detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
+    if (state == "2BP01" && detail != nullptr) why += concat(": ", detail);
     // A new connection may cure these: a primary that was demoted, a statement that is stale.
     if (state == "25006" || state == "26000" || state == "0A000") {
       return drop(absl::StatusCode::kUnavailable, why);
@@ -144,6 +160,10 @@ class Link {
       return absl::StatusCode::kUnavailable;
     }
     return absl::StatusCode::kInternal;
+  }
+
+  static absl::Status closed() {
+    return failure(absl::StatusCode::kUnavailable, "the connection is lost");
   }
 
   absl::Status lost() { return drop(absl::StatusCode::kUnavailable, PQerrorMessage(db_.get())); }

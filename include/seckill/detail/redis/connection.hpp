@@ -4,6 +4,7 @@
 #include <sys/time.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <cstddef>
@@ -93,6 +94,14 @@ class Connection {
         errno == EAGAIN && context_->err != REDIS_ERR_EOF ? "no reply in time" : context_->errstr);
     close();
     return status;
+  }
+
+  // Whether a reply, or the end, has begun to arrive. Gives up early if `other` can be read.
+  bool wait_for_reply(std::chrono::milliseconds most, int other) {
+    if (!context_ || context_->reader->pos < context_->reader->len) return true;
+    std::array<pollfd, 2> both{{{context_->fd, POLLIN, 0}, {other, POLLIN, 0}}};
+    return ::poll(both.data(), both.size(), static_cast<int>(most.count())) > 0 &&
+           both[0].revents != 0;
   }
 
   absl::Status failure(std::string_view why,

@@ -21,6 +21,15 @@
 
 namespace seckill::detail::redis {
 
+inline void become_io_thread() {
+  on_io_thread = true;
+  // hiredis writes with write(), so a closed socket would end the process.
+  sigset_t broken_pipe;
+  sigemptyset(&broken_pipe);
+  sigaddset(&broken_pipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &broken_pipe, nullptr);
+}
+
 struct Script {
   std::string source{};
   std::string sha{};
@@ -86,12 +95,7 @@ class Link {
   using Calls = std::vector<std::unique_ptr<Call>>;
 
   void serve() {
-    on_io_thread = true;
-    // hiredis writes with write(), so a closed socket would end the process.
-    sigset_t broken_pipe;
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &broken_pipe, nullptr);
+    become_io_thread();
     for (Calls calls = take(); !calls.empty(); calls = take()) exchange(std::move(calls));
   }
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,187 +14,241 @@
 #include <vector>
 
 #include "seckill/detail/base/waiting.hpp"
-#include "seckill/detail/local/known_orders.hpp"
-#include "seckill/detail/redis/local_view.hpp"
-#include "seckill/redis/redis_client.hpp"
+#include "seckill/detail/redis/parcel.hpp"
+#include "seckill/detail/redis/session.hpp"
 
 namespace seckill::detail::redis {
 
-// Takes purchases to the reserve script. All that arrive while a call waits to be sent join it, so
-// calls grow with the load and a lone buyer waits for nobody.
+// Takes purchases to the script. All that arrive while a call waits to be sent join it, so calls
+// grow with the load and a lone buyer waits for nobody.
 //
 // Threads: any thread may call any method.
 class Purchases {
  public:
-  Purchases(RedisClient& client, RedisClient::Script script, const Reservations::Binding& binding,
-            SaleKeys& keys, LocalView& view)
-      : client_(client), script_(std::move(script)), binding_(binding), keys_(keys), view_(view) {}
+  explicit Purchases(Session& session) : session_(session) {
+    put(limits_, count(session.binding().max_backlog), count(session.binding().max_unpaid));
+  }
 
   // Never blocks.
-  void add(std::string_view buyer, const Record& record, std::string_view payload,
-           Reservations::Completion done) {
-    Waiter waiter{std::string(buyer),
-                  pending_bytes(record, keys_.hash(buyer), binding_.clock.wall(), payload),
-                  std::move(done)};
+  void add(const Purchase& purchase, Reservations::Completion done) {
+    const WallTime now = session_.binding().clock.wall();
     std::unique_lock lock(mutex_);
-    if (closed_ || waiting_ >= most_waiting) {
-      const Reply refusal{.outcome = closed_ ? Outcome::unavailable : Outcome::busy,
-                          .reason = closed_.value_or("")};
+    if (const std::optional<Reply> refusal = refuse(purchase)) {
       lock.unlock();
-      std::move(waiter.done)(refusal);
+      std::move(done)(*refusal);
       return;
     }
     ++waiting_;
     auto fresh = open_ ? nullptr : std::make_unique<Batch>(*this);
     if (fresh) open_ = fresh.get();
-    open_->waiters.push_back(std::move(waiter));
-    if (open_->waiters.size() == batch_size) open_ = nullptr;
+    open_->parcel.add_queued(purchase, now);
+    open_->waiters.push_back(std::move(done));
+    if (open_->parcel.full()) open_ = nullptr;
     lock.unlock();
-    if (fresh) client_.submit(std::move(fresh));
+    if (fresh) session_.submit(std::move(fresh));
   }
 
-  // Asks for a new lease with an empty call, unless one is on its way. Never blocks.
+  // Asks for a new lease, unless one is on its way. Never blocks.
   void renew_lease() {
     if (renewing_.load(std::memory_order_relaxed) || renewing_.exchange(true)) return;
     std::unique_lock lock(mutex_);
-    if (closed_) return;
-    auto batch = std::make_unique<Batch>(*this);
+    if (session_.closed()) return;
+    auto renewal = std::make_unique<Renewal>(*this);
     lock.unlock();
-    batch->renews = true;
-    client_.submit(std::move(batch));
+    session_.submit(std::move(renewal));
   }
 
-  // Blocks until every purchase has had its answer.
-  void close(std::string_view reason) {
+  // After the session is closed. Blocks until every purchase has had its answer.
+  void wait() {
     {
       const std::lock_guard lock(mutex_);
-      closed_ = closed_.value_or(reason);
-    }
+    }  // Whoever found the session open has made its call.
     if (!on_io_thread) calls_.wait_for_none();
   }
 
  private:
-  static constexpr std::size_t batch_size = 256;
   static constexpr std::size_t most_waiting = 262'144;
 
-  struct Waiter {
-    std::string buyer;
-    std::string bytes;
-    Reservations::Completion done;
+  std::optional<Reply> refuse(const Purchase& purchase) const {
+    if (const auto reason = session_.closed()) {
+      return Reply{.outcome = Outcome::unavailable, .reason = *reason};
+    }
+    // A parcel has no room for more than the limits.
+    if (const std::string_view reason = defect(purchase); !reason.empty()) {
+      return Reply{.outcome = Outcome::invalid, .reason = reason};
+    }
+    if (waiting_ >= most_waiting) return Reply{.outcome = Outcome::busy};
+    return std::nullopt;
+  }
+
+  // Made under the owner's mutex, so that wait() misses none.
+  class CountedCall : public Call {
+   public:
+    explicit CountedCall(Purchases& purchases) : owner(purchases) { owner.calls_.enter(); }
+    CountedCall(const CountedCall&) = delete;
+    CountedCall& operator=(const CountedCall&) = delete;
+    ~CountedCall() override { owner.calls_.leave(); }
+
+    Purchases& owner;
+    Session::Request request{};
   };
 
-  // Made under the owner's mutex, so that close() misses none.
-  class Batch final : public Call {
+  class Renewal final : public CountedCall {
    public:
-    explicit Batch(Purchases& owner) : owner_(owner) {
-      script = owner.script_;
-      slot = owner.keys_.slot();
-      owner.calls_.enter();
+    using CountedCall::CountedCall;
+
+    void compose(Words& words) override {
+      request = owner.session_.request("lease", Session::Rows::changed);
+      request.words.push_back(owner.session_.locked(
+          [](const LocalView& view, const History&) { return concat(view.log_read()); }));
+      words.insert(words.end(), request.words.begin(), request.words.end());
     }
-    Batch(const Batch&) = delete;
-    Batch& operator=(const Batch&) = delete;
-    ~Batch() override {
-      waiters.clear();  // What a callback has captured must not outlive close() either.
-      owner_.calls_.leave();
+
+    std::optional<Duration> finish(Result result) override {
+      Session& session = owner.session_;
+      if (result.ok()) {
+        Answer answer = Answer::read(**result, session.sale().uid);
+        session.observe(answer, request, {}, [&](LocalView& view) {
+          if (answer.result) view.lease(answer, request.at, request.wall);
+        });
+        if (!answer.result) session.wake();
+      } else {
+        session.report(result.status());
+      }
+      owner.renewing_.store(false);
+      return std::nullopt;
+    }
+  };
+
+  class Batch final : public CountedCall {
+   public:
+    explicit Batch(Purchases& purchases) : CountedCall(purchases) {
+      parcel.reserve(owner.last_size_);
+      waiters.reserve(owner.last_size_);
     }
 
     void compose(Words& words) override {
       seal();
-      const Reservations::Binding& binding = owner_.binding_;
-      const bool over = binding.closes_at && binding.clock.wall() >= *binding.closes_at;
-      // One call at a time, or each in a long pipeline would fetch the same chunk.
-      reads_log_ = reads_log_ || !owner_.reading_log_.exchange(true);
-      const LocalView::Place place = owner_.view_.place();
-      head_ = owner_.keys_.words();
-      head_.insert(head_.end(),
-                   {over ? "1" : "0", reads_log_ ? concat(place.offset) : "", place.last_word});
-      words.insert(words.end(), head_.begin(), head_.end());
-      for (const Waiter& waiter : waiters) words.insert(words.end(), {waiter.buyer, waiter.bytes});
-      sent_at_ = LocalView::now();
+      request = owner.session_.request("reserve", Session::Rows::touched);
+      words.insert(words.end(), request.words.begin(), request.words.end());
+      words.push_back(owner.limits_);
+      std::ranges::copy(parcel.words(), std::back_inserter(words));
     }
 
     std::optional<Duration> finish(Result result) override {
       seal();
-      if (std::exchange(reads_log_, false)) owner_.reading_log_.store(false);
-      const auto parts = result.ok() ? items_of(**result) : std::span<redisReply* const>();
-      // Stock is back, but some instance may still be refusing by itself.
-      const bool early = parts.size() > 1 && parts[1]->type == REDIS_REPLY_INTEGER;
-      if (early) return std::chrono::milliseconds(parts[1]->integer);
-      if (result.ok()) owner_.view_.observe(**result);
-      if (parts.size() == 5) {
-        owner_.view_.learn(static_cast<std::size_t>(parts[2]->integer), text_of(*parts[3]),
-                           sent_at_, std::chrono::milliseconds(parts[4]->integer));
+      Session& session = owner.session_;
+      if (!result.ok()) {
+        session.report(result.status());
+        session.wake();  // What is in doubt may be queued, and Redis may come back with less.
+        return refuse_all(absl::IsUnknown(result.status())
+                              ? Reply{.outcome = Outcome::in_doubt}
+                              : Reply{.reason = "Redis is not answering"});
       }
-      if (renews) owner_.renewing_.store(false);
-      {
-        const std::lock_guard lock(owner_.mutex_);
-        owner_.waiting_ -= waiters.size();
-      }
-      if (parts.size() > 1) {
-        answer(items_of(*parts[1]));
-      } else {
-        for (Waiter& waiter : waiters) std::move(waiter.done)(refusal(result.status()));
-      }
+      Answer answer = Answer::read(**result, session.sale().uid);
+      if (answer.result) return settle(answer);
+      session.observe(answer, request, {}, [](const LocalView&) {});
+      if (answer.snapshot.settings.halted) return refuse_all({.reason = store_went_back});
+      session.wake();
+      return refuse_all({.reason = rebuilding});
+    }
+
+    Parcel parcel{owner.session_.sale(), owner.session_.random()};
+    std::vector<Reservations::Completion> waiters;
+
+   private:
+    static constexpr char wait_for_leases = '\xff';
+
+    void seal() {
+      const std::lock_guard lock(owner.mutex_);
+      if (owner.open_ == this) owner.open_ = nullptr;
+      owner.last_size_ = waiters.size();
+    }
+
+    void leave(std::size_t answered) {
+      const std::lock_guard lock(owner.mutex_);
+      owner.waiting_ -= answered;
+    }
+
+    std::nullopt_t refuse_all(Reply reply) {
+      leave(waiters.size());
+      for (Reservations::Completion& done : waiters) std::move(done)(reply);
       return std::nullopt;
     }
 
-    std::vector<Waiter> waiters;
-    bool renews = false;
-
-   private:
-    void seal() {
-      const std::lock_guard lock(owner_.mutex_);
-      if (owner_.open_ == this) owner_.open_ = nullptr;
-    }
-
-    static Reply refusal(const absl::Status& status) {
-      if (absl::IsUnknown(status)) return {.outcome = Outcome::in_doubt};
-      return {.outcome = Outcome::unavailable,
-              .reason = status.ok() ? rebuilding : "Redis is not answering"};
-    }
-
-    void answer(std::span<redisReply* const> answers) {
-      bool won = false;
-      for (std::size_t i = 0; i < waiters.size(); ++i) {
-        const Reply reply = read(*answers[i], waiters[i]);
-        won |= reply.outcome == Outcome::queued;
-        std::move(waiters[i].done)(reply);
+    // Purchases that must wait for leases to end stay, and go again.
+    std::optional<Duration> settle(Answer& answer) {
+      Session& session = owner.session_;
+      std::vector<std::string_view> reasons(waiters.size());
+      const auto refused = items_of(*answer.result->element[0]);
+      for (std::size_t i = 0; i < refused.size(); ++i) {
+        reasons[static_cast<std::size_t>(refused[i]->integer - 1)] =
+            text_of(*answer.result->element[1]->element[i]);
       }
-      if (won && owner_.binding_.on_pending) owner_.binding_.on_pending();
-    }
 
-    Reply read(const redisReply& answer, const Waiter& waiter) const {
-      if (answer.type == REDIS_REPLY_STRING) {
-        std::string_view known_bytes = text_of(answer);
-        std::string_view asked_bytes = waiter.bytes;
-        const Record known = Record::take_from(known_bytes);
-        const Record asked = Record::take_from(asked_bytes);
-        return repeat_of(known, asked.quantity, asked.fingerprint, owner_.binding_.clock);
+      std::string won = std::move(parcel).take_bodies();
+      parcel = Parcel(session.sale(), session.random());
+      std::optional<Duration> delay;
+      if (!refused.empty()) won = sort_out(won, reasons, delay);
+      const bool has_winners = !won.empty();
+      session.observe(answer, request, std::move(won), [](const LocalView&) {});
+      if (has_winners) session.wake();
+
+      leave(waiters.size() - parcel.size());
+      std::vector<Reservations::Completion> all = std::exchange(waiters, {});
+      for (std::size_t i = 0; i < all.size(); ++i) {
+        if (reasons[i].starts_with(wait_for_leases)) {
+          waiters.push_back(std::move(all[i]));
+        } else {
+          std::move(all[i])(reply_to(reasons[i], answer.snapshot.settings));
+        }
       }
-      const auto outcome = static_cast<Outcome>(answer.integer);
-      if (outcome == Outcome::sold_out) return owner_.view_.sold_out();
-      return {outcome, outcome == Outcome::queued ? OrderState::queued : OrderState::none};
+      return delay;
     }
 
-    Purchases& owner_;
-    std::vector<std::string> head_;
-    Duration sent_at_{};
-    bool reads_log_ = false;
+    // Returns the winners' bodies, and puts those that must wait in the parcel.
+    std::string sort_out(std::string_view bodies, const std::vector<std::string_view>& reasons,
+                         std::optional<Duration>& delay) {
+      std::string won;
+      for (const std::string_view reason : reasons) {
+        const std::string_view body = take_body(bodies);
+        if (reason.empty()) won += body;
+        if (!reason.starts_with(wait_for_leases)) continue;
+        const Order order = read_body(body, 0);
+        parcel.add_queued(order, order.created_at);
+        delay =
+            std::max<Duration>(delay.value_or(Duration()), std::chrono::milliseconds(reason[1]));
+      }
+      return won;
+    }
+
+    Reply reply_to(std::string_view reason, const Settings& settings) const {
+      const LocalView& view = owner.session_.view();
+      switch (const auto outcome = take<Outcome>(reason)) {
+        case Outcome::queued:
+          return {.outcome = outcome, .state = OrderState::queued};
+        case Outcome::duplicate:
+        case Outcome::mismatch:
+          return repeat_of(read_state(reason, request.wall), outcome == Outcome::duplicate);
+        case Outcome::invalid:
+          return {.outcome = outcome, .reason = unknown_item};
+        case Outcome::not_open:
+          return gate(settings, request.wall).value_or(Reply{.outcome = outcome});
+        default:
+          return view.refusal({outcome, view.lasting(reason)});
+      }
+    }
   };
 
-  RedisClient& client_;
-  const RedisClient::Script script_;
-  const Reservations::Binding& binding_;
-  SaleKeys& keys_;
-  LocalView& view_;
+  Session& session_;
+  std::string limits_;
   std::atomic<bool> renewing_{false};
-  std::atomic<bool> reading_log_{false};
   InFlight calls_;
 
-  std::mutex mutex_;       // Guards the rest, and the open batch's waiters.
+  std::mutex mutex_;       // Guards the rest, and the open batch.
   Batch* open_ = nullptr;  // Waiting to be sent, and not full.
   std::size_t waiting_ = 0;
-  std::optional<std::string_view> closed_;
+  std::size_t last_size_ = 0;
 };
 
 }  // namespace seckill::detail::redis

@@ -86,6 +86,14 @@ class Router {
     forward(std::move(call));
   }
 
+  [[nodiscard]] const Address& address() const noexcept { return address_; }
+
+  // The seeds, and every node of the cluster.
+  [[nodiscard]] std::vector<Endpoint> nodes() {
+    const std::lock_guard lock(mutex_);
+    return nodes_;
+  }
+
  private:
   static constexpr int most_detours = 8;
 
@@ -132,8 +140,8 @@ class Router {
     // Only these are sure to come before a script's first write. Redis 6 reports some of them as
     // ERR, which errs on the side of doubt.
     constexpr auto before_writing = std::to_array<std::string_view>(
-        {"BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "MISCONF", "NOAUTH", "NOREPLICAS", "OOM",
-         "READONLY", "SECKILL", "TRYAGAIN"});
+        {"BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "MISCONF", "NOAUTH", "NOPERM",
+         "NOREPLICAS", "OOM", "READONLY", "SECKILL", "TRYAGAIN"});
     return std::ranges::count(before_writing, code) > 0 ? absl::StatusCode::kUnavailable
                                                         : absl::StatusCode::kUnknown;
   }

@@ -1,164 +1,164 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
-#include <map>
 #include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "seckill/detail/base/status.hpp"
-#include "seckill/store/order_store.hpp"
+#include "seckill/detail/order/order_id.hpp"
+#include "seckill/detail/testing/checks.hpp"
+#include "seckill/detail/testing/store_model.hpp"
 
 namespace seckill::detail::conformance {
 
-inline absl::Status expect(bool holds, const char* rule) {
-  return holds ? absl::OkStatus() : absl::InternalError(rule);
-}
+inline constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
+inline constexpr std::array all_lists{Query::List::orders, Query::List::waiting, Query::List::holds,
+                                      Query::List::refunds_due, Query::List::items};
 
 // One sale in a store under test, and what the store should say about it. Erases it at the end.
 class StoreProbe {
  public:
-  using Names = std::set<std::string>;
-  using Edit = void (*)(SaleRecord&);
+  using Edit = std::function<void(SaleRecord&)>;
 
-  // No double, and no coarser clock, holds this.
-  static constexpr WallTime start{Duration(1'800'000'000'123'456'789)};
-
-  StoreProbe(OrderStore& store, std::string id)
-      : store_(store),
-        sale_{
-            .id = std::move(id),
-            .uid = std::numeric_limits<std::int64_t>::min() + 1,
-            .terms = {max_units - 1, max_units - 2, Deduct::on_payment, Duration(900'000'000'001)},
-            .stock = max_units,
-            .available = max_units - 3,
-            .changed_at = start} {}
+  explicit StoreProbe(OrderStore& store, std::string id = unused_id()) : store_(store) {
+    model_.sale = {
+        .id = std::move(id),
+        .uid = static_cast<std::int64_t>(random_id()),
+        .terms = {max_units - 1, max_units - 2, Deduct::on_payment, Duration(900'000'000'001)},
+        .stock = max_units,
+        .available = max_units - 3,
+        .changed_at = start,
+        .secret = 0x7edc'ba98'7654'3211};
+  }
   StoreProbe(const StoreProbe&) = delete;
   StoreProbe& operator=(const StoreProbe&) = delete;
-  ~StoreProbe() { store_.erase(sale_.id).IgnoreError(); }
+  ~StoreProbe() {
+    Update owes_nothing{.sale = sale()};
+    owes_nothing.sale.refunds_due = 0;
+    commit(owes_nothing).IgnoreError();
+    store_.erase(sale().id).IgnoreError();
+  }
 
   [[nodiscard]] OrderStore& store() const { return store_; }
-  [[nodiscard]] const SaleRecord& sale() const { return sale_; }
+  [[nodiscard]] const StoreModel& model() const { return model_; }
+  [[nodiscard]] const SaleRecord& sale() const { return model_.sale; }
 
-  absl::Status create() {
-    const auto stored = store_.create(sale_);
+  absl::Status create(const std::vector<ItemRecord>& items = {}) {
+    if (!items.empty()) model_.sale.terms.stock = 0;
+    for (const ItemRecord& item : items) model_.add(item);
+    const auto stored = store_.create(sale(), items);
     SECKILL_TRY(stored);
-    SECKILL_TRY(expect(*stored == sale_, "create() must return a new sale as it was given"));
+    SECKILL_TRY(expect(*stored == sale(), "create() must return a new sale as it was given"));
     return verify();
   }
 
-  // The update that would write `orders` next.
-  [[nodiscard]] Update update(std::vector<Order> orders) const {
-    Update next{.sale = sale_};
-    Orders latest = orders_;
-    for (Order& order : orders) {
-      order.sequence = ++next.sale.sequence;
-      order.changed_at = next.sale.changed_at += Duration(1);
-      const OrderState previous = std::exchange(latest[{order.buyer, order.key}], order).state;
-      next.changes.push_back({order, previous});
-      next.sale.digest = next.changes.back().added_to(next.sale.digest);
-    }
-    return next;
+  [[nodiscard]] absl::Status commit(const Update& update) const {
+    return store_.transact(sale().id, [&](const Transaction&) { return &update; });
   }
 
-  // Writes `orders` in one transaction, and verifies everything.
-  absl::Status write(std::vector<Order> orders, Edit edit = nullptr) {
-    Names buyers;
-    for (const Order& order : orders) buyers.insert(order.buyer);
-    Update next = update(std::move(orders));
-    if (edit) edit(next.sale);
-    SaleView shown;
-    SECKILL_TRY(store_.transact(sale_.id, views(buyers), [&](SaleView view) -> const Update& {
-      shown = std::move(view);
-      return next;
-    }));
-    SECKILL_TRY(expect(is_view_of(shown, buyers),
-                       "transact() must load the sale and exactly its buyers' orders"));
-    sale_ = next.sale;
-    for (const Change& change : next.changes) {
-      orders_[{change.order.buyer, change.order.key}] = change.order;
-      feed_.push_back(change);
-    }
+  // Each writes in one transaction, and verifies everything.
+  absl::Status write(const std::vector<Order>& orders, const Edit& edit = {}) {
+    std::vector<Change> changes;
+    changes.reserve(orders.size());
+    for (const Order& order : orders) changes.push_back({order});
+    return record(changes, {}, edit);
+  }
+
+  absl::Status record(const std::vector<Change>& changes, const std::vector<ItemRecord>& items = {},
+                      const Edit& edit = {}) {
+    Update update{.items = items};
+    model_.sale.changed_at += Duration(1);
+    for (const Change& change : changes) update.changes.push_back(model_.add(change));
+    for (const ItemRecord& item : items) model_.add(item);
+    if (edit) edit(model_.sale);
+    update.sale = sale();
+    SECKILL_TRY(commit(update));
     return verify();
   }
 
-  absl::Status verify() const {
-    Names buyers;
-    Tally sums;
-    for (const auto& [name, order] : orders_) {
-      buyers.insert(order.buyer);
-      if (order.state == OrderState::placed) sums.placed += order.quantity;
-      if (order.state == OrderState::paid) sums.paid += order.quantity;
-    }
-    SECKILL_TRY(verify_read({}));
-    SECKILL_TRY(verify_read(buyers));
-    SECKILL_TRY(verify_feed(0, all));
-    SECKILL_TRY(verify_due(WallTime::max(), all));
-    const auto tally = store_.tally(sale_.id);
+  [[nodiscard]] absl::Status verify() const {
+    std::set<std::uint32_t> tag_set{sale().tag("ann")};
+    std::vector<std::string_view> items{"unknown"};
+    std::vector<std::string_view> keys{"unknown"};
+    for (const auto& [name, order] : model_.orders) tag_set.insert(sale().tag(order.buyer));
+    for (const auto& [number, entry] : model_.entries) tag_set.insert(entry.buyer_tag);
+    for (const auto& [number, item] : model_.items) items.emplace_back(item.id);
+    for (const auto& [key, adjustment] : model_.adjustments) keys.emplace_back(key);
+    const std::vector tags(tag_set.rbegin(), tag_set.rend());
+    SECKILL_TRY(verify({}));
+    SECKILL_TRY(verify({tags, tags, items, keys}));
+    for (const Query::List list : all_lists) SECKILL_TRY(verify({.list = list, .limit = no_limit}));
+    SECKILL_TRY(verify_feed(0, no_limit));
+    const auto tally = store_.tally(sale().id);
     SECKILL_TRY(tally);
-    return expect(tally->sale == sale_ && tally->placed == sums.placed && tally->paid == sums.paid,
-                  "tally() must give the sale, and the units of its placed and its paid orders");
+    SECKILL_TRY(expect(model_.agrees(*tally),
+                       "tally() must give the sale, its items, and the units that placed and paid "
+                       "orders have not returned"));
+    const auto stamps = store_.sales({.uids = {&sale().uid, 1}});
+    SECKILL_TRY(stamps);
+    return expect(*stamps == std::vector<SaleStamp>{{sale().id, sale().uid, sale().stamp}},
+                  "sales() must give the stamp of each sale whose uid it is asked for");
   }
 
-  absl::Status verify_read(const Names& buyers) const {
-    const auto view = store_.read(sale_.id, views(buyers));
+  // Asks both without the lock and under it.
+  [[nodiscard]] absl::Status verify(const Query& query) const {
+    const std::string_view rows = query.list == Query::List::none
+                                      ? "exactly the rows that a query names, as last written"
+                                      : "a list in order, within `after`, `until` and `limit`";
+    auto view = store_.read(sale().id, query);
     SECKILL_TRY(view);
-    return expect(is_view_of(*view, buyers),
-                  "read() must give the sale and exactly its buyers' orders, as last written");
+    SECKILL_TRY(expect(view->sale == sale(), "read() must give the sale's row as last written"));
+    SECKILL_TRY(expect(model_.agrees(query, *std::move(view)), "read() must give ", rows));
+    const Update nothing{.sale = sale()};
+    return store_.transact(
+        sale().id, [&](const Transaction& transaction) -> absl::StatusOr<const Update*> {
+          auto loaded = transaction.load(query);
+          SECKILL_TRY(loaded);
+          SECKILL_TRY(expect(transaction.sale == sale() && model_.agrees(query, *std::move(loaded)),
+                             "a transaction must have the sale's row, and load ", rows));
+          return &nothing;
+        });
   }
 
-  absl::Status verify_feed(std::uint64_t after, std::size_t limit) const {
+  [[nodiscard]] absl::Status verify_feed(std::uint64_t after, std::size_t limit) const {
     std::vector<Change> page;
-    for (const Change& change : feed_) {
+    for (const Change& change : model_.feed) {
       if (change.order.sequence > after && page.size() < limit) page.push_back(change);
     }
-    const auto changes = store_.changes(sale_.id, after, limit);
+    const auto changes = store_.changes(sale().id, after, limit);
     SECKILL_TRY(changes);
     return expect(
         *changes == page,
         "changes() must give up to `limit` changes after `after`, each as it was written");
   }
 
-  // Deadlines must differ, since the contract leaves the order of ties open.
-  absl::Status verify_due(WallTime now, std::size_t limit) const {
-    std::vector<Order> earliest;
-    for (const auto& [name, order] : orders_) {
-      if (order.deadline && *order.deadline <= now) earliest.push_back(order);
-    }
-    std::ranges::sort(earliest, {}, &Order::deadline);
-    earliest.resize(std::min(earliest.size(), limit));
-    const auto due = store_.due(sale_.id, now, limit);
-    SECKILL_TRY(due);
-    return expect(*due == earliest,
-                  "due() must give up to `limit` orders due at or before `now`, earliest first");
+  // A notice that moves no order.
+  [[nodiscard]] Change notice(const std::string& buyer, const std::string& payment_id,
+                              RefundState state = RefundState::due,
+                              std::uint64_t number = 0) const {
+    return {.order = {.buyer = buyer, .key = "k", .payment_id = payment_id},
+            .kind = ChangeKind::payment,
+            .detail = LedgerEntry{.buyer = buyer,
+                                  .key = "k",
+                                  .payment_id = payment_id,
+                                  .order_id = OrderId::of(sale(), {buyer, "k"}).text(),
+                                  .verdict = Payment::no_such_order,
+                                  .state = state,
+                                  .number = number,
+                                  .buyer_tag = sale().tag(buyer),
+                                  .created_at = start}};
   }
 
  private:
-  using Orders = std::map<std::pair<std::string, std::string>, Order>;
-
-  static constexpr std::size_t all = std::numeric_limits<std::size_t>::max();
-
-  static std::vector<std::string_view> views(const Names& names) {
-    return {names.begin(), names.end()};
-  }
-
-  [[nodiscard]] bool is_view_of(const SaleView& view, const Names& buyers) const {
-    Orders wanted = orders_;
-    std::erase_if(wanted, [&](const auto& entry) { return !buyers.contains(entry.second.buyer); });
-    Orders given;
-    for (const Order& order : view.orders) given[{order.buyer, order.key}] = order;
-    return view.sale == sale_ && view.orders.size() == wanted.size() && given == wanted;
-  }
-
   OrderStore& store_;
-  SaleRecord sale_;
-  Orders orders_;
-  std::vector<Change> feed_;
+  StoreModel model_;
 };
 
 }  // namespace seckill::detail::conformance

@@ -1,0 +1,189 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "seckill/detail/engine/command.hpp"
+#include "seckill/detail/engine/kept_commands.hpp"
+#include "seckill/detail/engine/ownership.hpp"
+#include "seckill/detail/engine/sweeper.hpp"
+#include "seckill/reconcile/reconciler.hpp"
+
+namespace seckill::detail {
+
+// What one round brings to the store.
+struct Batch {
+  // Read before the commands are taken, so that no notice that came in time is behind the sweep.
+  WallTime cutoff{};
+  Commands commands{};
+  std::vector<Order> pending{};
+  std::vector<const Order*> put_off{};  // Those of `pending` that the store would not take yet.
+};
+
+// Commits a batch in one transaction: new orders, then commands, then expiry. In that order, a
+// payment finds an order that was still queued, and beats a sweep that is due in the same round.
+//
+// Threads: one at a time.
+class Committer {
+ public:
+  // `sale` is the row at any time; only what never changes is used.
+  Committer(OrderStore& store, Reservations& reservations, const Reconciler& reconciler,
+            const Ownership& ownership, Sweeper& sweeper, const SaleRecord& sale, Clock clock)
+      : store_(store),
+        reservations_(reservations),
+        reconciler_(reconciler),
+        ownership_(ownership),
+        sweeper_(sweeper),
+        sale_(sale),
+        clock_(clock),
+        kept_(reservations, sale, clock) {}
+
+  // Whether a notice is still to be stored, whose caller was told to retry.
+  [[nodiscard]] bool owes() const noexcept { return !kept_.empty(); }
+
+  // Whether it has nothing left to store or to release.
+  [[nodiscard]] bool settled() const noexcept { return kept_.settled() && claims_.empty(); }
+
+  // Blocks.
+  absl::StatusOr<Update> commit(Batch& batch) {
+    std::vector<Command*> commands;
+    commands.reserve(batch.commands.size());
+    for (const auto& command : batch.commands) commands.push_back(command.get());
+    kept_.join(commands, commands.empty() && batch.pending.empty());
+
+    const bool old_claims = !claims_.empty();
+    swept_ = absl::OkStatus();
+    auto written = keep_books(store_, sale_, clock_, [&](Books& books) {
+      SECKILL_TRY(reconciler_.check_row(books.sale()));
+      SECKILL_TRY(ownership_.check_row(books.sale()));
+      std::vector<std::uint32_t> tags;
+      for (const Command* command : commands) {
+        if (!command->order().empty()) tags.push_back(books.tag(command->order().ref()));
+      }
+      books.load_payers(tags);
+      rules::prepare(books, batch.pending, std::move(tags));
+      batch.put_off.clear();
+      for (const Order& order : batch.pending) {
+        if (!rules::place(books, order)) batch.put_off.push_back(&order);
+      }
+      run(books, commands, old_claims);
+      // Payments go on while the reservations cannot be read.
+      if (check_outbox(books.sale()).ok()) swept_ = sweeper_.sweep(books, batch.cutoff);
+      return absl::OkStatus();
+    });
+    sweeper_.finish(written.ok());
+    return written;
+  }
+
+  [[nodiscard]] const absl::Status& swept() const noexcept { return swept_; }
+
+  // Call once the feed is applied, so that callers see their own effects. Returns the commands that
+  // need another round.
+  Commands answer(Commands commands, const absl::Status& committed) {
+    Commands again;
+    std::vector<Command*> answering;
+    for (auto& command : commands) {
+      if (!committed.ok()) command->fail(committed);
+      if (committed.ok() && absl::IsAborted(command->status()) && ++command->rounds < most_rounds) {
+        again.push_back(std::move(command));
+      } else {
+        answering.push_back(command.get());
+      }
+    }
+    std::erase(commands, nullptr);
+    kept_.update(commands, committed);
+    for (Command* command : answering) command->answer();
+    return again;
+  }
+
+  // Call only after a round in which all went well: a commit whose reply was lost may have taken
+  // the units, and until the feed shows that, the claim is all that keeps buyers from them.
+  absl::Status release_claims() {
+    kept_.unpin(claims_);
+    if (claims_.empty()) return absl::OkStatus();
+    SECKILL_TRY(reservations_.release(claims_));
+    claims_.clear();
+    return absl::OkStatus();
+  }
+
+ private:
+  // Each claim may be a trip to a server, with the sale's row locked.
+  static constexpr std::size_t most_claims = 1024;
+  static constexpr int most_rounds = CommandQueue::capacity / most_claims + 8;
+
+  // Ours knows nothing of a new owner's queued orders, or of the notices that it has kept.
+  absl::Status check_outbox(const SaleRecord& sale) const {
+    if (sale.sellers.empty() || ownership_.holds(sale)) return absl::OkStatus();
+    return error(absl::StatusCode::kUnavailable, "another instance has opened sale '", sale.id,
+                 "'");
+  }
+
+  // A command's order may be far back in the outbox, or in another instance's hands. Nobody can
+  // store it while we hold the row, so if it is in neither place, there is no such order.
+  absl::Status place_queued(Books& books, const std::vector<Command*>& commands) {
+    std::vector<OrderRef> missing;
+    for (const Command* command : commands) {
+      const OrderName& order = command->order();
+      if (!order.empty() && !books.find(order.ref())) missing.push_back(order.ref());
+    }
+    if (missing.empty() || books.sale().sellers.empty()) return absl::OkStatus();
+    SECKILL_TRY(check_outbox(books.sale()));
+    const auto queued = reservations_.queued(missing);
+    SECKILL_TRY(queued);
+    for (const Order& order : *queued) rules::place(books, order);
+    return absl::OkStatus();
+  }
+
+  void run(Books& books, const std::vector<Command*>& commands, bool old_claims) {
+    const absl::Status outbox = place_queued(books, commands);
+    std::size_t claims = 0;
+    std::optional<bool> level;
+    const auto reserve = [&](const Claim& claim) -> absl::StatusOr<bool> {
+      if (!level) {
+        SECKILL_TRY(check_outbox(books.sale()));
+        const auto snapshot = reservations_.snapshot();
+        SECKILL_TRY(snapshot);
+        level = snapshot->place.cursor == books.opened_at() && !old_claims;
+      }
+      if (++claims > most_claims) return not_yet();
+      const auto granted = reservations_.claim({&claim, 1});
+      if (!granted.ok() || granted->front()) claims_.push_back(claim.name);
+      SECKILL_TRY(granted);
+      // The units may be free, though the reservations are behind or hold them for a failed round.
+      if (!granted->front() && (!*level || books.freed_units())) return not_yet();
+      return bool{granted->front()};
+    };
+    for (Command* command : commands) {
+      const OrderName& order = command->order();
+      if (!outbox.ok() && !order.empty() && !books.find(order.ref())) {
+        command->fail(outbox);
+      } else {
+        command->run(books, reserve);
+      }
+    }
+  }
+
+  static absl::Status not_yet() {
+    return error(absl::StatusCode::kAborted, "could not reserve the units yet; try again");
+  }
+
+  OrderStore& store_;
+  Reservations& reservations_;
+  const Reconciler& reconciler_;
+  const Ownership& ownership_;
+  Sweeper& sweeper_;
+  const SaleRecord& sale_;
+  const Clock clock_;
+
+  KeptCommands kept_;
+  std::vector<std::string> claims_;
+  absl::Status swept_;
+};
+
+}  // namespace seckill::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/container/inlined_vector.h>
+
+#include "seckill/order/purchase.hpp"
+
+namespace seckill::detail {
+
+// Lines in their one form: sorted, and each item once. So the order in which a client lists them
+// makes no difference, and an item on two lines cannot slip past a check.
+class Cart {
+ public:
+  // At most max_lines, each of a positive quantity.
+  explicit Cart(std::span<const Line> lines) noexcept {
+    // No sale has this many, so clamping changes no answer and keeps sums from overflowing.
+    constexpr std::int64_t too_many = 2 * max_units;
+    for (const Line& line : lines) {
+      auto* place = std::lower_bound(lines_.begin(), lines_.end(), line,
+                                     [](const Line& a, const Line& b) { return a.item < b.item; });
+      if (place == lines_.end() || place->item != line.item)
+        place = lines_.insert(place, {line.item, 0});
+      const std::int64_t units = std::min(line.quantity, too_many);
+      place->quantity += units;
+      quantity_ += units;
+    }
+  }
+
+  [[nodiscard]] std::span<const Line> lines() const noexcept { return lines_; }
+  [[nodiscard]] std::int64_t quantity() const noexcept { return quantity_; }
+
+ private:
+  absl::InlinedVector<Line, max_lines> lines_;
+  std::int64_t quantity_ = 0;
+};
+
+inline std::vector<OrderLine> owned(std::span<const Line> lines) {
+  std::vector<OrderLine> copies;
+  copies.reserve(lines.size());
+  for (const Line& line : lines) copies.push_back({std::string(line.item), line.quantity});
+  return copies;
+}
+
+// Copies a purchase's text, so that it can outlive the call.
+inline Order order_of(const Purchase& purchase) {
+  return {.buyer = std::string(purchase.buyer),
+          .key = std::string(purchase.key),
+          .quantity = purchase.quantity,
+          .payload = std::string(purchase.payload),
+          .state = OrderState::queued,
+          .lines = owned(purchase.lines)};
+}
+
+// Calls `use` with the purchase that made `order`.
+auto as_purchase(const Order& order, auto&& use) {
+  std::vector<Line> lines;
+  lines.reserve(order.lines.size());
+  for (const OrderLine& line : order.lines) lines.push_back({line.item, line.quantity});
+  return use(Purchase{order.buyer, order.key, order.quantity, order.payload, lines});
+}
+
+}  // namespace seckill::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <string_view>
+
+namespace seckill::detail::redis::lua {
+
+// Claims. Each is a field of STATE, and CLAIMS ranks those fields by when they lapse.
+inline constexpr std::string_view claims = R"lua(
+local CLAIM_LIFE = 30000
+local function sale_time() return math.floor(now_high * (2 ^ 32 / 1e6) + now_low / 1e6) end
+
+-- Its lines are where a record has them.
+local function read_claim(bytes)
+  local tag, has_buyer, is_removal, quantity, at = read('<c4BBd', bytes)
+  return has_buyer == 1 and tag, is_removal == 1, quantity, sub(bytes, at)
+end
+
+local function count_claim(bytes, sign)
+  local tag, is_removal, quantity, record = read_claim(bytes)
+  s.claims, s.claimed = s.claims + sign, s.claimed + sign * quantity
+  for _, item, units in next_line, record, LINES do
+    if is_removal then
+      adjust(row_of(item), -sign * units, sign * units)
+    else
+      hold(item, sign * units, true)
+    end
+    news = true
+  end
+  if not tag then return end
+  -- Only a buyer whose tag is taken has their tallies read. This record is nobody's.
+  if not get(tag) then put(tag, rep('\255', LINES - 1)) end
+  tally(tag, record, sign)
+end
+
+local function is_free(bytes)
+  local tag, is_removal, _, record = read_claim(bytes)
+  if is_removal then
+    local _, item, units = next_line(record, LINES)
+    return not item or units <= row_of(item).available
+  end
+  return names_only_items(record) and not (tag and over_caps(tag, record)) and
+         not short_of_stock(record)
+end
+
+local function end_claim(field)
+  local bytes = call('HGET', STATE, field)
+  if not bytes then return end
+  begin_change(true)
+  count_claim(bytes, -1)
+  call('HDEL', STATE, field)
+  call('ZREM', CLAIMS, field)
+end
+
+-- One that lapses far ahead was made while a clock was wrong.
+local function end_lapsed_claims()
+  local now = sale_time()
+  for _, range in ipairs({{'(-inf', now}, {now + 10 * CLAIM_LIFE, '+inf'}}) do
+    for _, field in ipairs(call('ZRANGEBYSCORE', CLAIMS, range[1], range[2], 'LIMIT', 0, 500)) do
+      end_claim(field)
+    end
+  end
+end
+
+-- Takes: name and claim by turns. Answers with 1 for each that is granted, or else 0.
+function operations.claim()
+  if not ready() then return end
+  local out = {}
+  for i = 4, #ARGV, 2 do
+    local field, bytes = 'claim:' .. ARGV[i], ARGV[i + 1]
+    local is_held = call('HGET', STATE, field)
+    local granted = is_held or is_free(bytes)
+    if granted then
+      begin_change(true)
+      call('ZADD', CLAIMS, sale_time() + CLAIM_LIFE, field)
+    end
+    if granted and not is_held then
+      call('HSET', STATE, field, bytes)
+      count_claim(bytes, 1)
+    end
+    out[i / 2 - 1] = granted and 1 or 0
+  end
+  return out
+end
+
+-- Takes: names.
+function operations.release()
+  for i = 4, s.claims > 0 and #ARGV or 0 do end_claim('claim:' .. ARGV[i]) end
+end
+
+function operations.claims()
+  local names = s.claims > 0 and call('ZRANGEBYSCORE', CLAIMS, sale_time() + 1, '+inf') or {}
+  for i, field in ipairs(names) do names[i] = sub(field, #'claim:' + 1) end
+  return names
+end
+)lua";
+
+}  // namespace seckill::detail::redis::lua

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <variant>
+
+#include "seckill/detail/base/stable_hash.hpp"
+#include "seckill/order/item.hpp"
+#include "seckill/order/order.hpp"
+#include "seckill/order/payment.hpp"
+#include "seckill/order/sale_record.hpp"
+
+namespace seckill {
+
+enum class ChangeKind : std::uint8_t {
+  order,           // An order entered a state. If money is to go back, there is an entry().
+  hold_extended,   // A placed order got its payment_grace.
+  units_returned,  // Part of a paid order was refunded; see entry().
+  payment,         // A notice that moved no order; see entry().
+  stock_added,     // For these three, see adjustment().
+  stock_removed,
+  item_added,
+  amended,  // See settings().
+};
+
+constexpr std::string_view to_string(ChangeKind kind) noexcept {
+  constexpr std::array<std::string_view, 8> names{"order",      "hold_extended", "units_returned",
+                                                  "payment",    "stock_added",   "stock_removed",
+                                                  "item_added", "amended"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
+// One entry of the change feed.
+struct Change {
+  using Detail = std::variant<std::monostate, LedgerEntry, Adjustment, Settings>;
+
+  // As it was written, if has_order(). Otherwise its state is `none`, and only `sequence`, which is
+  // the change's place in the feed, and `changed_at` are set; for a payment, also its names.
+  Order order{};
+  OrderState previous = OrderState::none;
+  ChangeKind kind = ChangeKind::order;
+  std::uint64_t digest = 0;  // Of the feed up to here; see added_to().
+  Detail detail{};
+
+  [[nodiscard]] bool has_order() const noexcept { return kind <= ChangeKind::units_returned; }
+  [[nodiscard]] bool is_restock() const noexcept { return kind == ChangeKind::stock_added; }
+  [[nodiscard]] bool entered(OrderState state) const noexcept {
+    return order.state == state && previous != state;
+  }
+
+  // Each is null unless the change has one.
+  [[nodiscard]] const LedgerEntry* entry() const noexcept {
+    return std::get_if<LedgerEntry>(&detail);
+  }
+  [[nodiscard]] const Adjustment* adjustment() const noexcept {
+    return std::get_if<Adjustment>(&detail);
+  }
+  [[nodiscard]] const Settings* settings() const noexcept { return std::get_if<Settings>(&detail); }
+
+  // Its digest, given that of the change before it; the first follows zero. A store that is
+  // restored from a backup and written to again repeats sequence numbers, but not digests, and nor
+  // does a new sale of the same id. It has 52 bits, so that a Lua number holds it.
+  [[nodiscard]] std::uint64_t added_to(std::uint64_t before, std::int64_t uid) const noexcept {
+    const auto time = std::bit_cast<std::uint64_t>(order.changed_at);
+    const auto what =
+        static_cast<std::uint64_t>(kind) << 8U | static_cast<std::uint8_t>(order.state);
+    std::uint64_t hash = before ^ static_cast<std::uint64_t>(uid) ^ what << 52U;
+    hash = detail::stable_hash(order.buyer, hash) + time;
+    hash = detail::stable_hash(adjustment() ? adjustment()->key : order.key, hash);
+    if (!order.payment_id.empty()) hash = detail::stable_hash(order.payment_id, hash);
+    return hash >> 12U;
+  }
+
+  bool operator==(const Change&) const = default;
+};
+
+}  // namespace seckill

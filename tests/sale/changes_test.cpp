@@ -1,0 +1,175 @@
+// Changing a live sale. These cases run on every backend.
+
+#include <string>
+
+#include "sale/cases.hpp"
+#include "support/catch.hpp"
+#include "support/process.hpp"
+#include "support/threads.hpp"
+
+namespace seckill::test::cases {
+namespace {
+
+TEST_CASE("only unsold units can be removed, whether the sold ones are stored or queued") {
+  SECKILL_ON_EVERY_BACKEND();
+  const bool stored = GENERATE(false, true);
+  auto sale = shop.open({.stock = 64, .max_write_rate = stored ? 1000 : 1});
+  CHECK(count_buys(*sale, 0, 44) == 44);
+  CHECK(absl::IsFailedPrecondition(sale->remove_stock(48, "cut")));
+  CHECK(absl::IsFailedPrecondition(sale->remove_stock(21, "cut")));
+  shop.store->set(StoreFault::lose_replies);
+  CHECK(!sale->remove_stock(14, "cut").ok());
+  shop.store->set(StoreFault::none);
+  must(sale->remove_stock(14, "cut"));
+  CHECK(sale->available() == 6);
+  CHECK(fails_with(sale->add_stock(14, "cut"), "already removed 14"));
+  CHECK(fails_with(sale->remove_stock(0, "none"), "must be positive"));
+  CHECK(fails_with(sale->remove_stock(1, "named", "x"), "no item or pool 'x'"));
+
+  shop.crash(sale);
+  sale = shop.open({.stock = 64});
+  CHECK(count_buys(*sale, 44, 100) == 6);
+  CHECK(settle(*sale).placed == 50);
+}
+
+TEST_CASE("cuts that race buyers on another replica fail no order") {
+  SECKILL_ON_EVERY_BACKEND();
+  const Replicas sales(shop, {.stock = 2000, .workers = std::make_shared<Workers>(2)});
+  int sold = 0;
+  int removed = 0;
+  race(2, [&](int thread) {
+    if (thread == 0) {
+      sold = count_buys(sales[0], 0, 2000);
+      return;
+    }
+    while (sales[1].remove_stock(100, std::to_string(removed)).ok()) removed += 100;
+  });
+  const Audit audit = settle(sales[0]);
+  CHECK(audit.placed == sold);
+  CHECK(audit.stock == 2000 - removed);
+}
+
+TEST_CASE("calls that share a transaction take effect in the order in which they were made") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 1, .pay_within = 900s});
+  CHECK(buy(*sale, 1) == Outcome::queued);
+  expire_at(shop, *sale, 900s);
+  CHECK(buy(*sale, 2) == Outcome::queued);
+  absl::StatusOr<Payment> late;
+  absl::Status removed = absl::UnknownError("");
+  sale->cancel_async({"2"}, [](const auto&) {});
+  sale->confirm_payment_async({"1"}, "P", [&](const auto& verdict) { late = verdict; });
+  sale->add_stock_async(10, "typo", [](const auto&) {});
+  sale->remove_stock_async(9, "correction", {}, [&](const auto& status) { removed = status; });
+  settle(*sale);
+  CHECK(must(late) == Payment::paid);
+  CHECK(removed == absl::OkStatus());
+}
+
+TEST_CASE("items and pools change on every replica, and the first options still open the sale") {
+  SECKILL_ON_EVERY_BACKEND();
+  const SaleOptions options{
+      .max_per_buyer = 9, .items = {{"adult", 4, "hall"}}, .pools = {{"hall", 4}}};
+  {
+    const Replicas sales(shop, options);
+    for (int repeat = 0; repeat < 2; ++repeat) must(sales[0].add_item({"vip", 3, "hall", 2}));
+    must(sales[0].add_item({"later", 0}));
+    must(sales[0].add_stock(2, "balcony", "hall"));
+    must(sales[0].remove_stock(1, "miscount", "adult"));
+    CHECK(fails_with(sales[0].add_item({"vip", 4}), "another of that id"));
+    CHECK(fails_with(sales[0].add_item({"box", 1, "adult"}), "no pool 'adult'"));
+    CHECK(fails_with(sales[0].add_item({"box", -1}), "item 'box'"));
+    CHECK(fails_with(sales[0].add_stock(1, "which"), "name one"));
+    CHECK(fails_with(sales[0].add_stock(2, "balcony", "vip"), "added 2 units of 'hall'"));
+    settle(sales[1]);
+    CHECK(told(take(sales[1], "A", {{"vip", 3}})) == "quota_exceeded vip");
+    CHECK(told(take(sales[1], "A", {{"adult", 3}, {"vip", 2}})) == "queued");
+    CHECK(absl::IsFailedPrecondition(sales[0].remove_stock(2, "stage", "hall")));
+    must(sales[0].remove_stock(1, "stage", "hall"));
+  }
+  const auto sale = shop.open(options);
+  CHECK(told(take(*sale, "B", {{"vip", 1}})) == "sold_out hall");
+  CHECK(told(take(*sale, "B", {{"later", 1}})) == "sold_out later");
+  must(sale->add_stock(1, "delivery", "later"));
+  CHECK(told(take(*sale, "B", {{"later", 1}})) == "queued");
+  CHECK(settle(*sale).stock == 7);
+}
+
+TEST_CASE("a lowered cap binds new orders, and fails none that is queued") {
+  SECKILL_ON_EVERY_BACKEND();
+  auto sale = shop.open({.stock = 10, .max_per_buyer = 2, .max_write_rate = 1});
+  CHECK(count_buys(*sale, 0, 3) == 3);
+  for (const char* key : {"1", "2"}) CHECK(sale->buy({"A", key}).outcome == Outcome::queued);
+  must(sale->amend({.max_per_buyer = 1}));
+  CHECK(must(sale->order_state({"A", "2"})) == OrderState::queued);
+  CHECK(sale->buy({"B", "", 2}).outcome == Outcome::quota_exceeded);
+
+  shop.crash(sale);
+  sale = shop.open({.stock = 10, .max_per_buyer = GENERATE(1, 2)});
+  for (const char* key : {"1", "2"}) {
+    CHECK(must(sale->confirm_payment({"A", key}, "P")) == Payment::paid);
+  }
+  CHECK(sale->buy({"0", "more"}).outcome == Outcome::quota_exceeded);
+  must(sale->amend({.max_per_buyer = 3}));
+  CHECK(sale->buy({"A", "3"}).outcome == Outcome::queued);
+  CHECK(settle(*sale).available == 4);
+}
+
+TEST_CASE("a new pay_within is for holds that begin afterwards") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 3});
+  CHECK(buy(*sale, 0) == Outcome::queued);
+  settle(*sale);
+  for (const int buyer : {1, 2}) {
+    must(sale->amend({.pay_within = buyer == 1 ? 900s : 60s}));
+    CHECK(buy(*sale, buyer) == Outcome::queued);
+    settle(*sale);
+  }
+  CHECK(sale->buy({"loser"}).holds_remain);
+  expire_at(shop, *sale, 60s);
+  CHECK(sale->available() == 1);
+  expire_at(shop, *sale, 900s);
+  CHECK(sale->available() == 2);
+  CHECK(state_of(*sale, "0") == OrderState::placed);
+}
+
+TEST_CASE("when one replica extends the closing time, all sell until then") {
+  SECKILL_ON_EVERY_BACKEND();
+  const Replicas sales(
+      shop, {.stock = 10, .closes_at = WallTime(60s), .workers = std::make_shared<Workers>(1)});
+  shop.clock.set(60s);
+  CHECK(buy(sales[1], 1) == Outcome::closed);
+  must(sales[0].amend({.closes_at = WallTime(120s)}));
+  eventually([&] { return buy(sales[1], 1) == Outcome::queued; });
+  shop.clock.set(120s);
+  CHECK(buy(sales[0], 2) == Outcome::closed);
+  CHECK(buy(sales[1], 2) == Outcome::closed);
+}
+
+TEST_CASE("reopening undoes no amendment, and takes up only the options that changed") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto reopen = [&](Duration opens, Duration closes) {
+    shop.open({.stock = 10, .opens_at = WallTime(opens), .closes_at = WallTime(closes)}).reset();
+    const Settings now = shop.record().settings;
+    return std::pair(now.opens_at.time_since_epoch(), now.closes_at.time_since_epoch());
+  };
+  const auto amend = [&](const Amendment& amendment) {
+    return shop.open({.stock = 10})->amend(amendment);
+  };
+  using Hours = std::pair<Duration, Duration>;
+  CHECK(reopen(10s, 60s) == Hours(10s, 60s));
+  must(amend({.closes_at = WallTime(70s)}));
+  CHECK(reopen(10s, 60s) == Hours(10s, 70s));
+  CHECK(reopen(20s, 80s) == Hours(20s, 80s));
+  must(amend({.closes_at = WallTime(90s)}));
+  CHECK(reopen(20s, 80s) == Hours(20s, 90s));
+  shop.clock.set(20s);
+  CHECK(reopen(30s, 80s) == Hours(20s, 90s));
+
+  CHECK(fails_with(amend({.closes_at = WallTime(20s)}), "'closes_at'"));
+  CHECK(fails_with(amend({.max_per_buyer = 0}), "'max_per_buyer'"));
+  CHECK(fails_with(amend({.pay_within = -1s}), "'pay_within'"));
+}
+
+}  // namespace
+}  // namespace seckill::test::cases
