@@ -36,6 +36,10 @@ if(sources)
     absl::cleanup absl::flags absl::flags_parse absl::str_format absl::time)
 endif()
 
+seckill_example(admin admin/main.cpp)
+target_link_libraries(admin_example PRIVATE example_stores
+  absl::flags absl::flags_parse absl::str_format absl::strings absl::time)
+
 if(seckill_rabbitmq_found AND seckill_kafka_found)
   seckill_example(broker broker/main.cpp)
   target_link_libraries(broker_example PRIVATE seckill::rabbitmq seckill::kafka

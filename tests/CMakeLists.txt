@@ -57,6 +57,23 @@ foreach(folder IN LISTS folders)
   endif()
 endforeach()
 
+# tests/tools runs the first C++ block of the payments page, and the command-line tool.
+set(page ${PROJECT_SOURCE_DIR}/docs/payments.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+file(READ ${page} text)
+string(REGEX MATCH "```cpp\n(([^`]|`[^`])*)```" text "${text}")
+set(webhook "${CMAKE_MATCH_1}")
+file(CONFIGURE OUTPUT manual/webhook.hpp CONTENT "@webhook@" @ONLY)
+add_executable(admin_tool EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/admin/main.cpp)
+set_target_properties(admin_tool PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_include_directories(admin_tool PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+target_link_libraries(admin_tool PRIVATE seckill::sqlite absl::flags_parse absl::str_format absl::time)
+add_dependencies(tools_test admin_tool)
+target_compile_definitions(tools_test PRIVATE SECKILL_ADMIN="$<TARGET_FILE:admin_tool>")
+target_include_directories(tools_test PRIVATE ${PROJECT_SOURCE_DIR}/examples
+  ${CMAKE_CURRENT_BINARY_DIR}/manual)
+target_link_libraries(tools_test PRIVATE absl::strings absl::time)
+
 add_subdirectory(headers EXCLUDE_FROM_ALL)
 seckill_test(headers)
 add_subdirectory(docs EXCLUDE_FROM_ALL)
