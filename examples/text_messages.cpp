@@ -1,9 +1,11 @@
 // PeakShaver: a burst of text messages reaches a provider that takes 500 a second, 50 to a call.
 
 #include <chrono>
+#include <cstddef>
 #include <iostream>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <seckill/queue/peak_shaver.hpp>
 
@@ -14,13 +16,13 @@ int main() {
       {.capacity = 200, .rate = {.tokens = 500, .per = 1s, .burst = 50}, .max_batch = 50},
       [&](std::span<std::string> /*messages*/) { ++calls; });
 
-  int refused = 0;
-  for (int order = 0; order < 300; ++order) {
-    const std::string text = "Order " + std::to_string(order) + " has shipped";
-    if (outbox.try_push(text) != seckill::Push::pushed) ++refused;
+  std::vector<std::string> texts(300);
+  for (std::size_t order = 0; order < texts.size(); ++order) {
+    texts[order] = "Order " + std::to_string(order) + " has shipped";
   }
+  const std::size_t accepted = outbox.try_push_batch(texts);
   const auto unsent = outbox.shutdown(10s);
-  std::cout << 300 - refused << " messages sent in " << calls << " calls, " << refused
+  std::cout << accepted << " messages sent in " << calls << " calls, " << texts.size() - accepted
             << " to try later\n";
   return unsent.empty() ? 0 : 1;
 }

@@ -16,7 +16,7 @@ TEST_CASE("pages are zeroed, aligned and movable at every size") {
     int value;
   };
   const std::size_t count = GENERATE(1U, 4000U, 40'000U);
-  Pages<Line> pages(count);
+  Pages<Line> pages(count, GENERATE(Backing::lazy, Backing::eager, Backing::sparse));
   CHECK(reinterpret_cast<std::uintptr_t>(pages.data()) % alignof(Line) == 0);
   CHECK(std::ranges::all_of(pages, [](const Line& line) { return line.value == 0; }));
   pages[count - 1].value = 7;
@@ -24,6 +24,17 @@ TEST_CASE("pages are zeroed, aligned and movable at every size") {
   other = std::move(pages);
   REQUIRE(other.size() == count);
   CHECK(other[count - 1].value == 7);
+}
+
+TEST_CASE("discarding pages spares the elements on either side") {
+  const Pages<int> pages(100'000);
+  std::ranges::fill(pages, 7);
+  pages.discard(1001, 50'000);
+  CHECK(std::count(pages.begin(), pages.begin() + 1001, 7) == 1001);
+  CHECK(std::count(pages.begin() + 51'001, pages.end(), 7) == 48'999);
+#ifdef __linux__
+  CHECK(pages[25'000] == 0);
+#endif
 }
 
 TEST_CASE("a count of pages that overflows is refused") {

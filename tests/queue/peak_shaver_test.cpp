@@ -24,7 +24,8 @@ constexpr PeakShaverOptions stepped{.capacity = 10,
 // A shaver on a manual clock, filled with 0 to 9.
 struct FullShaver {
   FullShaver() : shaver(stepped, [this](std::span<int> batch) { record(batch); }, clock) {
-    for (int item = 0; item < 10; ++item) REQUIRE(shaver.try_push(item) == Push::pushed);
+    REQUIRE(shaver.try_push(0) == Push::pushed);
+    REQUIRE(shaver.try_push_batch(std::vector{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}) == 9);
   }
 
   void record(std::span<int> batch) { handled.insert(handled.end(), batch.begin(), batch.end()); }

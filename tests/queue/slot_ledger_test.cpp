@@ -1,5 +1,6 @@
 #include "seckill/detail/queue/slot_ledger.hpp"
 
+#include <algorithm>
 #include <cstddef>
 #include <random>
 
@@ -21,10 +22,13 @@ TEST_CASE("The ledger agrees with a plain count, whichever lanes hold credits") 
     } else {
       // One store in eight fails, as when memory runs out.
       const bool stores = random() % 8 != 0;
-      const bool fits = stores && used < capacity;
-      const Push result = ledger.admit(random() % detail::queue_lanes, [&] { return stores; });
-      REQUIRE(result == (fits ? Push::pushed : Push::full));
-      if (fits) ++used;
+      const std::size_t wanted = random() % 2 == 0 ? 1 : 1 + random() % 100;
+      const std::size_t filled =
+          ledger.admit(random() % detail::queue_lanes, wanted,
+                       [&](std::size_t count) { return stores ? count : 0; });
+      REQUIRE(filled <= std::min(wanted, capacity - used));
+      REQUIRE((filled > 0) == (stores && used < capacity));
+      used += filled;
     }
     REQUIRE(ledger.in_use() == used);
   }

@@ -1,5 +1,6 @@
 #include "schedules/verify.hpp"
 
+#include <array>
 #include <cstddef>
 #include <iterator>
 #include <vector>
@@ -32,6 +33,16 @@ TEST_CASE("four pushes fill exactly three slots") {
                  for (const int item : {2, 3, 4}) traffic.push(item);
                });
     expect(traffic.pushed.size() == 3 && traffic.queue.size() == 3 && traffic.pop() == 3);
+  });
+}
+
+TEST_CASE("a batch takes exactly the slots that a push leaves") {
+  verify([] {
+    Traffic traffic(4);
+    std::size_t fitted = 0;
+    interleave([&] { traffic.push(1); },
+               [&] { fitted = traffic.queue.try_push_batch(std::array{2, 3, 4, 5, 6}); });
+    expect(fitted + traffic.pushed.size() == 4 && traffic.queue.size() == 4 && traffic.pop() == 4);
   });
 }
 

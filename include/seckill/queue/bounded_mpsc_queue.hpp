@@ -1,17 +1,21 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <memory>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include <absl/base/attributes.h>
 #include <absl/status/status.h>
 
 #include "seckill/core/clock.hpp"
@@ -22,6 +26,7 @@
 #include "seckill/detail/queue/lane_storage.hpp"
 #include "seckill/detail/queue/slot_ledger.hpp"
 #include "seckill/detail/queue/wake_signal.hpp"
+#include "seckill/queue/push.hpp"
 
 namespace seckill {
 namespace detail {
@@ -41,7 +46,7 @@ inline absl::Status check_queue_size(const char* name, std::size_t size) {
 //            threads, but the consumer serves them in turn.
 // Threads:   any thread may push, close and observe. One thread at a time may pop or wait.
 // Progress:  only calls given a timeout sleep. A push holds one of 16 spin locks while it moves its
-//            item in, so a thread preempted there delays its lane, close(), a consumer about to
+//            items in, so a thread preempted there delays its lane, close(), a consumer about to
 //            sleep, and pushes that need the last free slots.
 // Ordering:  a push happens before the pop that returns its item.
 template <class T>
@@ -59,36 +64,41 @@ class BoundedMpscQueue {
 
   // A refusal leaves `item` intact. Running out of memory reads as `full`.
   // Inlined, because an item passed through the stack stalls behind the last push's stores.
-  [[nodiscard, gnu::always_inline]] Push try_push(T&& item) noexcept {
-    const std::size_t lane = thread_index_() % detail::queue_lanes;
-    bool had_slot = false;
-    const Push result = slots_.admit(lane, [&] {
-      had_slot = true;
-      return items_.push(lane, item);
-    });
-    if (result == Push::pushed) {
-      item_arrived_.notify();
-    } else if (had_slot) {
-      // Memory ran out and the slot went back. Another producer may have gone to sleep for it.
-      room_freed_.notify();
-    }
-    return result;
+  [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE Push try_push(T&& item) noexcept {
+    if (admit(std::make_move_iterator(std::addressof(item)), 1) != 0) return Push::pushed;
+    return closed() ? Push::closed : Push::full;
   }
 
-  [[nodiscard, gnu::always_inline]] Push try_push(const T& item)
+  [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE Push try_push(const T& item)
     requires std::copy_constructible<T>
   {
     return try_push(T(item));
   }
 
+  // Pushes items in order until the queue is full or closed, and returns how many. The rest stay
+  // intact. Items are copied, unless they cannot be or their container is an rvalue. If a copy
+  // throws, those before it have been pushed.
+  template <std::ranges::random_access_range Items>
+    requires std::ranges::sized_range<Items> && std::same_as<std::ranges::range_value_t<Items>, T>
+  [[nodiscard]] std::size_t try_push_batch(Items&& items) {
+    constexpr bool ours =
+        !std::ranges::borrowed_range<Items> && !std::ranges::view<std::remove_cvref_t<Items>>;
+    const auto count = static_cast<std::size_t>(std::ranges::size(items));
+    if constexpr (ours || !std::copy_constructible<T>) {
+      return push_all(std::make_move_iterator(std::ranges::begin(items)), count);
+    } else {
+      return push_all(std::ranges::begin(items), count);
+    }
+  }
+
   // Blocks up to `timeout` for room. Waiting producers are not served in order of arrival.
-  [[nodiscard, gnu::always_inline]] Push push(T&& item, Duration timeout) {
+  [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE Push push(T&& item, Duration timeout) {
     const Push result = try_push(std::move(item));
     // NOLINTNEXTLINE(bugprone-use-after-move): a refusal left it intact.
     return result == Push::full && timeout > Duration::zero() ? push_later(item, timeout) : result;
   }
 
-  [[nodiscard, gnu::always_inline]] Push push(const T& item, Duration timeout)
+  [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE Push push(const T& item, Duration timeout)
     requires std::copy_constructible<T>
   {
     return push(T(item), timeout);
@@ -157,18 +167,55 @@ class BoundedMpscQueue {
     }
   };
 
-  // A few microseconds of patience often save both sides a system call.
+  // Pushes up to `wanted` items under one lock. Zero if the queue is full or closed.
+  template <class Iterator>
+  ABSL_ATTRIBUTE_ALWAYS_INLINE std::size_t admit(Iterator items, std::size_t wanted) noexcept {
+    const std::size_t lane = thread_index_() % detail::queue_lanes;
+    bool had_slots = false;
+    const std::size_t pushed = slots_.admit(lane, wanted, [&](std::size_t count) {
+      had_slots = true;
+      return items_.push(lane, items, count) ? count : 0;
+    });
+    if (pushed != 0) {
+      item_arrived_.notify();
+    } else if (had_slots) {
+      // Memory ran out and the slots went back. Another producer may have gone to sleep for them.
+      room_freed_.notify();
+    }
+    return pushed;
+  }
+
+  template <class Iterator>
+  std::size_t push_all(Iterator items, std::size_t count) {
+    std::size_t pushed = 0;
+    for (std::size_t more = 1; more != 0 && pushed < count; pushed += more) {
+      const Iterator next = items + static_cast<std::iter_difference_t<Iterator>>(pushed);
+      if constexpr (std::is_nothrow_constructible_v<T, std::iter_reference_t<Iterator>>) {
+        more = admit(next, std::min(count - pushed, max_staged));
+      } else {
+        // A copy that may throw is made outside the lane's lock.
+        more = try_push(T(*next)) == Push::pushed ? 1 : 0;
+      }
+    }
+    return pushed;
+  }
+
+  // A few microseconds of patience often save both sides a system call. The other side may be
+  // waiting for this very core, so it is offered.
   template <class Ready>
   static bool spin_until(Ready ready) {
-    detail::Backoff backoff(64, 256);
-    for (int round = 0; round < 3; ++round) {
-      backoff.pause();
+    for (int round = 0; round < 8; ++round) {
+      if (round % 2 == 0) {
+        detail::Backoff(32).pause();
+      } else {
+        detail::yield_thread();
+      }
       if (ready()) return true;
     }
     return false;
   }
 
-  [[gnu::noinline]] Push push_later(T& item, Duration timeout) {
+  ABSL_ATTRIBUTE_NOINLINE Push push_later(T& item, Duration timeout) {
     const auto deadline = detail::deadline_after(timeout);
     const auto attempt = [&] { return try_push(std::move(item)); };
     const auto worth_trying = [&] { return slots_.has_room() || slots_.closed(); };
@@ -188,38 +235,51 @@ class BoundedMpscQueue {
     next_staged_ = 0;
   }
 
+  std::size_t take(std::size_t count) noexcept {
+    if constexpr (detail::LaneStorage<T>::under_tsan) {
+      const auto held = slots_.hold(lane_);
+      return items_.pop(lane_, staged_, count);
+    } else {
+      return items_.pop(lane_, staged_, count);
+    }
+  }
+
   // Makes sure that an item is staged, taking a run from the next lane that has any. Gives up once
-  // every lane in a row has run dry, so a batch does not chase a producer item by item.
+  // every lane has run dry, so a batch does not chase a producer item by item.
   bool stage_next(std::size_t wanted) noexcept {
     if (staged_left() != 0) return true;
     clear_stage();
     const std::size_t run = std::min(std::max(wanted, min_staged), staged_.capacity());
-    while (staged_.empty() && dry_lanes_ < detail::queue_lanes) {
-      lane_ = (lane_ + 1) % detail::queue_lanes;
-      if constexpr (detail::LaneStorage<T>::under_tsan) {
-        const auto held = slots_.hold(lane_);
-        items_.pop(lane_, staged_, run);
-      } else {
-        items_.pop(lane_, staged_, run);
+    while (wet_lanes_ != 0) {
+      const std::uint32_t later = wet_lanes_ & ~std::uint32_t{1} << lane_;
+      lane_ = static_cast<std::size_t>(std::countr_zero(later != 0 ? later : wet_lanes_));
+      const std::size_t taken = take(run);
+      if (taken == run) {
+        wet_lanes_ = slots_.used_lanes();
+        return true;
       }
-      dry_lanes_ = staged_.size() < run ? dry_lanes_ + 1 : 0;
-      if (!staged_.empty()) caught_up_ = dry_lanes_ != 0;
+      wet_lanes_ &= ~(std::uint32_t{1} << lane_);
+      if (taken == 0) continue;
+      on_its_heels_ = take(run - taken) != 0;
+      return true;
     }
-    return !staged_.empty();
+    return false;
   }
 
   // The same, from a fresh lap of the lanes.
   bool stage(std::size_t wanted) noexcept {
-    dry_lanes_ = 0;
+    wet_lanes_ = slots_.used_lanes();
     return stage_next(wanted);
   }
 
   bool stage_within(Duration timeout, std::size_t wanted) {
-    // Each look takes a cache line from a producer, so a consumer that has caught up lets a run
-    // form.
-    if (staged_left() == 0 && std::exchange(caught_up_, false)) detail::Backoff(32).pause();
-    if (stage(wanted)) return true;
-    if (timeout <= Duration::zero()) return false;
+    // Each look takes a cache line from a producer. So if one pushed more even while its lane was
+    // being emptied, the consumer lets a run form. Otherwise nothing delays an item.
+    if (staged_left() == 0 && std::exchange(on_its_heels_, false)) detail::Backoff(32).pause();
+    return stage(wanted) || (timeout > Duration::zero() && stage_later(timeout, wanted));
+  }
+
+  ABSL_ATTRIBUTE_NOINLINE bool stage_later(Duration timeout, std::size_t wanted) {
     const auto deadline = detail::deadline_after(timeout);
     const auto ready = [&] { return slots_.sealed() || stage(wanted); };
     const auto ready_for_sure = [&] {
@@ -242,8 +302,8 @@ class BoundedMpscQueue {
   alignas(detail::cache_line_bytes) std::vector<T> staged_;
   std::size_t next_staged_ = 0;
   std::size_t lane_ = 0;
-  std::size_t dry_lanes_ = 0;  // Lanes in a row that had less than a full run.
-  bool caught_up_ = false;     // The last run was not full.
+  std::uint32_t wet_lanes_ = 0;  // A bit for each lane that this lap has not found short of a run.
+  bool on_its_heels_ = false;
 };
 
 }  // namespace seckill

@@ -70,6 +70,12 @@ class PeakShaver {
   [[nodiscard]] Push try_push(T&& item) noexcept { return queue_.try_push(std::move(item)); }
   [[nodiscard]] Push try_push(const T& item) { return queue_.try_push(item); }
 
+  // How many fitted; see BoundedMpscQueue.
+  template <class Items>
+  [[nodiscard]] std::size_t try_push_batch(Items&& items) {
+    return queue_.try_push_batch(std::forward<Items>(items));
+  }
+
   // Blocks up to `timeout`, in real time, for room.
   [[nodiscard]] Push push(T&& item, Duration timeout) {
     return queue_.push(std::move(item), timeout);

@@ -2,7 +2,9 @@
 
 // The one place where a primitive's memory comes from the platform.
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <cstdlib>
 #include <limits>
 #include <memory>
@@ -12,7 +14,10 @@
 
 #if __has_include(<sys/mman.h>)
 #include <sys/mman.h>
+#include <unistd.h>
 #endif
+
+#include "seckill/detail/base/atomic.hpp"
 
 namespace seckill::detail {
 
@@ -26,11 +31,18 @@ inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 #endif
 }
 
+// When a large array gets its memory.
+enum class Backing : std::uint8_t {
+  lazy,    // As each page is first touched.
+  eager,   // At once, so that no later access waits for the system.
+  sparse,  // Lazily, and most of it perhaps never, so it may be larger than the machine.
+};
+
 // Owns at least `bytes` zero bytes. A large block is mapped, so a page costs nothing until it is
 // first touched.
 class ZeroedBlock {
  public:
-  explicit ZeroedBlock(std::size_t bytes) : bytes_(bytes), start_(allocate(bytes)) {
+  ZeroedBlock(std::size_t bytes, Backing backing) : bytes_(bytes), start_(allocate(backing)) {
     if (start_ == nullptr) out_of_memory();
   }
   ZeroedBlock(const ZeroedBlock&) = delete;
@@ -38,7 +50,7 @@ class ZeroedBlock {
 
   ~ZeroedBlock() {
 #ifdef MAP_ANONYMOUS
-    if (bytes_ >= least_mapped_bytes) {
+    if (mapped()) {
       ::munmap(start_, bytes_);
       return;
     }
@@ -48,31 +60,52 @@ class ZeroedBlock {
 
   [[nodiscard]] void* start() const noexcept { return start_; }
 
- private:
-  static constexpr std::size_t least_mapped_bytes = std::size_t{128} << 10;
-
-  static void* allocate(std::size_t bytes) noexcept {
-#ifdef MAP_ANONYMOUS
-    if (bytes >= least_mapped_bytes) {
-      void* start =
-          ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-      if (start == MAP_FAILED) return nullptr;
+  // Only advice: where it is refused, small pages hold the same zeroes.
+  void prefer_huge_pages([[maybe_unused]] void* first,
+                         [[maybe_unused]] std::size_t bytes) const noexcept {
 #ifdef MADV_HUGEPAGE
-      // Only advice: where it is refused, small pages hold the same zeroes.
-      if (bytes >= huge_page_bytes) ::madvise(start, bytes, MADV_HUGEPAGE);
+    advise(first, bytes, huge_page_bytes, MADV_HUGEPAGE);
 #endif
-      return start;
+  }
+
+  void discard([[maybe_unused]] void* first, [[maybe_unused]] std::size_t bytes) const noexcept {
+#ifdef MADV_DONTNEED
+    advise(first, bytes, static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)), MADV_DONTNEED);
+#endif
+  }
+
+ private:
+  bool mapped() const noexcept { return bytes_ >= std::size_t{128} << 10; }
+
+  void* allocate([[maybe_unused]] Backing backing) const noexcept {
+#ifdef MAP_ANONYMOUS
+    if (mapped()) {
+      int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+#ifdef MAP_NORESERVE
+      if (backing == Backing::sparse) flags |= MAP_NORESERVE;
+#endif
+      void* start = ::mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, flags, -1, 0);
+      return start == MAP_FAILED ? nullptr : start;
     }
 #endif
-    return std::calloc(bytes, 1);
+    return std::calloc(bytes_, 1);
   }
+
+#ifdef MADV_DONTNEED
+  // Covers the pages that lie wholly inside the range.
+  void advise(void* first, std::size_t bytes, std::size_t page, int advice) const noexcept {
+    if (mapped() && std::align(page, page, first, bytes) != nullptr) {
+      ::madvise(first, bytes / page * page, advice);
+    }
+  }
+#endif
 
   std::size_t bytes_;
   void* start_;
 };
 
-// A fixed, move-only array of T whose bytes start as zero. A large one is touched lazily, and lies
-// on huge pages where the system has them, so random access does not also miss the TLB.
+// A fixed, move-only array of T whose bytes start as zero. A large one lies on huge pages where the
+// system has them, so random access does not also miss the TLB.
 //
 // All-zero bytes must be T's initial state. A T that needs no destructor gets no constructor call
 // either, since that would touch every page. Throws std::bad_alloc if there is no room.
@@ -81,14 +114,21 @@ class Pages {
  public:
   Pages() noexcept = default;
 
-  explicit Pages(std::size_t count) : size_(count) {
+  explicit Pages(std::size_t count, Backing backing = Backing::lazy) : size_(count) {
     if (count > std::numeric_limits<std::size_t>::max() / 2 / sizeof(T)) out_of_memory();
     const std::size_t bytes = count * sizeof(T);
-    const std::size_t alignment = bytes >= huge_page_bytes ? huge_page_bytes : alignof(T);
+    const std::size_t alignment = bytes >= huge_page_bytes ? huge_page_bytes : least_alignment;
     std::size_t room = bytes + alignment;
-    block_ = std::make_unique<ZeroedBlock>(room);
+    block_ = std::make_unique<ZeroedBlock>(room, backing);
     void* start = block_->start();
     data_ = static_cast<T*>(std::align(alignment, bytes, start, room));
+    auto* const first = static_cast<char*>(start);
+    // A sparse array that is barely used must not cost a huge page.
+    const std::size_t small = backing == Backing::sparse ? std::min(bytes, huge_page_bytes) : 0;
+    block_->prefer_huge_pages(first + small, bytes - small);
+    for (std::size_t at = 0; backing == Backing::eager && at < bytes; at += least_page_bytes) {
+      *static_cast<volatile char*>(first + at) = 0;
+    }
     if constexpr (!lazy) std::uninitialized_value_construct_n(data_, size_);
   }
 
@@ -109,7 +149,16 @@ class Pages {
   [[nodiscard]] T* end() const noexcept { return data_ + size_; }
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
+  // Lets the system have the memory under these elements back. Each keeps its bytes, or loses some
+  // of them to zeroes.
+  void discard(std::size_t first, std::size_t count) const noexcept {
+    static_assert(lazy);
+    block_->discard(data_ + first, count * sizeof(T));
+  }
+
  private:
+  static constexpr std::size_t least_page_bytes = 4096;
+  static constexpr std::size_t least_alignment = std::max(alignof(T), cache_line_bytes);
   static constexpr bool lazy = std::is_trivially_destructible_v<T>;
 
   void swap(Pages& other) noexcept {
@@ -130,6 +179,13 @@ inline void prefetch([[maybe_unused]] const void* address) noexcept {
   __asm__("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
 #elif defined(__GNUC__)
   __builtin_prefetch(address, 1);
+#endif
+}
+
+// The same for a read, which leaves other cores their copies.
+inline void prefetch_to_read([[maybe_unused]] const void* address) noexcept {
+#ifdef __GNUC__
+  __builtin_prefetch(address);
 #endif
 }
 

@@ -7,29 +7,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
-#include <string_view>
+
+#include <absl/base/attributes.h>
 
 #include "seckill/detail/base/atomic.hpp"
 #include "seckill/detail/base/backoff.hpp"
 #include "seckill/detail/base/spin_lock.hpp"
 
-namespace seckill {
-
-enum class Push : std::uint8_t { pushed, full, closed };
-
-[[nodiscard]] constexpr std::string_view to_string(Push result) noexcept {
-  switch (result) {
-    case Push::pushed:
-      return "pushed";
-    case Push::full:
-      return "full";
-    case Push::closed:
-      return "closed";
-  }
-  return "unknown";
-}
-
-namespace detail {
+namespace seckill::detail {
 
 // Producers are spread over this many lanes, however many threads come and go.
 inline constexpr std::size_t queue_lanes = 16;
@@ -41,31 +26,41 @@ inline constexpr std::size_t queue_lanes = 16;
 //             2. A lane that holds credits has its bit set in the pool's word. So one load of zero
 //                proves that every slot is in use.
 // Threads:    any thread may call any method.
-// Progress:   a lane has a spin lock, held for one push. Nobody holds two.
+// Progress:   a lane has a spin lock, held for one push or batch. Nobody holds two.
 class SlotLedger {
  public:
   explicit SlotLedger(std::size_t capacity) noexcept
       : capacity_(capacity), pool_(capacity * one_slot) {}
 
-  // Claims a slot and runs `store()` with the lane locked. If that fails, the answer is `full`.
+  // Claims from one to `wanted` slots, and runs store(count) with the lane locked. That returns how
+  // many it filled, and so does this. Zero if the queue is full or closed.
   template <class Store>
-  [[nodiscard, gnu::always_inline]] Push admit(std::size_t index, Store store) noexcept {
+  [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE std::size_t admit(std::size_t index,
+                                                               std::size_t wanted,
+                                                               Store store) noexcept {
     Lane& lane = lanes_[index];
     // A full queue refuses without a write. Looking at the credits first spares the pool's line.
     while (credits_of(lane) != 0 || reclaim_if_dry()) {
       const std::lock_guard lock(lane.lock);
-      if (closed()) return Push::closed;
+      if (closed()) break;
       std::uint64_t credits = credits_of(lane);
-      if (credits == 0) credits = draw(index);
+      if (credits == 0) credits = draw(index, wanted);
       if (credits == 0) continue;
-      set_credits(lane, credits - 1);
-      if (store()) [[likely]] {
-        return Push::pushed;
+      const auto claimed = static_cast<std::size_t>(std::min<std::uint64_t>(credits, wanted));
+      set_credits(lane, credits - claimed);
+      const std::size_t filled = store(claimed);
+      if (filled != claimed) [[unlikely]] {
+        release(claimed - filled);
       }
-      release(1);
-      break;
+      return filled;
     }
-    return closed() ? Push::closed : Push::full;
+    return 0;
+  }
+
+  // A bit for each lane that has ever had a slot. Relaxed: set before the lane's first item, so
+  // whoever must see that item sees this.
+  [[nodiscard]] std::uint32_t used_lanes() const noexcept {
+    return used_lanes_.load(std::memory_order_relaxed);
   }
 
   void release(std::size_t slots) noexcept {
@@ -131,15 +126,19 @@ class SlotLedger {
   std::uint64_t pool() const noexcept { return pool_.load(std::memory_order_seq_cst); }
 
   // Takes slots from the pool for a locked lane that has none. Returns how many.
-  [[gnu::noinline]] std::uint64_t draw(std::size_t index) noexcept {
+  ABSL_ATTRIBUTE_NOINLINE std::uint64_t draw(std::size_t index, std::uint64_t wanted) noexcept {
+    if ((used_lanes() & bit_of(index)) == 0) {
+      used_lanes_.fetch_or(static_cast<std::uint32_t>(bit_of(index)), std::memory_order_relaxed);
+    }
     for (Backoff backoff(1, 16);; backoff.pause()) {
       std::uint64_t word = pool();
-      // At most half, so that few credits lie idle in a queue that is nearly full.
-      const std::uint64_t drawn = std::min((word / one_slot + 1) / 2, max_credits);
+      const std::uint64_t free = word / one_slot;
+      // At most half ahead of need, so that few credits lie idle in a queue that is nearly full.
+      const std::uint64_t drawn = std::max(std::min(free, wanted), std::min(free / 2, max_credits));
       if (drawn == 0) return 0;
       const std::uint64_t rest = word - drawn * one_slot;
-      // A lone slot is used at once, and leaves no credit.
-      const std::uint64_t next = drawn > 1 ? rest | bit_of(index) : rest & ~bit_of(index);
+      // Slots that are used at once leave no credit.
+      const std::uint64_t next = drawn > wanted ? rest | bit_of(index) : rest & ~bit_of(index);
       // Acquire: a slot is used only after the pop that freed it. Relaxed on failure: value unused.
       if (pool_.compare_exchange_strong(word, next, std::memory_order_acquire,
                                         std::memory_order_relaxed)) {
@@ -155,7 +154,7 @@ class SlotLedger {
     return word != 0;
   }
 
-  [[gnu::noinline]] void reclaim(std::size_t index) noexcept {
+  ABSL_ATTRIBUTE_NOINLINE void reclaim(std::size_t index) noexcept {
     const auto held = hold(index);
     // The lane's bit changes only under its lock.
     if ((pool() & bit_of(index)) == 0) return;
@@ -168,9 +167,9 @@ class SlotLedger {
   std::size_t capacity_;
   Atomic<bool> closed_{false};
   Atomic<bool> sealed_{false};
+  Atomic<std::uint32_t> used_lanes_{0};
   alignas(cache_line_bytes) Atomic<std::uint64_t> pool_;
   std::array<Lane, queue_lanes> lanes_;
 };
 
-}  // namespace detail
-}  // namespace seckill
+}  // namespace seckill::detail

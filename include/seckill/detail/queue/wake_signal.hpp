@@ -5,6 +5,8 @@
 #include <condition_variable>
 #include <mutex>
 
+#include <absl/base/attributes.h>
+
 #include "seckill/detail/base/atomic.hpp"
 
 namespace seckill::detail {
@@ -36,7 +38,7 @@ class alignas(cache_line_bytes) WakeSignal {
   }
 
  private:
-  [[gnu::noinline]] void wake_all() noexcept {
+  ABSL_ATTRIBUTE_NOINLINE void wake_all() noexcept {
     // Passing through the mutex waits for a thread that has checked but is not yet asleep.
     mutex_.lock();
     mutex_.unlock();
