@@ -13,7 +13,7 @@ set(seckill_missing "")
 # conanfile.py reads these names too.
 set(seckill_abseil
   absl::any_invocable absl::flat_hash_map absl::flat_hash_set absl::function_ref absl::hash
-  absl::inlined_vector absl::int128 absl::status absl::statusor absl::strings)
+  absl::cleanup absl::inlined_vector absl::int128 absl::status absl::statusor absl::strings)
 
 find_package(Threads QUIET)
 if(NOT TARGET Threads::Threads)

@@ -5,6 +5,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "seckill/testing/manual_clock.hpp"
 #include "support/catch.hpp"
@@ -59,6 +60,25 @@ TEST_CASE("a stale owner changes nothing") {
   const auto repeat = calls.begin("k");
   REQUIRE(repeat.outcome() == Begin::replay);
   CHECK(*repeat.result() == 42);
+}
+
+TEST_CASE("a claim that was moved from owns nothing") {
+  Calls calls(one_call);
+  auto first = calls.begin("k");
+  auto second = std::move(first);
+  CHECK_FALSE(first.abandon());  // NOLINT(bugprone-use-after-move, clang-analyzer-cplusplus.Move)
+  CHECK(second.complete(42));
+}
+
+TEST_CASE("an owner whose key has gone cannot settle the next key in its cell") {
+  ManualClock clock;
+  Calls calls(one_call, clock);
+  auto stale = calls.begin("k");
+  clock.set(1h);
+  REQUIRE(calls.begin("other").abandon());
+  auto owner = calls.begin("k");
+  CHECK_FALSE(stale.complete(1));
+  CHECK(owner.complete(2));
 }
 
 TEST_CASE("a move-only result lives until its key has gone and its last replay has too") {

@@ -57,10 +57,20 @@ TEMPLATE_TEST_CASE("no integer is reserved", "", std::int8_t, std::uint64_t) {
 TEST_CASE("strings of any length are compared byte for byte") {
   std::vector<std::string> keys{"Bob", "bob", "bob ", "张三", "a'--", std::string(100'000, 'x')};
   for (std::size_t size = 0; size < 300; ++size) keys.emplace_back(size, '\0');
+  // They differ only in the head, or only in the tail.
+  for (std::size_t at = 0; at < 64; ++at) keys.push_back(std::string(64, 'y').replace(at, 1, "z"));
   IdempotencySet<std::string> set({.capacity = keys.size()});
   for (const std::string& key : keys) REQUIRE(set.insert(key) == Insert::inserted);
   for (const std::string_view key : keys) REQUIRE(set.insert(key) == Insert::duplicate);
   CHECK(set.insert("one more") == Insert::full);
+}
+
+TEST_CASE("strings of any length give their room back as they expire") {
+  ManualClock clock;
+  IdempotencySet<std::string> set({.capacity = 1, .ttl = 1s}, clock);
+  for (std::size_t size = 0; size < 300; ++size, clock.advance(1s)) {
+    REQUIRE(set.insert(std::string(size, 'x')) == Insert::inserted);
+  }
 }
 
 TEST_CASE("a set holds exactly its capacity, and one erase admits one more") {
@@ -106,8 +116,8 @@ TEST_CASE("racing threads reclaim all expired room and no more") {
   }
 }
 
-TEST_CASE("room that is moving between shards never reads as full") {
-  IdSet set({.capacity = 256});  // eight shards
+TEST_CASE("room that is moving between threads never reads as full") {
+  IdSet set({.capacity = 256});
   REQUIRE(race_to_insert(set, 0, 252) == 252);
   std::atomic<int> failures{0};
   test::race(4, [&](int thread) {
@@ -121,7 +131,7 @@ TEST_CASE("room that is moving between shards never reads as full") {
 }
 
 TEST_CASE("a batch answers as the same inserts would one by one") {
-  const std::size_t count = GENERATE(0U, 1U, 16U, 17U, 200U);
+  const std::size_t count = GENERATE(0U, 1U, 64U, 65U, 200U);
   std::vector<std::string> keys(count);
   for (std::size_t i = 0; i < count; ++i) keys[i] = std::to_string(i * i % 61);
   IdempotencySet<std::string> batched({.capacity = 20, .ttl = 1h});

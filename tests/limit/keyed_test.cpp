@@ -96,7 +96,7 @@ TEST_CASE("keyed: no one call searches a whole large table, and later calls go o
   constexpr int keys = 140'000;
   ManualClock clock;
   Keyed<int, TokenBucket> limiter(once_a_second<TokenBucket>(), {.max_keys = keys}, clock);
-  // The second pass renews every key, so every shard looks as if it might hold an idle one.
+  // The second pass renews every key, so every shelf looks as if it might hold an idle one.
   for (const Duration time : {0s, 1s}) {
     clock.set(time);
     int key = 0;
@@ -130,6 +130,32 @@ TEST_CASE("keyed: storage follows the keys in use, not max_keys") {
   CHECK(most < 2000);
   limiter.trim();
   CHECK(limiter.size() == 1000);
+}
+
+TEST_CASE("keyed: the largest table works, and keeps its keys through a trim") {
+  ManualClock clock;
+  Keyed<int, TokenBucket> limiter(once_a_second<TokenBucket>(), {.max_keys = 1'000'000'000}, clock);
+  const auto pass = [&](int key, int keys) {
+    return test::grants(keys, [&] { return limiter.try_acquire(key++); });
+  };
+  REQUIRE(pass(0, 20'000) == 20'000);
+  clock.advance(1s);
+  REQUIRE(pass(9000, 100) == 100);
+  limiter.trim();
+  CHECK(limiter.size() == 100);
+  CHECK(pass(0, 20'000) == 19'900);
+}
+
+TEST_CASE("keyed: threads that grow the table share each key's one token") {
+  ManualClock clock;
+  Keyed<int, TokenBucket> limiter(once_a_second<TokenBucket>(), {.max_keys = 20'000}, clock);
+  std::atomic<int> granted = 0;
+  test::race(4, [&](int thread) {
+    for (int key = 0; key < 20'000; ++key) {
+      granted += limiter.try_acquire(thread % 2 == 0 ? key : 19'999 - key) ? 1 : 0;
+    }
+  });
+  CHECK(granted == 20'000);
 }
 
 TEMPLATE_TEST_CASE("keyed: forgetting a key and stepping back mints nothing", "", TokenBucket,

@@ -1,8 +1,11 @@
 #include "schedules/verify.hpp"
 
+#include <algorithm>
 #include <chrono>
+#include <cstddef>
 #include <optional>
 
+#include "seckill/idempotency/idempotency_map.hpp"
 #include "seckill/idempotency/idempotency_set.hpp"
 #include "seckill/testing/manual_clock.hpp"
 
@@ -47,37 +50,101 @@ TEST_CASE("a key that has expired is inserted again once") {
   });
 }
 
-// A capacity of 64 makes two shards. Over these keys, the room lies in a key's own or in the other.
-TEST_CASE("a set fills to exactly its capacity, whichever shard has the room") {
-  const int room = GENERATE(1, 2);
-  const int key = GENERATE(range(100, 106));
+// A capacity of 4 makes two shelves, and the second is not open at first.
+TEST_CASE("a set fills to exactly its capacity, whichever shelf has the room") {
+  const int stored = GENERATE(1, 2, 3, 4);
+  const bool expired = GENERATE(false, true);
   const auto scenario = [&] {
-    IdempotencySet<int> set({.capacity = 64});
-    for (int old = 1; old <= 64 - room; ++old) expect(set.insert(old) == Insert::inserted);
+    ManualClock clock;
+    IdempotencySet<int> set({.capacity = 4, .ttl = 2s}, clock);
+    for (int old = 1; old <= stored; ++old) {
+      expect(set.insert(old) == Insert::inserted);
+      clock.set(1s);
+    }
+    if (expired) clock.set(2s);  // For the first key alone.
     int inserted = 0;
-    const auto insert = [&](int fresh) {
-      inserted += set.insert(fresh) == Insert::inserted ? 1 : 0;
-    };
-    interleave([&] { insert(key); }, [&] { insert(key + 1); });
-    expect(inserted == room && set.size() == 64);
+    const auto insert = [&](int key) { inserted += set.insert(key) == Insert::inserted ? 1 : 0; };
+    interleave([&] { insert(100); }, [&] { insert(101); });
+    expect(inserted == std::min(2, 4 - stored + (expired ? 1 : 0)));
   };
   verify(scenario, shallow);
 }
 
-TEST_CASE("two full shards that ask each other for room do not deadlock") {
-  const int key = GENERATE(range(100, 106));
-  const auto scenario = [&] {
-    IdempotencySet<int> set({.capacity = 64});
-    for (int old = 1; old <= 64; ++old) expect(set.insert(old) == Insert::inserted);
-    // Leaves both shards advertising room that they no longer have.
-    for (int old = 1; old <= 8; ++old)
-      expect(set.erase(old) && set.insert(old) == Insert::inserted);
-    int refused = 0;
-    const auto insert = [&](int fresh) { refused += set.insert(fresh) == Insert::full ? 1 : 0; };
-    interleave([&] { insert(key); }, [&] { insert(key + 1); });
-    expect(refused == 2);
+TEST_CASE("an expired key's room goes to that key or to a new one, never both") {
+  const auto scenario = [] {
+    ManualClock clock;
+    IdempotencySet<int> set({.capacity = 1, .ttl = 1s}, clock);
+    expect(set.insert(7) == Insert::inserted);
+    clock.advance(1s);
+    Insert old{};
+    Insert fresh{};
+    interleave([&] { old = set.insert(7); }, [&] { fresh = set.insert(8); });
+    expect(std::min(old, fresh) == Insert::inserted && std::max(old, fresh) == Insert::full);
+    expect(set.contains(7) == (old == Insert::inserted) && set.size() == 1);
   };
-  verify(scenario, {.preemptions = 1, .stale_reads = 1});
+  verify(scenario, shallow);
+}
+
+TEST_CASE("an expired key is not revived by the deadline of the key that takes its cell") {
+  const auto scenario = [] {
+    ManualClock clock;
+    IdempotencySet<int> set({.capacity = 1, .ttl = 1s}, clock);
+    expect(set.insert(7) == Insert::inserted);
+    clock.advance(1s);
+    bool seen = false;
+    Insert fresh{};
+    interleave([&] { seen = set.contains(7); }, [&] { fresh = set.insert(8); });
+    expect(!seen && fresh == Insert::inserted);
+  };
+  verify(scenario, shallow);
+}
+
+TEST_CASE("whoever finds a key erased finds its room") {
+  const auto scenario = [] {
+    IdempotencySet<int> set({.capacity = 2});
+    expect(set.insert(1) == Insert::inserted && set.insert(2) == Insert::inserted &&
+           set.insert(3) == Insert::full);
+    bool erased = false;
+    bool gone = false;
+    Insert fresh{};
+    interleave([&] { erased = set.erase(1); },
+               [&] {
+                 gone = !set.contains(1);
+                 fresh = set.insert(3);
+               });
+    expect(erased && (!gone || fresh == Insert::inserted));
+  };
+  verify(scenario, shallow);
+}
+
+TEST_CASE("an erase and a sweep of the same shelf do not deadlock") {
+  const auto scenario = [] {
+    ManualClock clock;
+    IdempotencySet<int> set({.capacity = 4, .ttl = 2s}, clock);
+    for (int key = 1; key <= 2; ++key, clock.advance(1s))
+      expect(set.insert(key) == Insert::inserted);
+    bool erased = false;
+    std::size_t size = 0;
+    interleave([&] { erased = set.erase(2); }, [&] { size = set.size(); });
+    expect(erased && size <= 1 && set.size() == 0);
+  };
+  verify(scenario, shallow);
+}
+
+TEST_CASE("a late owner completes its key, or a retry takes over, but not both") {
+  const bool abandons = GENERATE(false, true);
+  const auto scenario = [&] {
+    ManualClock clock;
+    IdempotencyMap<int, int> calls({.capacity = 1, .ttl = 2s, .lease = 1s}, clock);
+    auto late = calls.begin(7);
+    clock.advance(1s);
+    bool settled = false;
+    Begin retry{};
+    interleave([&] { settled = abandons ? late.abandon() : late.complete(42); },
+               [&] { retry = calls.begin(7).outcome(); });
+    expect(retry == (settled && !abandons ? Begin::replay : Begin::fresh) && calls.size() == 1);
+  };
+  verify(scenario, shallow);
 }
 
 }  // namespace

@@ -121,6 +121,35 @@ TEMPLATE_TEST_CASE("the caller who loses a shared limit's last token keeps its o
   verify(scenario, shallow);
 }
 
+TEST_CASE("a key that is taken while it is swept keeps its grant") {
+  const auto scenario = [] {
+    ManualClock clock;
+    Keyed<int, TokenBucket> limiter(per_second<TokenBucket>(1), {.max_keys = 2}, clock);
+    expect(static_cast<bool>(limiter.try_acquire(7)));
+    clock.advance(1s);
+    bool granted = false;
+    interleave([&] { granted = limiter.peek(7) && limiter.try_acquire(7); },
+               [&] { limiter.trim(); });
+    expect(granted && !limiter.try_acquire(7));
+  };
+  verify(scenario, shallow);
+}
+
+// The 257th key opens a shelf, which is when the index splits its first buckets.
+TEST_CASE("a key is found while its bucket is split") {
+  const int known = GENERATE(1, 2, 3, 4);
+  const auto scenario = [&] {
+    ManualClock clock;
+    Keyed<int, TokenBucket> limiter(per_second<TokenBucket>(1), {.max_keys = 1000}, clock);
+    for (int key = 0; key < 256; ++key) expect(static_cast<bool>(limiter.try_acquire(key)));
+    int granted = 0;
+    const auto ask = [&](int key) { granted += limiter.try_acquire(key) ? 1 : 0; };
+    interleave([&] { ask(256); }, [&] { ask(known); });
+    expect(granted == 1 && limiter.size() == 257);
+  };
+  verify(scenario, {.preemptions = 1, .stale_reads = 0});
+}
+
 TEST_CASE("a key has one allowance while its rate changes") {
   const int change = GENERATE(0, 1, 2);
   const auto scenario = [&] {
@@ -172,18 +201,21 @@ TEST_CASE("one new key gets the last place, be it free or an idle key's") {
   verify(scenario, shallow);
 }
 
-// Some of these pairs of idle keys share a shard, so that one caller's sweep frees both places.
+// With four places, the idle keys share a shelf, so that one caller's sweep frees both.
 TEST_CASE("two idle keys make room for two new keys, or for one that two callers bring") {
-  const int idle_key = GENERATE(range(1, 40));
+  const int places = GENERATE(2, 4);
   const bool same_key = GENERATE(false, true);
   const auto scenario = [&] {
     ManualClock clock;
-    Keyed<int, TokenBucket> limiter(per_second<TokenBucket>(1), {.max_keys = 2}, clock);
-    expect(limiter.try_acquire(0) && limiter.try_acquire(idle_key));
-    clock.advance(1s);
+    Keyed<int, TokenBucket> limiter(per_second<TokenBucket>(1), {.max_keys = places}, clock);
+    for (int key = 0; key < places; ++key) {
+      expect(static_cast<bool>(limiter.try_acquire(key)));
+      if (key == 1) clock.advance(500ms);
+    }
+    clock.advance(500ms);
     int granted = 0;
     const auto ask = [&](int key) { granted += limiter.try_acquire(key) ? 1 : 0; };
-    interleave([&] { ask(100); }, [&] { ask(same_key ? 100 : 100 + idle_key); });
+    interleave([&] { ask(100); }, [&] { ask(same_key ? 100 : 101); });
     expect(granted == (same_key ? 1 : 2));
   };
   verify(scenario, {.preemptions = 1, .stale_reads = 1});

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <absl/base/attributes.h>
 #include <absl/status/status.h>
 
 #include "seckill/core/clock.hpp"
@@ -159,7 +160,7 @@ class HotKeys {
     return std::countl_zero(count) + std::countr_zero(count) >= 28;
   }
 
-  [[gnu::noinline]] void nominate(View key, std::uint64_t hash, std::uint32_t count) {
+  ABSL_ATTRIBUTE_NOINLINE void nominate(View key, std::uint64_t hash, std::uint32_t count) {
     const std::lock_guard lock(leaders_mutex_);
     if (std::ranges::find(leaders_, hash, &Leader::hash) != leaders_.end()) return;
     if (leaders_.size() < most_leaders()) {
@@ -180,7 +181,7 @@ class HotKeys {
     }
   }
 
-  [[gnu::noinline]] void halve(Duration now) {
+  ABSL_ATTRIBUTE_NOINLINE void halve(Duration now) {
     const std::lock_guard lock(leaders_mutex_);
     const Duration due = next_decay_.load(std::memory_order_relaxed);
     if (now < due) return;

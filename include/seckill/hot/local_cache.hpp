@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <cstddef>
 #include <deque>
 #include <functional>
@@ -19,6 +18,7 @@
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/read_mostly_mutex.hpp"
 #include "seckill/detail/base/simple_key.hpp"
+#include "seckill/detail/base/waiting.hpp"
 
 namespace seckill {
 
@@ -95,20 +95,26 @@ class LocalCache {
 
   struct Load {
     Result wait() {
-      std::unique_lock lock(mutex);
-      ended.wait(lock, [this] { return over; });
+      detail::wait_for<bool>([this](auto wake) {
+        const std::lock_guard lock(mutex);
+        if (over) {
+          wake(true);
+        } else {
+          waiters.emplace_back(wake);
+        }
+      });
       return result;
     }
 
     void finish() {
       const std::lock_guard lock(mutex);
       over = true;
-      ended.notify_all();
+      for (const auto& wake : waiters) wake(true);
     }
 
     Result result = absl::AbortedError("seckill: the load threw an exception");
     std::mutex mutex;
-    std::condition_variable ended;
+    std::vector<std::function<void(bool)>> waiters;
     bool over = false;
     bool kept = false;  // Only the loader touches this.
   };

@@ -1,20 +1,21 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include <absl/status/status.h>
 
 #include "seckill/core/clock.hpp"
+#include "seckill/core/simple_key.hpp"
 #include "seckill/detail/base/options.hpp"
-#include "seckill/detail/base/secret_hash.hpp"
-#include "seckill/detail/base/simple_key.hpp"
-#include "seckill/detail/table/key.hpp"
-#include "seckill/detail/table/key_table.hpp"
+#include "seckill/detail/table/request_cells.hpp"
+#include "seckill/detail/table/table.hpp"
 
 namespace seckill {
 
@@ -64,17 +65,34 @@ struct IdempotencyMapOptions {
 // Invariant: a live key has at most one owner and one result. An owner that was replaced can change
 //            nothing. A key is never dropped to make room.
 // Threads:   any thread may call any method. A claim may move between threads.
-// Progress:  every call can block, briefly, on the spin lock of its key's shard. Result's move
-//            constructor and destructor run under that lock, and must not call the map.
+// Progress:  every call can block, briefly, on a spin lock. Result's destructor runs under one, and
+//            must not call the map.
 // Ordering:  what an owner did before complete() is visible to whoever gets the replay.
 template <SimpleKey Key, class Result>
 class IdempotencyMap {
-  struct Attempt;
+  using Position = detail::Position;
+
+  // A replay keeps its result alive. A small plain one is cheaper to copy than to share.
+  static constexpr bool copied =
+      std::is_trivially_copyable_v<Result> && std::copyable<Result> && sizeof(Result) <= 16;
+  using Kept = std::conditional_t<copied, std::optional<Result>, std::shared_ptr<const Result>>;
+
+  // Which of a cell's owners a claim is. Zero is nobody, such as a claim that was moved from.
+  struct Turn {
+    Turn() = default;
+    Turn(const Turn&) = default;
+    Turn(Turn&& other) noexcept : number(std::exchange(other.number, 0)) {}
+    Turn& operator=(Turn other) noexcept {
+      number = other.number;
+      return *this;
+    }
+    std::uint64_t number = 0;
+  };
 
  public:
   using Options = IdempotencyMapOptions;
   // The integer itself, or std::string_view.
-  using KeyView = detail::KeyView<Key>;
+  using KeyView = typename detail::StoredKey<Key>::View;
 
   // The answer to begin(). Dropping a fresh claim is like dying: the work may have happened, so the
   // lease runs on. The map must outlive calls to complete() and abandon().
@@ -82,45 +100,48 @@ class IdempotencyMap {
    public:
     [[nodiscard]] Begin outcome() const noexcept { return outcome_; }
 
-    // The stored result of a replay, or null. It is valid as long as this claim is.
-    [[nodiscard]] const Result* result() const noexcept {
-      return outcome_ == Begin::replay && attempt_ ? &*attempt_->result : nullptr;
-    }
+    // The stored result of a replay, or null. It is valid until this claim is destroyed or moved.
+    [[nodiscard]] const Result* result() const noexcept { return result_ ? &*result_ : nullptr; }
 
     // Stores the result for repeats. False unless this claim still owns the key. A late owner does
     // until a retry takes over or the key expires.
     [[nodiscard]] bool complete(Result result) {
-      return settle([&](Duration now) {
-        attempt_->result.emplace(std::move(result));
-        return detail::Edit{.new_deadline = map_->expiry(now)};
+      if (outcome_ != Begin::fresh) return false;
+      Kept kept = keep(std::move(result));
+      const Duration now = map_->clock_.now();
+      const Duration deadline = map_->expiry(now);
+      bool sooner = false;
+      const bool owner = map_->table_.visit(hash_, owned(now), [&](Position cell) {
+        Call& call = map_->table_.cells()[cell];
+        call.result.get() = std::move(kept);
+        sooner = deadline < call.deadline();  // The clock has stepped back.
+        call.expire_at(deadline);
       });
+      if (sooner) map_->table_.hasten(cell_, deadline);
+      return owner;
     }
 
     // Forgets the key, so that a retry is fresh at once. False unless this claim still owns it.
     bool abandon() {
-      return settle([](Duration) { return detail::Edit{.erase = true}; });
+      return outcome_ == Begin::fresh && map_->table_.erase(hash_, owned(map_->clock_.now()));
     }
 
    private:
     friend IdempotencyMap;
-    explicit Claim(IdempotencyMap& map) noexcept : map_(&map) {}
+    Claim(IdempotencyMap& map, std::uint64_t hash) noexcept : map_(&map), hash_(hash) {}
 
-    template <class Action>
-    bool settle(Action action) {
-      if (outcome_ != Begin::fresh || !attempt_) return false;
-      const Duration now = map_->clock_.now();
-      const KeyView key = attempt_->key;
-      bool owner = false;
-      map_->table_.visit(map_->hash_(key), key, now, [&](Cell cell) {
-        // This claim keeps its attempt alive, so no later one can have the same address.
-        owner = cell.attempt == attempt_.get() && !attempt_->result;
-        return owner ? action(now) : detail::Edit{};
-      });
-      return owner;
+    auto owned(Duration now) const noexcept {
+      return [this, now](Position cell) {
+        Call& call = map_->table_.cells()[cell];
+        return cell == cell_ && call.turn == turn_.number && call.live(now) && !call.result.get();
+      };
     }
 
     IdempotencyMap* map_;
-    std::shared_ptr<Attempt> attempt_;
+    std::uint64_t hash_;
+    Turn turn_;
+    Kept result_;
+    Position cell_ = 0;
     Begin outcome_ = Begin::full;
   };
 
@@ -129,68 +150,79 @@ class IdempotencyMap {
 
   // `fingerprint` is a hash of the request's payload: the same key with another is a mismatch.
   Claim begin(KeyView key, std::uint64_t fingerprint = 0) {
-    const std::uint64_t hash = hash_(key);
-    table_.prepare(hash);
+    auto& cells = table_.cells();
+    Claim claim(*this, cells.hash(key));
+    table_.prepare(claim.hash_);
     const Duration now = clock_.now();
-    Claim claim(*this);
-    const auto start = [&] {
-      claim.attempt_ =
-          std::make_shared<Attempt>(key, fingerprint, detail::saturating_add(now, options_.lease));
-      claim.attempt_->in_table = claim.attempt_;
+    const auto start = [&](Position cell) {
+      Call& call = cells[cell];
+      call.result.store();
+      call.fingerprint = fingerprint;
+      call.lease_ends = detail::saturating_add(now, options_.lease);
+      call.expire_at(expiry(now));
+      claim.turn_.number = ++call.turn;
+      claim.cell_ = cell;
       claim.outcome_ = Begin::fresh;
-      return Cell{claim.attempt_.get()};
     };
-    table_.insert(hash, key, now, expiry(now), start, [&](Cell& cell) {
-      const Attempt& current = *cell.attempt;
-      if (current.fingerprint != fingerprint) {
-        claim.outcome_ = Begin::mismatch;
-      } else if (current.result) {
-        claim.outcome_ = Begin::replay;
-        claim.attempt_ = current.in_table;
-      } else if (now < current.lease_ends) {
-        claim.outcome_ = Begin::in_progress;
-      } else {
-        std::exchange(cell, start()).destroy();
-        return detail::Edit{.new_deadline = expiry(now)};
-      }
-      return detail::Edit{};
-    });
+    const auto repeat = [&](Position cell) {
+      Call& call = cells[cell];
+      claim.outcome_ = call.judge(fingerprint, now);
+      if (claim.outcome_ == Begin::replay) claim.result_ = call.result.get();
+      if (claim.outcome_ != Begin::fresh) return;
+      // The old lease or ttl is over, so the new deadline is the later one.
+      call.destroy();
+      start(cell);
+    };
+    const auto add = [&](Position cell) {
+      cells[cell].key.store(key);
+      start(cell);
+      return expiry(now);
+    };
+    table_.visit_or_add(claim.hash_, now, cells.holding(key), repeat, std::true_type(), add);
     return claim;
   }
 
-  // The live keys; exact if nobody writes meanwhile. It takes time in proportion to the keys that
-  // have expired, so keep it off the request path.
-  [[nodiscard]] std::size_t size() const { return table_.size(clock_.now()); }
+  // The live keys; exact if nobody writes meanwhile. It drops those that have expired, and takes a
+  // lock for every 256 others, so keep it off the request path.
+  [[nodiscard]] std::size_t size() const {
+    table_.drop_expired(clock_.now());
+    return table_.size();
+  }
 
   [[nodiscard]] std::size_t capacity() const noexcept { return options_.capacity; }
 
  private:
-  // One owner's turn at a key. It changes only under the key's lock, and a result is set once.
-  struct Attempt {
-    Attempt(KeyView request, std::uint64_t payload, Duration until)
-        : key(request), fingerprint(payload), lease_ends(until) {}
+  // What is known of a key. It changes only under the key's lock.
+  struct Call : detail::Expiring {
+    static constexpr bool needs_destroy = !copied;
+    void destroy() noexcept { result.destroy(); }
 
-    Key key;
+    Begin judge(std::uint64_t payload, Duration now) noexcept {
+      if (!live(now)) return Begin::fresh;
+      if (payload != fingerprint) return Begin::mismatch;
+      if (result.get()) return Begin::replay;
+      return now < lease_ends ? Begin::in_progress : Begin::fresh;
+    }
+
+    std::uint64_t turn;  // It outlives the key, so no two owners of a cell have the same.
     std::uint64_t fingerprint;
     Duration lease_ends;
-    std::optional<Result> result;
-    // The table's share of this attempt, kept here so that a cell stays one word.
-    std::shared_ptr<Attempt> in_table;
+    detail::Stored<Kept> result;
   };
 
-  struct Cell {
-    KeyView key() const noexcept { return attempt->key; }
-    void destroy() const noexcept { std::exchange(attempt->in_table, nullptr).reset(); }
-
-    Attempt* attempt;
-  };
+  static Kept keep(Result&& result) {
+    if constexpr (copied) {
+      return Kept(std::in_place, result);
+    } else {
+      return std::make_shared<const Result>(std::move(result));
+    }
+  }
 
   Duration expiry(Duration now) const noexcept { return detail::saturating_add(now, options_.ttl); }
 
   Options options_;
   Clock clock_;
-  detail::SecretHash hash_;
-  mutable detail::KeyTable<Cell, true> table_;
+  mutable detail::Table<detail::RequestCells<Key, Call>> table_;
 };
 
 }  // namespace seckill

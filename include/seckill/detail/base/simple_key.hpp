@@ -2,19 +2,13 @@
 
 #include <concepts>
 #include <functional>
-#include <string>
 #include <string_view>
 #include <type_traits>
 
+#include "seckill/core/simple_key.hpp"
 #include "seckill/detail/base/secret_hash.hpp"
 
-namespace seckill {
-
-// An integer of up to 64 bits, or a std::string.
-template <class Key>
-concept SimpleKey = detail::WordSized<Key> || std::same_as<Key, std::string>;
-
-namespace detail {
+namespace seckill::detail {
 
 // What a key is passed as. Looking up a string copies nothing.
 template <class Key>
@@ -25,5 +19,4 @@ struct TransparentHash : SecretHash {
   using is_transparent = void;
 };
 
-}  // namespace detail
-}  // namespace seckill
+}  // namespace seckill::detail

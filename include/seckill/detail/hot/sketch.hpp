@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/pages.hpp"
 
 namespace seckill::detail {
 
@@ -21,7 +22,7 @@ class Sketch {
  public:
   explicit Sketch(std::size_t bytes) : buckets_(bytes / sizeof(Bucket)) {}
 
-  void prefetch(std::uint64_t hash) const noexcept { __builtin_prefetch(&buckets_[index(hash)]); }
+  void prefetch(std::uint64_t hash) const noexcept { prefetch_to_read(&buckets_[index(hash)]); }
 
   // Returns the count afterwards; zero if the hash has no cell.
   std::uint32_t add(std::uint64_t hash) noexcept {

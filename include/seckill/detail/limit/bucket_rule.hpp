@@ -3,6 +3,9 @@
 // A token bucket's arithmetic, apart from any clock, thread or storage.
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <numeric>
 
@@ -25,18 +28,24 @@ class BucketRule {
   using Options = TokenBucketOptions;
   using Units = absl::int128;
 
-  // Two words rather than one Units, whose alignment would pad a table slot of key and state.
+  // Bytes rather than one Units, whose alignment would pad a table's cell of latch, key and state.
   class State {
    public:
-    State() = default;
+    // Full since before any clock reading.
+    State() noexcept : State(absl::MakeInt128(-(std::int64_t{1} << 60), 0)) {}
     explicit State(Units full_at) noexcept
-        : low_(absl::Int128Low64(full_at)), high_(absl::Int128High64(full_at)) {}
+        : low_(std::bit_cast<Word>(absl::Int128Low64(full_at))),
+          high_(std::bit_cast<Word>(absl::Int128High64(full_at))) {}
 
-    Units full_at() const noexcept { return absl::MakeInt128(high_, low_); }
+    Units full_at() const noexcept {
+      return absl::MakeInt128(std::bit_cast<std::int64_t>(high_),
+                              std::bit_cast<std::uint64_t>(low_));
+    }
 
    private:
-    std::uint64_t low_ = 0;
-    std::int64_t high_ = -(std::int64_t{1} << 60);  // Before any clock reading.
+    using Word = std::array<std::byte, 8>;
+    Word low_;
+    Word high_;
   };
 
   struct Scale {
