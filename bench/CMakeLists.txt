@@ -28,8 +28,20 @@ if(EXISTS ${SECKILL_FOLLY_PREFIX}/lib/libfolly.so)
   target_compile_definitions(bench_peers INTERFACE SECKILL_BENCH_FOLLY GLOG_USE_GLOG_EXPORT)
   # Searched last, so that the prefix's other headers never shadow the system's.
   target_compile_options(bench_peers INTERFACE -idirafter${SECKILL_FOLLY_PREFIX}/include)
+  # Its Boost is the one exception: folly was built with it, and it has the concurrent tables.
+  set(boost ${CMAKE_CURRENT_BINARY_DIR}/boost)
+  file(MAKE_DIRECTORY ${boost})
+  file(CREATE_LINK ${SECKILL_FOLLY_PREFIX}/include/boost ${boost}/boost SYMBOLIC)
+  target_include_directories(bench_peers SYSTEM INTERFACE ${boost})
   target_link_directories(bench_peers INTERFACE ${SECKILL_FOLLY_PREFIX}/lib)
   target_link_libraries(bench_peers INTERFACE folly glog)
+endif()
+
+find_path(SECKILL_ATOMIC_QUEUE atomic_queue/atomic_queue.h
+  HINTS ${cache}/seckill/libatomic-queue-dev/usr/include)
+if(SECKILL_ATOMIC_QUEUE)
+  target_compile_definitions(bench_peers INTERFACE SECKILL_BENCH_ATOMIC_QUEUE)
+  target_include_directories(bench_peers SYSTEM INTERFACE ${SECKILL_ATOMIC_QUEUE})
 endif()
 
 # all_bench has every family; <family>_bench has one.

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <type_traits>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
@@ -30,23 +31,65 @@ const std::vector<std::uint64_t>& traffic(const Round& round) {
   return keys;
 }
 
-void count_in_sketch(Round& round) {
-  const auto& keys = traffic(round);
-  HotKeys<std::uint64_t> hot;
-  round.run([&](std::size_t index) { return hot.record(keys[index]); });
-  round.check(hot.top().front().key == 0, "the hottest key was found");
+// Texts repeat the short list of ids, with the same skew.
+template <class Key>
+decltype(auto) key_of(std::uint64_t draw, const std::vector<std::string>& texts) {
+  if constexpr (std::is_same_v<Key, std::string>) {
+    return texts[draw % id_count];
+  } else {
+    return Key{draw};
+  }
 }
 
+template <class Key>
+void count_in_sketch(Round& round) {
+  const auto& draws = traffic(round);
+  const auto& texts = ids();
+  HotKeys<Key> hot;
+  round.run([&](std::size_t index) { return hot.record(key_of<Key>(draws[index], texts)); });
+  round.check(hot.top().front().key == key_of<Key>(0, texts), "the hottest key was found");
+}
+
+template <class Key>
 void count_exactly(Round& round) {
-  const auto& keys = traffic(round);
+  const auto& draws = traffic(round);
+  const auto& texts = ids();
   std::mutex mutex;
-  absl::flat_hash_map<std::uint64_t, std::uint32_t> counts;
-  counts.reserve(round.operations() / 5);  // Room for the keys that occur, so it never rehashes.
+  absl::flat_hash_map<Key, std::uint32_t> counts;
+  // Room for the keys that occur, so it never rehashes.
+  counts.reserve(std::is_same_v<Key, std::string> ? id_count : round.operations() / 5);
   round.run([&](std::size_t index) {
     const std::lock_guard lock(mutex);
-    return ++counts[keys[index]];
+    return ++counts[key_of<Key>(draws[index], texts)];
   });
-  round.check(counts.at(0) > counts.at(1), "the hottest key was found");
+  round.check(counts.at(key_of<Key>(0, texts)) > counts.at(key_of<Key>(1, texts)),
+              "the hottest key was found");
+}
+
+// ask(hot, index) says whether it got the right answer. Keys 0 to 99 are hot.
+Contender::Play asking(auto ask) {
+  return [=](Round& round) {
+    HotKeys<std::uint64_t> hot({.half_life = 1h, .hot_at = 100});
+    for (std::uint64_t sighting = 0; sighting < 20'000; ++sighting) hot.record(sighting % 100);
+    expect_all(round, [&](std::size_t index) { return ask(hot, index); });
+  };
+}
+
+void find_in_cache(Round& round) {
+  LocalCache<std::size_t, int> cache({.capacity = id_count, .ttl = 1h});
+  for (std::size_t id = 0; id < id_count; ++id) cache.get(id, [] { return 7; }).IgnoreError();
+  expect_all(round, [&](std::size_t index) { return cache.find(index % id_count) == 7; });
+}
+
+// Every key is new, so each call loads, and evicts or erases.
+template <bool Erases>
+void miss_cache(Round& round) {
+  LocalCache<std::size_t, int> cache({.capacity = id_count, .ttl = 1h});
+  expect_all(round, [&](std::size_t index) {
+    const bool loaded = *cache.get(index, [] { return 7; }) == 7;
+    if (Erases) cache.erase(index);
+    return loaded;
+  });
 }
 
 void hit_cache(Round& round) {
@@ -134,8 +177,26 @@ void pass_through(Round& round) {
 
 const Family hot_rows([](Table& table) {
   table.row("hot/record", {.operations = 2'000'000, .threads = {{1, 2}, {2, 2}, {8, 2}}})
-      .ours("HotKeys", count_in_sketch)
-      .peer("flat_hash_map + mutex", count_exactly);
+      .ours("HotKeys", count_in_sketch<std::uint64_t>)
+      .peer("flat_hash_map + mutex", count_exactly<std::uint64_t>);
+  table.row("hot/record, text", {1'000'000, {{1}, {2}}})
+      .ours("HotKeys", count_in_sketch<std::string>)
+      .peer("flat_hash_map + mutex", count_exactly<std::string>);
+  table.row("hot/is_hot", {1'000'000, {{2}}}).ours("HotKeys", asking([](auto& hot, auto index) {
+                                                     return hot.is_hot(index % 200) ==
+                                                            (index % 200 < 100);
+                                                   }));
+  table.row("hot/top", {2000, {{1}}}).ours("HotKeys", asking([](auto& hot, auto /*index*/) {
+                                             return hot.top().size() == 100;
+                                           }));
+  table.row("hot/mark and unmark", {20'000, {{1}}}).ours("HotKeys", asking([](auto& hot, auto key) {
+                                                           const bool marked = hot.mark(key);
+                                                           hot.unmark(key);
+                                                           return marked;
+                                                         }));
+  table.row("hot/cache find", {1'000'000, {{2}}}).ours("LocalCache", find_in_cache);
+  table.row("hot/cache miss", {20'000, {{1}, {2}}}).ours("LocalCache", miss_cache<false>);
+  table.row("hot/cache miss and erase", {20'000, {{1}}}).ours("LocalCache", miss_cache<true>);
   table.row("hot/cache hit", {.operations = 1'000'000})
       .ours("LocalCache", hit_cache)
       .peer("flat_hash_map + mutex", hit_map<Exclusive>)

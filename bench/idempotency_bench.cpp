@@ -1,31 +1,23 @@
-// The key set and the map beside concurrent hash tables. Every table is sized up front. The peers
-// have no bound and no expiry, so they do less.
+// The key set and the map beside concurrent hash tables. A large table has a million integers or
+// half as many texts; a small one has a hundredth of that.
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-#include <absl/hash/hash.h>
-#ifdef SECKILL_BENCH_FOLLY
-#include <folly/AtomicHashMap.h>
-#endif
-#ifdef SECKILL_BENCH_TBB
-#include <tbb/concurrent_hash_map.h>
-#endif
-
 #include "growth.hpp"
 #include "harness.hpp"
-#include "seckill/detail/base/spin_lock.hpp"
+#include "keys.hpp"
+#include "peer_tables.hpp"
 #include "seckill/idempotency/idempotency_map.hpp"
 #include "seckill/idempotency/idempotency_set.hpp"
 
@@ -33,192 +25,187 @@ namespace seckill::bench {
 namespace {
 
 using namespace std::chrono_literals;
-using Id = std::uint64_t;
 constexpr std::size_t batch = 256;
 
-// Distinct for distinct indices, and scattered like real request ids.
-Id id_at(std::size_t index) { return (index + 1) * 0x9e3779b97f4a7c15; }
-
-template <class Key>
-std::vector<Key> keys_for(const Round& round) {
-  std::vector<Key> keys;
-  keys.reserve(round.operations());
-  for (std::size_t i = 0; i < round.operations(); ++i) {
-    if constexpr (std::is_same_v<Key, Id>) {
-      keys.push_back(id_at(i));
-    } else {
-      keys.push_back(std::to_string(id_at(i)));
-      keys.back().resize(36, '-');  // as long as a UUID
-    }
-  }
-  return keys;
-}
-
-template <class Key>
+template <class Key, bool Timed = false>
 struct Ours {
-  explicit Ours(std::size_t capacity) : set({.capacity = capacity}) {}
+  static constexpr const char* name = Timed ? "IdempotencySet with a ttl" : "IdempotencySet";
+
+  explicit Ours(std::size_t capacity)
+      : set({.capacity = capacity, .ttl = Timed ? std::optional<Duration>(24h) : std::nullopt}) {}
   bool insert(const Key& key) { return set.insert(key) == Insert::inserted; }
+  bool contains(const Key& key) { return set.contains(key); }
+  bool erase(const Key& key) { return set.erase(key); }
+
   IdempotencySet<Key> set;
 };
 
-struct OursWithTtl {
-  explicit OursWithTtl(std::size_t capacity) : set({.capacity = capacity, .ttl = 24h}) {}
-  bool insert(Id key) { return set.insert(key) == Insert::inserted; }
-  IdempotencySet<Id> set;
-};
-
-template <class Hashed>
-class Sharded {
- public:
-  explicit Sharded(std::size_t capacity) {
-    for (Shard& shard : shards_) shard.table.reserve(capacity / shards_.size() * 11 / 10);
-  }
-
-  template <class Key, class Use>
-  bool with(const Key& key, Use use) {
-    Shard& shard = shards_[absl::HashOf(key) >> 56];
-    const std::lock_guard hold(shard.lock);
-    return use(shard.table);
-  }
-
-  template <class Key>
-  bool insert(const Key& key) {
-    return with(key, [&](Hashed& table) { return table.insert(key).second; });
-  }
-
- private:
-  struct alignas(64) Shard {
-    detail::SpinLock lock;
-    Hashed table;
-  };
-  std::array<Shard, 256> shards_;
-};
-
-#ifdef SECKILL_BENCH_FOLLY
-struct Folly {
-  explicit Folly(std::size_t capacity) : map(capacity) {}
-  bool insert(Id key) { return map.insert(key, true).second; }
-  folly::AtomicHashMap<Id, bool> map;
-};
-#endif
-
-#ifdef SECKILL_BENCH_TBB
-template <class Key>
-struct Tbb {
-  // Its allocator reuses the memory of earlier rounds, so the resident size would flatter it.
-  using Unweighable = void;
-
-  explicit Tbb(std::size_t capacity) : map(capacity) {}
-  bool insert(const Key& key) { return map.insert({key, true}); }
-  tbb::concurrent_hash_map<Key, bool> map;
-};
-#endif
-
-enum class Keys : std::uint8_t { fresh, repeated };
-
-// `time` inserts all the keys and returns how many were new.
-template <class Set, class Key, Keys Kind, class Time>
-void fill(Round& round, Time time) {
-  const std::vector<Key> keys = keys_for<Key>(round);
+// Builds a table for `keys` keys, and weighs it after use(table).
+template <class Subject>
+void weighing(Round& round, std::size_t keys, auto use) {
   const double before = resident_bytes();
-  Set set(keys.size());
-  if (Kind == Keys::repeated) {
-    // In another order, or heap-held keys would be read back in the order of their addresses.
-    for (std::size_t i = 0; i < keys.size(); ++i)
-      keep(set.insert(keys[i * 1'000'003 % keys.size()]));
+  Subject subject(keys);
+  use(subject);
+  if constexpr (!requires { typename Subject::Unweighable; }) {
+    round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(keys));
   }
-  const std::size_t inserted = time(set, std::span(keys));
-  if constexpr (!requires { typename Set::Unweighable; }) {
-    round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(keys.size()));
-  }
-  round.check(inserted == (Kind == Keys::fresh ? keys.size() : 0), "each key was new once");
 }
 
-template <class Set, class Key, Keys Kind>
-void one_by_one(Round& round) {
-  fill<Set, Key, Kind>(round, [&](Set& set, std::span<const Key> keys) {
-    return round.run([&set, keys](std::size_t index) { return set.insert(keys[index]); });
-  });
+enum class Call : std::uint8_t { add, repeat, find, miss, erase, erase_and_add };
+
+// One call for each operation. The table holds one key for each `Share` of them.
+template <Call Kind, std::size_t Share = 1>
+struct SetCalls {
+  template <class Set, class Key>
+  static void play(Round& round) {
+    const std::span<const Key> keys = keys_for<Key>(round);
+    const std::size_t held = keys.size() / Share;
+    const std::size_t own = held / round.threads();
+    const std::size_t calls = keys.size() / round.threads();
+    weighing<Set>(round, held, [&](Set& set) {
+      // In another order, or keys would be read back in the order of their addresses.
+      for (std::size_t i = 0; Kind != Call::add && i < held; ++i) {
+        keep(set.insert(keys[i * 1'000'003 % held]));
+      }
+      const std::size_t yes = round.run([=, &set](std::size_t index) {
+        const Key& key = keys[Share == 1 ? index : scatter(index, held)];
+        if constexpr (Kind == Call::add) return set.insert(key);
+        if constexpr (Kind == Call::repeat) return !set.insert(key);
+        if constexpr (Kind == Call::find) return set.contains(key);
+        if constexpr (Kind == Call::miss) return !set.contains(key + 1);
+        if constexpr (Kind == Call::erase) return set.erase(key);
+        if constexpr (Kind == Call::erase_and_add) {
+          const Key& mine = keys[index / calls * own + scatter(index, own)];
+          return set.erase(mine) && set.insert(mine);
+        }
+      });
+      round.check(yes == keys.size(), "every answer was right");
+    });
+  }
+};
+
+// We touch our memory when built and the peers as keys come, so this counts both.
+struct BuildAndFill {
+  template <class Set, class Key>
+  static void play(Round& round) {
+    const std::span<const Key> keys = keys_for<Key>(round);
+    std::unique_ptr<Set> set;
+    std::size_t stored = 0;
+    keep(resident_bytes());  // Makes the allocator give back the last round's pages.
+    round.run_job([&] {
+      set = std::make_unique<Set>(keys.size());
+      for (const Key& key : keys) stored += set->insert(key) ? 1U : 0U;
+    });
+    round.check(stored == keys.size(), "every key was stored");
+  }
+};
+
+template <class Subject>
+void build(Round& round) {
+  std::unique_ptr<Subject> subject;
+  round.run_job([&] { subject = std::make_unique<Subject>(round.operations()); });
+  round.check(subject->insert({}), "it takes a key");
 }
 
-template <Keys Kind>
+template <bool Repeats>
 void in_batches(Round& round) {
-  fill<Ours<Id>, Id, Kind>(round, [&](Ours<Id>& ours, std::span<const Id> keys) {
-    return round.run(
-        [&ours, keys, outcomes = std::array<Insert, batch>{}](std::size_t index) mutable {
-          return ours.set.insert_batch(keys.subspan(index, batch), outcomes);
-        },
-        {.batch = batch});
-  });
+  const std::span<const Id> keys = keys_for<Id>(round);
+  Ours<Id> ours(keys.size());
+  for (std::size_t i = 0; Repeats && i < keys.size(); ++i) {
+    keep(ours.insert(keys[i * 1'000'003 % keys.size()]));
+  }
+  const std::size_t inserted = round.run(
+      [&ours, keys, outcomes = std::array<Insert, batch>{}](std::size_t index) mutable {
+        return ours.set.insert_batch(keys.subspan(index, batch), outcomes);
+      },
+      {.batch = batch});
+  round.check(inserted == (Repeats ? 0 : keys.size()), "each key was new once");
 }
 
-template <class Key, Keys Kind>
+void count_keys(Round& round) {
+  Ours<Id, true> ours(round.operations());
+  for (const Id key : keys_for<Id>(round)) keep(ours.insert(key));
+  std::size_t size = 0;
+  round.run_job([&] { size = ours.set.size(); });
+  round.check(size == round.operations(), "every key was counted");
+}
+
+template <class Game, class Key, class Peer>
+void add_peer(Row& row) {
+  row.peer(Peer::name, Game::template play<Peer, Key>);
+}
+
+template <class Game, class Key>
 Row& add_peers(Row& row) {
-  row.peer("sharded Abseil", one_by_one<Sharded<absl::flat_hash_set<Key>>, Key, Kind>);
-#ifdef SECKILL_BENCH_TBB
-  row.peer("TBB", one_by_one<Tbb<Key>, Key, Kind>);
-#else
-  row.missing("TBB");
-#endif
-  if constexpr (std::is_same_v<Key, Id>) {
+  add_peer<Game, Key, Sharded<absl::flat_hash_set<Key>>>(row);
 #ifdef SECKILL_BENCH_FOLLY
-    row.peer("folly::AtomicHashMap", one_by_one<Folly, Id, Kind>);
-#else
-    row.missing("folly::AtomicHashMap");
-#endif
+  add_peer<Game, Key, Boost<boost::concurrent_flat_set<Key>>>(row);
+  if constexpr (std::is_same_v<Key, Id> && !std::is_same_v<Game, SetCalls<Call::erase>> &&
+                !std::is_same_v<Game, SetCalls<Call::erase_and_add, 100>>) {
+    add_peer<Game, Key, FollySet>(row);
   }
+#else
+  row.missing("Boost 1.91 and folly");
+#endif
   return row;
 }
 
-template <Keys Kind>
-void add_set_rows(Table& table, const std::string& name) {
-  add_peers<Id, Kind>(table.row("set/" + name, {million, {{1}, {2, 2}, {8}}}))
-      .ours("IdempotencySet", one_by_one<Ours<Id>, Id, Kind>)
-      .reference("IdempotencySet with a ttl", one_by_one<OursWithTtl, Id, Kind>);
-  add_peers<Id, Kind>(table.row("set/" + name + " batch", {million, {{2, 4}}}))
-      .ours("insert_batch", in_batches<Kind>);
-  add_peers<std::string, Kind>(table.row("set/" + name + " string", {million, {{2, 1.5}}}))
-      .ours("IdempotencySet", one_by_one<Ours<std::string>, std::string, Kind>);
+template <class Game, class Key, bool Timed = false>
+Row& add_set_row(Table& table, const std::string& name, std::vector<Threads> threads) {
+  constexpr bool text = std::is_same_v<Key, Text>;
+  Row& row = table.row("set/" + name + (text ? ", text" : "") + (Timed ? ", ttl" : ""),
+                       {text ? million / 2 : million, std::move(threads)});
+  row.ours(Ours<Key, Timed>::name, Game::template play<Ours<Key, Timed>, Key>);
+  return add_peers<Game, Key>(row);
 }
 
+template <Call Kind>
+void add_insert_rows(Table& table, const std::string& name, const std::vector<Threads>& lasting,
+                     const std::vector<Threads>& timed) {
+  using Game = SetCalls<Kind>;
+  Row& row = add_set_row<Game, Id>(table, name, lasting);
+#ifdef SECKILL_BENCH_TBB
+  add_peer<Game, Id, TbbSet<Id>>(row);
+#else
+  row.missing("TBB");
+#endif
+  add_set_row<Game, Id, true>(table, name, timed);
+  add_set_row<Game, Text>(table, name, {{2}});
+  add_set_row<Game, Text, true>(table, name, {{2}});
+  add_peers<Game, Id>(table.row("set/" + name + ", batch", {million, {{2}}}))
+      .ours("insert_batch", in_batches < Kind == Call::repeat >);
+}
+
+// Fills a set, and expects `successes` from operation(set, index).
 template <class Set>
-void store_ids(Round& round, Set& set, std::size_t keys) {
-  std::size_t stored = 0;
-  for (std::size_t i = 0; i < keys; ++i) stored += set.insert(id_at(i)) ? 1U : 0U;
-  round.check(stored == keys, "every key was stored");
-}
-
-// Fills a set, weighs it, and expects `successes` from operation(set, index).
-template <class Set, class Operation>
-void when_full(Round& round, std::size_t keys, std::size_t successes, Operation operation) {
-  const double before = resident_bytes();
-  Set set(keys);
-  store_ids(round, set, keys);
-  round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(keys));
-  const auto on_set = [&set, operation](std::size_t index) { return operation(set, index); };
-  round.check(round.run(on_set) == successes, "answers were right");
+void when_full(Round& round, std::size_t keys, std::size_t successes, auto operation) {
+  weighing<Set>(round, keys, [&](Set& set) {
+    for (std::size_t i = 0; i < keys; ++i) keep(set.insert(id_at(i)));
+    const auto on_set = [&set, operation](std::size_t index) { return operation(set, index); };
+    round.check(round.run(on_set) == successes, "answers were right");
+  });
 }
 
 void repeating(Round& round, std::size_t keys) {
-  when_full<Ours<Id>>(round, keys, 0, [keys](Ours<Id>& set, std::size_t index) {
-    return set.insert(id_at((id_at(index) >> 32) * keys >> 32));
+  when_full<Ours<Id>>(round, keys, 0, [keys](auto& set, std::size_t index) {
+    return set.insert(id_at(scatter(index, keys)));
   });
 }
 
 void refusing(Round& round, std::size_t keys) {
-  when_full<OursWithTtl>(round, keys, 0, [keys](OursWithTtl& set, std::size_t index) {
+  when_full<Ours<Id, true>>(round, keys, 0, [keys](auto& set, std::size_t index) {
     return set.insert(id_at(keys + index));
   });
 }
 
-// The hardest case: the only room is one erased key's, and nearly always in another shard.
+// The only room is one erased key's.
 void swapping(Round& round, std::size_t keys) {
   const std::size_t calls = round.operations() / round.threads();
   const std::size_t own = keys / round.threads();
-  when_full<OursWithTtl>(round, keys, round.operations(), [=](OursWithTtl& set, std::size_t index) {
+  when_full<Ours<Id, true>>(round, keys, round.operations(), [=](auto& set, std::size_t index) {
     const std::size_t turn = index % calls;
     const std::size_t oldest = turn < own ? index / calls * own + turn : keys + index - own;
-    return set.set.erase(id_at(oldest)) && set.insert(id_at(keys + index));
+    return set.erase(id_at(oldest)) && set.insert(id_at(keys + index));
   });
 }
 
@@ -230,52 +217,114 @@ void churning(Round& round, std::size_t keys) {
             [&set](std::size_t index) { return set.insert(id_at(index)) == Insert::inserted; });
 }
 
-void map_first_call(Round& round) {
-  const double before = resident_bytes();
-  IdempotencyMap<Id, Id> map({.capacity = round.operations(), .ttl = 24h, .lease = 30s});
-  const std::size_t stored =
-      round.run([&map](std::size_t index) { return map.begin(id_at(index), 7).complete(index); });
-  round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(round.operations()));
-  round.check(stored == round.operations(), "every result was stored");
+template <class Key, class Result>
+struct OurMap {
+  explicit OurMap(std::size_t capacity) : map({.capacity = capacity, .ttl = 24h, .lease = 30s}) {}
+  bool insert(const Key& key) { return map.begin(key, 7).complete(Result{}); }
+  bool replay(const Key& key) { return map.begin(key, 7).result() != nullptr; }
+  bool abandon(const Key& key) { return map.begin(key, 7).abandon(); }
+
+  IdempotencyMap<Key, Result> map;
+};
+
+template <class Result>
+struct Request {
+  Id fingerprint;
+  Duration deadline;
+  std::optional<Result> result{};
+};
+
+// The same steps and reads of the same clock, but nothing is ever reclaimed.
+template <class Map, class Result>
+struct PeerMap {
+  using Key = typename Map::Key;
+
+  explicit PeerMap(std::size_t capacity) : map(capacity) {}
+
+  bool insert(const Key& key) {
+    if (!begin(key)) return false;
+    const Duration deadline = Clock().now() + 24h;
+    map.visit(key, [&](Request<Result>& request) { request = {7, deadline, Result{}}; });
+    return true;
+  }
+  bool replay(const Key& key) {
+    const Duration now = Clock().now();
+    std::optional<Result> result;
+    map.visit(key, [&](const Request<Result>& request) {
+      if (request.fingerprint == 7 && now < request.deadline) result = request.result;
+    });
+    return result.has_value();
+  }
+  bool abandon(const Key& key) { return begin(key) && map.erase(key); }
+  bool begin(const Key& key) { return map.emplace(key, Request<Result>{7, Clock().now() + 30s}); }
+
+  Map map;
+};
+
+template <Call Kind, class Map, class Key>
+void map_calls(Round& round) {
+  const std::span<const Key> keys = keys_for<Key>(round);
+  weighing<Map>(round, keys.size(), [&](Map& map) {
+    for (std::size_t i = 0; Kind == Call::repeat && i < keys.size(); ++i) {
+      keep(map.insert(keys[i * 1'000'003 % keys.size()]));
+    }
+    const std::size_t yes = round.run([&map, keys](std::size_t index) {
+      if constexpr (Kind == Call::add) return map.insert(keys[index]);
+      if constexpr (Kind == Call::repeat) return map.replay(keys[index]);
+      if constexpr (Kind == Call::erase) return map.abandon(keys[index]);
+    });
+    round.check(yes == keys.size(), "every answer was right");
+  });
 }
 
-// The same two steps and clock reads, but nothing is ever reclaimed.
-void abseil_first_call(Round& round) {
-  struct Call {
-    Id fingerprint;
-    Duration deadline;
-    Id result = 0;
-    bool done = false;
-  };
-  const double before = resident_bytes();
-  Sharded<absl::flat_hash_map<Id, Call>> map(round.operations());
-  const std::size_t stored = round.run([&map](std::size_t index) {
-    const Id key = id_at(index);
-    const Call claim{7, Clock().now() + 30s};
-    if (!map.with(key, [&](auto& calls) { return calls.emplace(key, claim).second; })) return false;
-    const Call finished{7, Clock().now() + 24h, index, true};
-    return map.with(key, [&](auto& calls) { return !std::exchange(calls.at(key), finished).done; });
-  });
-  round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(round.operations()));
-  round.check(stored == round.operations(), "every result was stored");
+template <Call Kind, class Key, class Result>
+void add_map_row(Table& table, const std::string& name, std::vector<Threads> threads) {
+  using Abseil = Sharded<absl::flat_hash_map<Key, Request<Result>>>;
+  Row& row =
+      table.row("map/" + name, {std::is_same_v<Key, Id> ? million / 2 : million / 4, threads})
+          .ours("IdempotencyMap", map_calls<Kind, OurMap<Key, Result>, Key>)
+          .peer(Abseil::name, map_calls<Kind, PeerMap<Abseil, Result>, Key>);
+#ifdef SECKILL_BENCH_FOLLY
+  using Concurrent = Boost<boost::concurrent_flat_map<Key, Request<Result>>>;
+  row.peer(Concurrent::name, map_calls<Kind, PeerMap<Concurrent, Result>, Key>);
+#else
+  row.missing("Boost 1.91");
+#endif
 }
 
 const Family idempotency([](Table& table) {
-  add_set_rows<Keys::fresh>(table, "new");
-  add_set_rows<Keys::repeated>(table, "repeat");
+  add_insert_rows<Call::add>(table, "new", {{1, 1.8}, {2, 2.5}, {8}}, {{1, 1.2}, {2, 2}});
+  add_insert_rows<Call::repeat>(table, "repeat", {{1, 1.4}, {2, 1.4}, {8}}, {{1}, {2}});
+  add_set_row<SetCalls<Call::repeat, 100>, Id>(table, "repeat, small", {{2}});
+  add_set_row<SetCalls<Call::repeat, 100>, Text>(table, "repeat, small", {{2}});
+  add_set_row<SetCalls<Call::find>, Id>(table, "contains", {{2}});
+  add_set_row<SetCalls<Call::miss>, Id>(table, "contains not", {{2}});
+  add_set_row<SetCalls<Call::erase>, Id>(table, "erase", {{2}});
+  add_set_row<SetCalls<Call::erase_and_add, 100>, Id>(table, "erase + insert, small", {{2}});
+  add_set_row<BuildAndFill, Id>(table, "build and fill", {{1}});
+
+  const Work once{million, {{1}}};
+  table.row("set/build, per key", once)
+      .ours(Ours<Id>::name, build<Ours<Id>>)
+      .reference(Ours<Id, true>::name, build<Ours<Id, true>>)
+      .reference("with texts", build<Ours<Text>>);
+  table.row("set/size, per key", once).ours(Ours<Id, true>::name, count_keys);
 
   const Work many{million, {{2}}};
   const Work few{million / 4, {{2}}};
-  const std::string timed = "IdempotencySet with a ttl";
-  add_growth_rows(table, "set repeat", many, "IdempotencySet", repeating);
+  const std::string timed = Ours<Id, true>::name;
+  add_growth_rows(table, "set repeat", many, Ours<Id>::name, repeating);
   add_growth_rows(table, "set churn 90% live", few, timed, churning<Live::nine_tenths>);
   add_growth_rows(table, "set churn full", few, timed, churning<Live::to_the_brim>);
   add_growth_rows(table, "set refuse full", many, timed, refusing);
   add_growth_rows(table, "set erase + insert full", few, timed, swapping);
 
-  table.row("map/begin and complete", {million / 2})
-      .ours("IdempotencyMap", map_first_call)
-      .peer("sharded Abseil, unbounded", abseil_first_call);
+  add_map_row<Call::add, Id, Id>(table, "begin and complete", {{1, 1.5}, {2, 1.5}, {8}});
+  add_map_row<Call::add, Text, Text>(table, "begin and complete, text", {{2}});
+  add_map_row<Call::repeat, Id, Id>(table, "replay", {{2}});
+  add_map_row<Call::repeat, Text, Text>(table, "replay, text", {{2}});
+  add_map_row<Call::erase, Id, Id>(table, "begin and abandon", {{2}});
+  table.row("map/build, per key", once).ours("IdempotencyMap", build<OurMap<Id, Id>>);
 });
 
 }  // namespace

@@ -1,7 +1,6 @@
 // The limiters beside folly's token bucket and the usual locked containers.
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -9,16 +8,12 @@
 #include <mutex>
 #include <string>
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/hash/hash.h>
-
 #ifdef SECKILL_BENCH_FOLLY
 #include <folly/TokenBucket.h>
 #endif
 
-#include "growth.hpp"
+#include "float_bucket.hpp"
 #include "harness.hpp"
-#include "seckill/limit/keyed.hpp"
 #include "seckill/limit/sliding_window.hpp"
 #include "seckill/limit/token_bucket.hpp"
 
@@ -29,8 +24,6 @@ using namespace std::chrono_literals;
 
 // What a row asks of a limiter.
 enum class Answer : bool { refuse, grant };
-
-double seconds_on(Clock clock) { return static_cast<double>(clock.now().count()) * 1e-9; }
 
 // Runs a limiter that either has room for every request, or for just the one made here.
 template <class Ask>
@@ -44,22 +37,6 @@ TokenBucketOptions bucket_that_will(Answer answer) {
   if (answer == Answer::refuse) return {.tokens = 1, .per = 10s, .burst = 1};
   return {.tokens = 1'000'000, .per = 1s, .burst = 10'000'000};
 }
-
-double per_second(const TokenBucketOptions& options) {
-  return static_cast<double>(options.tokens) / std::chrono::duration<double>(options.per).count();
-}
-
-// The textbook bucket, in floating point. Its owner holds a lock.
-struct FloatBucket {
-  bool take(double now, double rate, double burst) {
-    const double next = std::max(empty_at, now - burst / rate) + 1 / rate;
-    if (next > now + 1e-9) return false;
-    empty_at = next;
-    return true;
-  }
-
-  double empty_at = -1e9;
-};
 
 Contender::Play our_bucket(Answer answer, Clock clock) {
   return [=](Round& round) {
@@ -158,88 +135,6 @@ void window_round_trip(Round& round) {
   });
 }
 
-// The usual keyed limiter. It has no bound, and never forgets a key.
-class ShardedBuckets {
- public:
-  ShardedBuckets(const TokenBucketOptions& limit, const KeyedOptions& /*table*/)
-      : rate_(per_second(limit)), burst_(static_cast<double>(limit.burst)) {}
-
-  bool try_acquire(std::uint64_t key) {
-    const double now = seconds_on(Clock::steady());
-    Shard& shard = shards_[absl::HashOf(key) >> 58];
-    const std::lock_guard hold(shard.mutex);
-    return shard.buckets[key].take(now, rate_, burst_);
-  }
-
- private:
-  struct alignas(64) Shard {
-    std::mutex mutex;
-    absl::flat_hash_map<std::uint64_t, FloatBucket> buckets;
-  };
-
-  std::array<Shard, 64> shards_;
-  double rate_;
-  double burst_;
-};
-
-using KeyedBuckets = Keyed<std::uint64_t, TokenBucket>;
-
-constexpr TokenBucketOptions hourly{.tokens = 1, .per = 1h, .burst = 1000};
-
-std::uint64_t key_at(std::size_t index) { return index * 0x9e3779b97f4a7c15; }
-
-template <class Limiter>
-void store_keys(Round& round, Limiter& limiter, std::size_t keys) {
-  std::size_t stored = 0;
-  for (std::size_t index = 0; index < keys; ++index) {
-    stored += limiter.try_acquire(key_at(index)) ? 1U : 0U;
-  }
-  round.check(stored == keys, "every key was stored");
-}
-
-// The table holds one key per `share` operations, and they are visited in a scattered order.
-template <class Limiter, std::size_t share>
-void known_keys(Round& round) {
-  const std::size_t keys = round.operations() / share;
-  const double before = resident_bytes();
-  Limiter limiter(hourly, {.max_keys = static_cast<std::int64_t>(keys)});
-  store_keys(round, limiter, keys);
-  round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(keys));
-  const std::size_t granted = round.run([&](std::size_t index) {
-    return static_cast<bool>(limiter.try_acquire(key_at((key_at(index) >> 32) * keys >> 32)));
-  });
-  round.check(granted == round.operations(), "every request was granted");
-}
-
-template <class Limiter>
-void new_keys(Round& round) {
-  Limiter limiter(hourly, {.max_keys = static_cast<std::int64_t>(round.operations())});
-  const std::size_t granted = round.run(
-      [&](std::size_t index) { return static_cast<bool>(limiter.try_acquire(key_at(index))); });
-  round.check(granted == round.operations(), "every key was stored");
-}
-
-void full_table(Round& round, std::size_t keys) {
-  KeyedBuckets limiter(hourly, {.max_keys = static_cast<std::int64_t>(keys)});
-  store_keys(round, limiter, keys);
-  const std::size_t refused = round.run([&](std::size_t index) {
-    return limiter.try_acquire(key_at(keys + index)).verdict() == Verdict::table_full;
-  });
-  round.check(refused == round.operations(), "every new key was refused");
-}
-
-template <Live Share>
-void churning_table(Round& round, std::size_t keys) {
-  const double before = resident_bytes();
-  Churn churn(keys, Share);
-  KeyedBuckets limiter({.tokens = 1, .per = churn.lifetime(), .burst = 1},
-                       {.max_keys = static_cast<std::int64_t>(keys)}, churn.clock());
-  churn.run(round, [&](std::size_t index) {
-    return static_cast<bool>(limiter.try_acquire(key_at(index)));
-  });
-  round.set_bytes_per_key((resident_bytes() - before) / static_cast<double>(keys));
-}
-
 const Family limit([](Table& table) {
   add_bucket_row(table, "bucket/grant", Answer::grant, false);
   add_bucket_row(table, "bucket/refuse", Answer::refuse, false);
@@ -258,26 +153,6 @@ const Family limit([](Table& table) {
   table.row("window/take and put back", {.operations = 500'000, .threads = {{1}, {2}}})
       .ours("SlidingWindow", window_round_trip<SlidingWindow>)
       .peer("mutex + deque", window_round_trip<DequeWindow<steady_clock>>);
-
-  const std::string sharded = "64 Abseil maps + mutex";
-  const Work small{.operations = 1'000'000, .threads = {{2}}};
-  table.row("keyed/10k keys", small)
-      .ours("Keyed", known_keys<KeyedBuckets, 100>)
-      .peer(sharded, known_keys<ShardedBuckets, 100>);
-  table.row("keyed/100k keys", small)
-      .ours("Keyed", known_keys<KeyedBuckets, 10>)
-      .peer(sharded, known_keys<ShardedBuckets, 10>);
-  table.row("keyed/1M keys", {.operations = 1'000'000, .threads = {{1}, {2, 1.5}, {8}}})
-      .ours("Keyed", known_keys<KeyedBuckets, 1>)
-      .peer(sharded, known_keys<ShardedBuckets, 1>);
-  table.row("keyed/new keys", small)
-      .ours("Keyed", new_keys<KeyedBuckets>)
-      .peer(sharded, new_keys<ShardedBuckets>);
-
-  const Work few{million / 4, {{2}}};
-  add_growth_rows(table, "keyed churn 90% live", few, "Keyed", churning_table<Live::nine_tenths>);
-  add_growth_rows(table, "keyed churn full", few, "Keyed", churning_table<Live::to_the_brim>);
-  add_growth_rows(table, "keyed refuse full", {million, {{2}}}, "Keyed", full_table);
 });
 
 }  // namespace

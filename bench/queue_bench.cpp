@@ -1,29 +1,20 @@
 // Producers push 32-byte items through a queue of 4,096 to one consumer. Whoever finds it full or
 // empty yields and retries, except in the rows that block.
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
-#include <mutex>
+#include <memory>
 #include <optional>
 #include <span>
 #include <thread>
-#include <utility>
-
-#ifdef SECKILL_BENCH_FOLLY
-#include <folly/MPMCQueue.h>
-#endif
-#ifdef SECKILL_BENCH_TBB
-#include <tbb/concurrent_queue.h>
-#endif
+#include <type_traits>
 
 #include "growth.hpp"
 #include "harness.hpp"
+#include "queues.hpp"
 #include "seckill/queue/bounded_mpsc_queue.hpp"
 #include "seckill/queue/peak_shaver.hpp"
 
@@ -32,142 +23,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-struct Job {
-  std::size_t id = 0;
-  std::array<std::uint64_t, 3> payload{};
-};
-
-constexpr std::size_t queue_capacity = 4096;
 constexpr std::size_t batch_size = 256;
-
-// Each contender has producer(), which makes a thread's push, and pop(), which fills a batch.
-
-template <class TryPush>
-auto retrying(TryPush try_push) {
-  return [try_push = std::move(try_push)](const Job& job) mutable {
-    while (!try_push(job)) std::this_thread::yield();
-  };
-}
-
-template <class TryPop>
-std::size_t pop_singly(std::span<Job> batch, TryPop try_pop) {
-  std::size_t count = 0;
-  while (count < batch.size() && try_pop(batch[count])) ++count;
-  return count;
-}
-
-struct OurQueue {
-  auto producer() {
-    return retrying([this](const Job& job) { return queue.try_push(job) == Push::pushed; });
-  }
-  std::size_t pop(std::span<Job> batch) { return queue.pop_batch(batch.begin(), batch.size()); }
-
-  BoundedMpscQueue<Job> queue{queue_capacity};
-};
-
-struct OurBlockingQueue {
-  auto producer() {
-    return [this](const Job& job) { (void)queue.push(job, Duration::max()); };
-  }
-  std::size_t pop(std::span<Job> batch) {
-    return queue.pop_batch(batch.begin(), batch.size(), Duration::max());
-  }
-
-  BoundedMpscQueue<Job> queue{queue_capacity};
-};
-
-struct MutexQueue {
-  auto producer() {
-    return [this](const Job& job) {
-      std::unique_lock lock(mutex);
-      has_room.wait(lock, [&] { return jobs.size() < queue_capacity; });
-      jobs.push_back(job);
-      lock.unlock();
-      has_jobs.notify_one();
-    };
-  }
-  std::size_t pop(std::span<Job> batch) {
-    std::unique_lock lock(mutex);
-    has_jobs.wait(lock, [&] { return !jobs.empty(); });
-    const std::size_t count = std::min(batch.size(), jobs.size());
-    const auto end = jobs.begin() + static_cast<std::ptrdiff_t>(count);
-    std::copy(jobs.begin(), end, batch.begin());
-    jobs.erase(jobs.begin(), end);
-    lock.unlock();
-    has_room.notify_all();
-    return count;
-  }
-
-  std::mutex mutex;
-  std::condition_variable has_room;
-  std::condition_variable has_jobs;
-  std::deque<Job> jobs;
-};
-
-// With tokens and bulk pops. `Bounded` adds the one shared counter that makes its capacity exact.
-template <bool Bounded>
-struct MoodycamelQueue {
-  auto producer() {
-    return retrying([this, own = moodycamel::ProducerToken(queue)](const Job& job) {
-      if constexpr (Bounded) {
-        std::size_t held = size.load(std::memory_order_relaxed);
-        do {
-          if (held == queue_capacity) return false;
-        } while (!size.compare_exchange_weak(held, held + 1, std::memory_order_acquire));
-      }
-      return queue.enqueue(own, job);
-    });
-  }
-  std::size_t pop(std::span<Job> batch) {
-    const std::size_t count = queue.try_dequeue_bulk(token, batch.begin(), batch.size());
-    if (Bounded && count != 0) size.fetch_sub(count, std::memory_order_release);
-    return count;
-  }
-
-  alignas(detail::cache_line_bytes) std::atomic<std::size_t> size{0};
-  alignas(detail::cache_line_bytes) moodycamel::ConcurrentQueue<Job> queue{queue_capacity};
-  moodycamel::ConsumerToken token{queue};
-};
-
-#ifdef SECKILL_BENCH_FOLLY
-struct FollyQueue {
-  auto producer() {
-    return retrying([this](const Job& job) { return queue.write(job); });
-  }
-  std::size_t pop(std::span<Job> batch) {
-    return pop_singly(batch, [this](Job& job) { return queue.read(job); });
-  }
-
-  folly::MPMCQueue<Job> queue{queue_capacity};
-};
-
-struct FollyBlockingQueue {
-  auto producer() {
-    return [this](const Job& job) { queue.blockingWrite(job); };
-  }
-  std::size_t pop(std::span<Job> batch) {
-    queue.blockingRead(batch.front());
-    return 1 + pop_singly(batch.subspan(1), [this](Job& job) { return queue.read(job); });
-  }
-
-  folly::MPMCQueue<Job> queue{queue_capacity};
-};
-#endif
-
-#ifdef SECKILL_BENCH_TBB
-struct TbbQueue {
-  TbbQueue() { queue.set_capacity(queue_capacity); }
-
-  auto producer() {
-    return retrying([this](const Job& job) { return queue.try_push(job); });
-  }
-  std::size_t pop(std::span<Job> batch) {
-    return pop_singly(batch, [this](Job& job) { return queue.try_pop(job); });
-  }
-
-  tbb::concurrent_bounded_queue<Job> queue;
-};
-#endif
 
 struct Delivery {
   void add(std::span<const Job> jobs) {
@@ -184,26 +40,58 @@ struct Delivery {
   std::size_t id_sum = 0;
 };
 
-template <class Queue>
+template <class Queue, std::size_t Batch = 1>
 void transfer(Round& round) {
-  Queue queue;
+  const auto queue = std::make_unique<Queue>();
   Delivery delivery;
   const auto producer = [&](std::size_t /*thread*/) {
-    return [push = queue.producer()](std::size_t index) mutable {
-      push(Job{.id = index});
+    return [push = queue->producer()](std::size_t index) mutable {
+      std::array<Job, Batch> jobs;
+      for (std::size_t i = 0; i < Batch; ++i) jobs[i].id = index + i;
+      push(jobs);
       return true;
     };
   };
   const auto consumer = [&] {
     std::array<Job, batch_size> batch;
     while (delivery.count < round.operations()) {
-      const std::size_t count = queue.pop(batch);
+      const std::size_t count = queue->pop(batch);
       if (count == 0) std::this_thread::yield();
       delivery.add(std::span(batch).first(count));
     }
   };
-  round.run_each(producer, {.consumer = consumer});
+  round.run_each(producer, {.batch = Batch, .consumer = consumer});
   delivery.check(round);
+}
+
+// A consumer that keeps up: one thread pushes an item and pops it.
+template <class Queue>
+void push_and_pop(Round& round) {
+  const auto queue = std::make_unique<Queue>();
+  const std::size_t arrived = round.run_each([&](std::size_t /*thread*/) {
+    return [&queue = *queue, push = queue->producer()](std::size_t index) mutable {
+      push(std::array{Job{.id = index}});
+      std::array<Job, 1> batch;
+      return queue.pop(batch) == 1 && batch[0].id == index;
+    };
+  });
+  round.check(arrived == round.operations(), "each item came straight back");
+}
+
+void refuse(Round& round) {
+  BoundedMpscQueue<Job> queue(1);
+  keep(queue.try_push({}));
+  const auto refused = round.run([&](std::size_t) { return queue.try_push({}) == Push::full; });
+  round.check(refused == round.operations(), "every push was refused");
+}
+
+void build_and_close(Round& round) {
+  const std::size_t done = round.run([](std::size_t /*index*/) {
+    BoundedMpscQueue<Job> queue(queue_capacity);
+    queue.close();
+    return queue.done();
+  });
+  round.check(done == round.operations(), "every queue was done");
 }
 
 // One thread pops an item and pushes it again, so the queue stays full. A "key" is an item.
@@ -260,28 +148,51 @@ struct Paced : Queue {
   TokenBucket bucket{unreached_rate};
 };
 
+// Adds the peers that never sleep. play(queue) gives the round of a std::type_identity<Queue>.
+Row& add_polled_peers(Row& row, auto play) {
+  row.peer("concurrentqueue + counter", play(std::type_identity<MoodycamelQueue<true>>()))
+      .peer("std::mutex + deque", play(std::type_identity<MutexQueue<false>>()));
+#ifdef SECKILL_BENCH_FOLLY
+  row.peer("folly::MPMCQueue", play(std::type_identity<Polled<FollyRing>>()))
+      .peer("folly::DMPSCQueue", play(std::type_identity<Polled<FollyDynamic>>()));
+#else
+  row.missing("folly");
+#endif
+#ifdef SECKILL_BENCH_ATOMIC_QUEUE
+  row.peer("atomic_queue", play(std::type_identity<Polled<AtomicRing>>()));
+#else
+  row.missing("atomic_queue");
+#endif
+  return row;
+}
+
 const Family queue_rows([](Table& table) {
-  Row& polling =
-      table.row("queue/transfer", {.operations = 1'000'000, .threads = {{1, 1}, {2, 2}, {8, 2}}})
-          .ours("BoundedMpscQueue", transfer<OurQueue>)
-          .peer("concurrentqueue + counter", transfer<MoodycamelQueue<true>>)
-          .reference("concurrentqueue, unbounded", transfer<MoodycamelQueue<false>>);
-  Row& blocking = table.row("queue/transfer blocking", {.operations = 500'000})
-                      .ours("BoundedMpscQueue", transfer<OurBlockingQueue>)
-                      .peer("std::mutex + deque", transfer<MutexQueue>);
+  const auto one_by_one = [](auto queue) { return transfer<typename decltype(queue)::type>; };
+  Row& polling = add_polled_peers(table.row("queue/transfer", {1'000'000}), one_by_one)
+                     .ours("BoundedMpscQueue", transfer<OurQueue>)
+                     .reference("concurrentqueue, unbounded", transfer<MoodycamelQueue<false>>);
+  [[maybe_unused]] Row& blocking =
+      add_polled_peers(table.row("queue/transfer with timeouts", {1'000'000, {{1}, {2, 2}, {8}}}),
+                       one_by_one)
+          .ours("BoundedMpscQueue", transfer<OurBlockingQueue>)
+          .peer("std::mutex + deque, blocking", transfer<MutexQueue<true>>);
+  add_polled_peers(table.row("queue/transfer, batches of 64", {1'000'000, {{1}, {2, 4}}}),
+                   [](auto queue) { return transfer<typename decltype(queue)::type, 64>; })
+      .ours("try_push_batch", transfer<OurBatchQueue, 64>);
+  add_polled_peers(table.row("queue/push one, pop one", {1'000'000, {{1, 0.5}}}), [](auto queue) {
+    return push_and_pop<typename decltype(queue)::type>;
+  }).ours("BoundedMpscQueue", push_and_pop<OurQueue>);
+  table.row("queue/refuse", {10'000'000, {{2}}}).ours("BoundedMpscQueue", refuse);
+  table.row("queue/build and close", {10'000, {{1}}}).ours("BoundedMpscQueue", build_and_close);
   table.row("queue/peak shaver", {.operations = 500'000})
       .ours("PeakShaver", shave)
-      .peer("std::mutex + deque + bucket", transfer<Paced<MutexQueue>>);
+      .peer("std::mutex + deque + bucket", transfer<Paced<MutexQueue<true>>>);
   add_growth_rows(table, "queue backlog", {million, {{1}}}, "BoundedMpscQueue", with_backlog);
 #ifdef SECKILL_BENCH_FOLLY
-  polling.peer("folly::MPMCQueue", transfer<FollyQueue>);
-  blocking.peer("folly::MPMCQueue", transfer<FollyBlockingQueue>);
-#else
-  polling.missing("folly::MPMCQueue");
-  blocking.missing("folly::MPMCQueue");
+  blocking.peer("folly::MPMCQueue, blocking", transfer<FollyBlockingQueue>);
 #endif
 #ifdef SECKILL_BENCH_TBB
-  polling.peer("tbb::concurrent_bounded_queue", transfer<TbbQueue>);
+  polling.peer("tbb::concurrent_bounded_queue", transfer<Polled<TbbQueue>>);
 #else
   polling.missing("tbb::concurrent_bounded_queue");
 #endif

@@ -15,6 +15,9 @@ class CasLoopStock {
  public:
   explicit CasLoopStock(std::int64_t units) : units_(units) {}
 
+  // Unlike ours, it does not check for overflow.
+  bool put_back(std::int64_t n) { return units_.fetch_add(n, std::memory_order_acq_rel) >= 0; }
+
   bool try_take(std::int64_t n) {
     std::int64_t units = units_.load(std::memory_order_acquire);
     while (units >= n) {
@@ -35,6 +38,12 @@ class MutexStock {
     const std::lock_guard lock(mutex_);
     if (units_ < n) return false;
     units_ -= n;
+    return true;
+  }
+
+  bool put_back(std::int64_t n) {
+    const std::lock_guard lock(mutex_);
+    units_ += n;
     return true;
   }
 
@@ -74,6 +83,21 @@ void refuse_units(Round& round) {
   round.check(taken == 0, "every take was refused");
 }
 
+template <class Counter>
+void take_and_put_back(Round& round) {
+  Counter stock(10'000);
+  const std::size_t returned =
+      round.run([&](std::size_t /*index*/) { return stock.try_take(1) && stock.put_back(1); });
+  round.check(returned == round.operations() && stock.try_take(10'000), "every unit came back");
+}
+
+template <class Counter>
+void count_units(Round& round) {
+  const Counter stock(7);
+  const std::size_t seen = round.run([&](std::size_t /*index*/) { return stock.available(); });
+  round.check(seen == 7 * round.operations(), "every count was right");
+}
+
 const Family stock_rows([](Table& table) {
   table.row("stock/take", {.operations = 4'000'000, .threads = {{1, 0.87}, {2, 5}, {8, 5}}})
       .ours("StockCounter", take_units<StockCounter>)
@@ -90,6 +114,16 @@ const Family stock_rows([](Table& table) {
       .ours("ShardedStockCounter", take_units<ShardedStockCounter>)
       .peer("CAS loop", take_units<CasLoopStock>)
       .peer("std::mutex", take_units<MutexStock>);
+
+  table.row("stock/take and put back", {.operations = 2'000'000, .threads = {{1}, {2}}})
+      .ours("StockCounter", take_and_put_back<StockCounter>)
+      .peer("CAS loop + fetch_add", take_and_put_back<CasLoopStock>)
+      .peer("std::mutex", take_and_put_back<MutexStock>)
+      .reference("ShardedStockCounter", take_and_put_back<ShardedStockCounter>);
+
+  table.row("stock/available", {.operations = 4'000'000, .threads = {{1}}})
+      .ours("StockCounter", count_units<StockCounter>)
+      .reference("ShardedStockCounter", count_units<ShardedStockCounter>);
 });
 
 }  // namespace
