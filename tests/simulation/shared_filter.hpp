@@ -1,21 +1,31 @@
 #pragma once
 
 // Reservations that several sales share and that can go back in time, as Redis does when a replica
-// that lags takes over. It records each write, and goes back by replaying fewer of them.
+// that lags takes over. It records each write, and goes back by replaying fewer of them. Unlike
+// RedisReservations, it does nothing to notice that.
 
+#include <algorithm>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "seckill/detail/order/cart.hpp"
 #include "seckill/reserve/local_reservations.hpp"
+#include "seckill/testing/manual_clock.hpp"
 #include "support/status.hpp"
 
 namespace seckill::test {
 
 class SharedFilter {
  public:
+  // `reachable` is asked around each call of a round, and may let others act.
+  SharedFilter(ManualClock& clock, std::function<absl::Status()> reachable)
+      : clock_(clock), reachable_(std::move(reachable)) {}
+
   // One process's connection.
   std::shared_ptr<Reservations> connect() { return std::make_shared<Client>(*this); }
 
@@ -27,76 +37,131 @@ class SharedFilter {
     log_.resize(kept);
     state_ = std::make_unique<LocalReservations>();
     must(state_->attach(*binding_));
-    for (const auto& write : log_) write(*state_);
+    const Duration now = clock_.now();
+    for (const auto& [time, write] : log_) {
+      clock_.set(time);
+      write(*state_);
+    }
+    clock_.set(now);
+  }
+
+  // As after 30 s in which nobody asked for them.
+  void let_claims_lapse() {
+    const auto names = state_->claims();
+    if (names.ok())
+      write([all = *names](Outbox& state) { return state.release(all); }).IgnoreError();
   }
 
  private:
   // `change` must own what it uses.
-  auto write(const auto& change) {
-    log_.emplace_back([change](Reservations& state) { static_cast<void>(change(state)); });
+  template <class Write>
+  std::invoke_result_t<Write, Reservations&> write(const Write& change) {
+    log_.emplace_back(clock_.now(),
+                      [change](Reservations& state) { static_cast<void>(change(state)); });
     return change(*state_);
+  }
+
+  // The request or the reply may be lost.
+  template <class Request>
+  std::invoke_result_t<Request> call(const Request& request) {
+    SECKILL_TRY(reachable_());
+    auto reply = request();
+    SECKILL_TRY(reachable_());
+    return reply;
   }
 
   class Client final : public Reservations {
    public:
     explicit Client(SharedFilter& filter) : filter_(filter) {}
 
+    Keeper keeper() const override { return {.kind = Keeper::Kind::shared}; }
+
     absl::Status attach(Binding binding) override {
       if (filter_.binding_) return absl::OkStatus();
-      binding.on_pending = nullptr;
+      binding.on_work = [] {};
+      binding.on_error = [](const absl::Status&) {};
       filter_.binding_ = std::move(binding);
       filter_.roll_back(0);
       return absl::OkStatus();
     }
 
-    bool shared() const noexcept override { return true; }
-    std::optional<Reply> screen(const Purchase& /*purchase*/) noexcept override { return {}; }
+    void close(std::string_view reason) override { closed_ = reason; }
+    absl::Status erase() override { return absl::UnimplementedError("not simulated"); }
 
+    std::optional<Reply> screen(const Purchase& purchase) noexcept override {
+      if (!closed_.empty()) return Reply{.outcome = Outcome::unavailable, .reason = closed_};
+      return held().screen(purchase);
+    }
     Reply reserve(const Purchase& purchase) override {
-      const Order order{std::string(purchase.buyer), std::string(purchase.key), purchase.quantity,
-                        std::string(purchase.payload)};
-      return filter_.write([order](Reservations& state) {
-        return state.reserve({order.buyer, order.key, order.quantity, order.payload});
+      return filter_.write([order = detail::order_of(purchase)](Admission& state) {
+        return detail::as_purchase(order, [&](const Purchase& one) { return state.reserve(one); });
       });
     }
     void reserve(const Purchase& purchase, Completion done) override {
       std::move(done)(reserve(purchase));
     }
-    Outcome retake(const Order& order) override {
-      return filter_.write([order](Reservations& state) { return state.retake(order); });
-    }
-    absl::StatusOr<Snapshot> apply(std::uint64_t epoch, std::uint64_t cursor,
-                                   std::span<const Change> changes) override {
-      return filter_.write([epoch, cursor, kept = std::vector(changes.begin(), changes.end())](
-                               Reservations& state) { return state.apply(epoch, cursor, kept); });
-    }
-    absl::StatusOr<Snapshot> reset(std::uint64_t epoch, const SaleRecord& sale) override {
-      return filter_.write([epoch, sale](Reservations& state) { return state.reset(epoch, sale); });
-    }
-    absl::Status set_paused(bool paused) override {
-      return filter_.write([paused](Reservations& state) { return state.set_paused(paused); });
-    }
+    absl::StatusOr<OrderState> state(OrderRef order) override { return held().state(order); }
+    std::int64_t available(std::string_view item) override { return held().available(item); }
 
     absl::StatusOr<std::vector<Order>> pending(std::size_t limit) override {
-      return filter_.state_->pending(limit);
+      return filter_.call([&] { return held().pending(limit); });
     }
-    absl::StatusOr<std::vector<Reservation>> find(std::span<const OrderRef> orders) override {
-      return filter_.state_->find(orders);
+    absl::StatusOr<std::vector<Order>> queued(std::span<const OrderRef> orders) override {
+      return filter_.call([&] { return held().queued(orders); });
     }
-    absl::StatusOr<Snapshot> snapshot() override { return last_snapshot(); }
-    Snapshot last_snapshot() override { return filter_.state_->last_snapshot(); }
+    absl::StatusOr<std::vector<bool>> claim(std::span<const Claim> claims) override {
+      return send([all = copy(claims)](Outbox& state) { return state.claim(all); });
+    }
+    absl::Status release(std::span<const std::string> names) override {
+      return send([all = copy(names)](Outbox& state) { return state.release(all); });
+    }
+    absl::StatusOr<std::vector<std::string>> claims() override {
+      return filter_.call([&] { return held().claims(); });
+    }
 
-    // The simulation closes a sale only to kill it, and erases none.
-    void close(std::string_view /*reason*/) override {}
-    absl::Status erase() override { return absl::UnimplementedError("not simulated"); }
+    absl::StatusOr<Snapshot> snapshot() override {
+      return filter_.call([&] { return held().snapshot(); });
+    }
+    absl::StatusOr<Balances> balances() override { return held().balances(); }
+    Snapshot last_snapshot() override { return held().last_snapshot(); }
+    absl::StatusOr<Snapshot> reset(std::uint64_t generation, const SaleRecord& sale) override {
+      return send([=](Mirror& state) { return state.reset(generation, sale); });
+    }
+    absl::StatusOr<Snapshot> apply(const News& news) override {
+      Rows rows;
+      for (const ItemRecord* item : news.items) rows.items.push_back(*item);
+      for (const Order* order : news.orders) rows.orders.push_back(*order);
+      return send([head = News{news.from, news.to, news.settings},
+                   kept = std::make_shared<const Rows>(std::move(rows))](Mirror& state) {
+        News again = head;
+        for (const ItemRecord& item : kept->items) again.items.push_back(&item);
+        for (const Order& order : kept->orders) again.orders.push_back(&order);
+        return state.apply(again);
+      });
+    }
 
    private:
+    template <class T>
+    static std::vector<T> copy(std::span<const T> all) {
+      return {all.begin(), all.end()};
+    }
+
+    template <class Write>
+    std::invoke_result_t<Write, Reservations&> send(const Write& change) {
+      return filter_.call([&] { return filter_.write(change); });
+    }
+
+    Reservations& held() const { return *filter_.state_; }
+
     SharedFilter& filter_;
+    std::string_view closed_;
   };
 
+  ManualClock& clock_;
+  std::function<absl::Status()> reachable_;
   std::optional<Reservations::Binding> binding_;
   std::unique_ptr<LocalReservations> state_;
-  std::vector<std::function<void(Reservations&)>> log_;
+  std::vector<std::pair<Duration, std::function<void(Reservations&)>>> log_;
 };
 
 }  // namespace seckill::test

@@ -1,146 +1,218 @@
 #pragma once
 
-// Holds a sale to its promises, from what buyers were told and what the store's feed shows. It does
-// its own arithmetic, and shares none with the rules that it checks.
+// Holds a sale to its promises, from what callers were told and what the store shows.
 
 #include <algorithm>
 #include <map>
 #include <set>
-#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "seckill/detail/engine/rules.hpp"
-#include "seckill/store/order_store.hpp"
+#include "seckill/sale/sale.hpp"
+#include "simulation/accounts.hpp"
+#include "simulation/money.hpp"
 #include "support/status.hpp"
 
 namespace seckill::test {
 
-using Identity = std::pair<std::string, std::string>;
-
-inline void promise(bool kept, const char* claim) {
-  if (!kept) throw std::runtime_error(std::string("broken promise: ") + claim);
-}
-
 class Witness {
  public:
-  explicit Witness(const Terms& terms) : terms_(terms), stock_(terms.stock) {}
+  // All that a restore takes back.
+  struct History {
+    Accounts accounts;
+    Money money{};
+  };
 
-  // Two filters have sold the same stock, so the store may refuse a winner.
+  explicit Witness(const SaleOptions& options) : history_{Accounts(options)}, sale_(options.id) {}
+
+  const History& history() const { return history_; }
+  const Accounts& accounts() const { return history_.accounts; }
+  Money& money() { return history_.money; }
+  const std::vector<Order>& accepted() const { return accepted_; }
+
+  // Whether one filter has picked every winner, and has forgotten none.
+  bool sole_filter() const { return sole_filter_; }
+  bool owes(const Identity& order) const { return owed_.contains(order); }
+  bool queued(const Identity& order) const {
+    return owes(order) && !accounts().orders.contains(order);
+  }
+  bool still_queued(const Order& order) const {
+    return queued(identity_of(order)) && owed_.at(identity_of(order)) == order;
+  }
+
+  // The store may now refuse a winner, and a kept notice may lose its hold.
   void excuse_failures() { sole_filter_ = false; }
+  void excuse_failures_of(const std::string& buyer) { suspects_.insert(buyer); }
   void excuse_loss(const Identity& order) { owed_.erase(order); }
+  void excuse_queued() {
+    std::erase_if(owed_, [&](const auto& order) { return queued(order.first); });
+  }
+  void excuse_kept_notices() { punctual_.clear(); }
 
-  void heard(const Order& asked, const Reply& reply) {
-    const Identity identity{asked.buyer, asked.key};
-    const bool repeat = reply.outcome == Outcome::duplicate || reply.outcome == Outcome::mismatch;
-    if (sole_filter_ && reply.outcome != Outcome::unavailable) {
-      promise(repeat || !owed_.contains(identity), "a winner who asks again hears of their order");
+  // A restore costs what was stored since the backup, and nothing that is still queued.
+  void go_back(const History& backup) {
+    lost_commits_ = lost_commits_ || backup.accounts.cursor < accounts().cursor;
+    for (const auto& [identity, order] : accounts().orders) {
+      if (!backup.accounts.orders.contains(identity)) excuse_loss(identity);
     }
+    excuse_failures();
+    history_ = backup;
+  }
+
+  // `level` if the filter has applied the whole feed, so that the answer can be worked out.
+  void heard(const Order& asked, const Reply& reply, bool level, WallTime now) {
+    using enum Outcome;
+    reach(to_string(reply.outcome));
+    if (sole_filter_ && owes(identity_of(asked)) && reply.outcome != unavailable &&
+        reply.outcome != invalid) {
+      promise(reply.outcome == duplicate || reply.outcome == mismatch,
+              "a winner who asks again hears of their order");
+    }
+    if (level) check_answer(asked, reply.outcome, now);
     if (reply.outcome != Outcome::queued) return;
-    owed_.insert(identity);
+    owed_.insert_or_assign(identity_of(asked), asked);
     accepted_.push_back(asked);
   }
 
-  void sent_money(const Identity& order) { payers_.insert(order); }
-  bool owes(const Identity& order) const { return sole_filter_ && owed_.contains(order); }
+  void introduce(const std::string& id, const Identity& order) { names_.try_emplace(id, order); }
 
-  // Call these two after inspect().
-  void heard(const Identity& identity, const std::string& payment_id, Payment told) const {
-    if (told == Payment::no_such_order) return;
-    const Order& order = stored_.at(identity);
-    promise(!order.payment_id.empty(), "a payment is recorded");
-    promise((order.payment_id != payment_id) == (told == Payment::paid_twice),
-            "one payment counts");
-    if (told == Payment::paid_twice) return;
-    promise((order.state == OrderState::refund_due) == (told == Payment::refund_due),
-            "a payer is told the truth");
-  }
-
-  void heard_restock(const std::string& key) const {
-    promise(restocks_.contains(key), "a restock that succeeded is stored");
-  }
-
-  // Reads on in the feed.
-  void inspect(OrderStore& store, const std::string& sale) {
-    for (const Change& change : must(store.changes(sale, cursor_, 1000))) {
-      promise(change.order.sequence == ++cursor_, "the feed has no gaps");
-      record(change);
-      std::map<std::string, std::int64_t> units;
-      for (const auto& [identity, order] : stored_) {
-        if (order.state == OrderState::placed || order.state == OrderState::paid)
-          units[order.buyer] += order.quantity;
-        promise(units[order.buyer] <= terms_.max_per_buyer, "no buyer passes the cap");
-      }
-      promise(unsold() >= 0, "never oversell");
+  // Its caller was told to retry, and its instance lives.
+  void kept_notice(const Charge& charge) {
+    if (!pins_may_fail && accounts().order(charge.first).state == OrderState::placed &&
+        !money().knows(charge)) {
+      punctual_.insert(charge.first);
     }
-    promise(must(store.read(sale, {})).sale.available == unsold(),
-            "the row agrees with the orders");
+  }
+
+  // Reads on in the feed. Call after each commit.
+  void inspect(OrderStore& store) {
+    const std::vector<Change> changes = must(store.changes(sale_, accounts().cursor, 1000));
+    for (const Change& change : changes) record(change);
+    if (changes.empty()) return;
+    promise(accounts().written_off.empty(), "units are written off only by a refund");
+
+    const SaleView view = must(store.read(sale_, {.list = Query::List::items, .limit = 100}));
+    std::int64_t unsold = 0;
+    for (const auto& [id, shelf] : accounts().shelves) {
+      unsold += shelf.is_pool ? 0 : shelf.stock - shelf.held;
+    }
+    promise(view.sale.available == unsold && view.sale.settings == accounts().settings,
+            "the row agrees with the feed");
+    for (const ItemRecord& item : view.items) {
+      const Accounts::Shelf& shelf = accounts().shelves.at(item.id);
+      promise(item.available == shelf.stock - shelf.held, "each item agrees with the feed");
+    }
+    if (std::ranges::none_of(changes, &Change::entry)) return;
+    const auto due = must(store.read(sale_, {.list = Query::List::refunds_due, .limit = 1000}));
+    promise(std::ssize(due.entries) == view.sale.refunds_due, "the row counts what is owed");
+    money().check_list(due.entries);
+  }
+
+  // However far behind it is, a filter offers only what the store could give.
+  void check_offer(const Sale& sale) const {
+    if (!sole_filter_ || !accounts().on_order) return;
+    const Units promised = accounts().drawn(queued_units({}));
+    for (const auto& [item, shelf] : accounts().shelves) {
+      const std::int64_t reserved = promised.contains(item) ? promised.at(item) : 0;
+      promise(sale.available(item) <= shelf.stock - shelf.held - reserved,
+              "no unit is on offer twice");
+    }
   }
 
   void expect_all_answered() const {
-    for (const Identity& order : owed_) promise(stored_.contains(order), "`queued` is never lost");
+    for (const auto& order : owed_) promise(!queued(order.first), "`queued` is never lost");
   }
 
-  std::int64_t unsold() const {
-    std::int64_t units = stock_;
-    for (const auto& [identity, order] : stored_) {
-      const bool held = order.state == OrderState::placed && terms_.deduct == Deduct::on_order;
-      if (held || order.state == OrderState::paid) units -= order.quantity;
+  Bank bank;
+  bool pins_may_fail = false;  // Another instance may then sweep a kept notice's hold.
+  bool stray_claims = false;   // Another instance may be keeping units from buyers.
+
+ private:
+  // Adds those of one buyer or of all, as far as they are known.
+  Units queued_units(Units units, std::string_view buyer = {}) const {
+    for (const auto& [identity, order] : owed_) {
+      if (!sole_filter_ || !queued(identity) || (!buyer.empty() && order.buyer != buyer)) continue;
+      for (const auto& [item, count] : units_of(order)) units[item] += count;
     }
     return units;
   }
 
-  const std::vector<Order>& accepted() const { return accepted_; }
-  const std::map<Identity, Order>& stored() const { return stored_; }
-
- private:
-  static bool may_move(OrderState from, OrderState to) {
-    using enum OrderState;
-    static const std::multimap<OrderState, OrderState> moves{
-        {none, placed},       {none, failed},     {none, cancelled},     {placed, paid},
-        {placed, cancelled},  {placed, expired},  {placed, refund_due},  {placed, placed},
-        {expired, placed},    {expired, expired}, {expired, refund_due}, {cancelled, refund_due},
-        {failed, refund_due}, {paid, cancelled}};
-    return std::ranges::count(moves, std::pair<const OrderState, OrderState>(from, to)) == 1;
+  void check_answer(const Order& asked, Outcome outcome, WallTime now) const {
+    using enum Outcome;
+    const Accounts& sale = accounts();
+    promise((outcome == unavailable) == sale.settings.halted,
+            "it stops while halted, and only then");
+    const Units taken = sale.on_order ? queued_units(units_of(asked)) : units_of(asked);
+    const Units owned = queued_units(units_of(asked), asked.buyer);
+    const bool fits = sale.within_caps(asked.buyer, owned, sale.settings.max_per_buyer);
+    if (outcome == Outcome::queued) {
+      promise(sale.in_stock(taken) && fits && sale.open_at(now), "a winner fits the terms");
+      promise(!sale.orders.contains(identity_of(asked)), "a stored order is not accepted again");
+    }
+    promise(outcome != closed || now >= sale.settings.closes_at, "no false closed");
+    if (!sole_filter_ || stray_claims) return;
+    promise(outcome != quota_exceeded || !fits, "no false quota_exceeded");
+    promise(outcome != sold_out || !sale.in_stock(taken), "no false sold_out");
   }
 
   void record(const Change& change) {
     const Order& order = change.order;
-    if (change.is_restock()) {
-      promise(restocks_.insert(order.key).second, "a restock has one effect");
-      stock_ += order.quantity;
-      return;
+    const LedgerEntry* entry = change.entry();
+    const Identity identity =
+        entry && entry->buyer.empty() ? names_.at(entry->order_id) : identity_of(order);
+    tell("    feed", order.sequence, to_string(change.kind), identity.first, identity.second,
+         to_string(order.state), order.reason, entry ? to_string(entry->state) : "");
+    reach(to_string(change.kind));
+    reach(to_string(order.state));
+
+    const Order before = accounts().order(identity);
+    const bool halted = accounts().settings.halted;
+    history_.accounts.record(change);
+    money().record(change, identity, before, history_.accounts, bank);
+    if (accounts().settings.halted) {
+      reach("halted");
+      promise(lost_commits_, "a sale halts only for lost commits");
     }
-    const Identity identity{order.buyer, order.key};
-    const Order before = std::exchange(stored_[identity], order);
-    promise(change.previous == before.state && may_move(before.state, order.state),
-            "one request has one effect");
-    promise(before.payment_id.empty() || before.payment_id == order.payment_id, "a payment stays");
-    promise(order.retakes <= 1 || payers_.contains(identity), "nobody hoards a unit");
-    if (before.state == OrderState::placed &&
-        (order.state == OrderState::expired || order.state == OrderState::placed)) {
-      promise(before.deadline && order.changed_at >= *before.deadline, "no hold ends early");
+    promise(!halted || (!entry && change.previous == OrderState::none && !order.tombstone),
+            "while halted, only queued orders are stored");
+    if (change.kind == ChangeKind::payment) punctual_.erase(identity);
+    if (!change.has_order()) return;
+
+    if (before.state == OrderState::none && !order.tombstone) {
+      promise(std::ranges::any_of(accepted_,
+                                  [&](const Order& asked) {
+                                    return identity_of(asked) == identity &&
+                                           asked.payload == order.payload &&
+                                           units_of(asked) == units_of(order);
+                                  }),
+              "only winners reach the store, with what they asked for");
     }
-    const auto same = [&](const Order& asked) {
-      return asked.buyer == order.buyer && asked.key == order.key &&
-             asked.quantity == order.quantity && asked.payload == order.payload;
-    };
-    promise(order.quantity == 0 || std::ranges::any_of(accepted_, same),
-            "only winners reach the store, with what they asked for");
-    promise(order.state != OrderState::failed || !sole_filter_ || terms_.deduct != Deduct::on_order,
+    promise(order.state != OrderState::failed || !sole_filter_ || !accounts().on_order ||
+                suspects_.contains(order.buyer),
             "a sole filter picks no loser");
+    if (order.retakes > before.retakes &&
+        (before.retakes > 0 || !accounts().open_at(order.changed_at))) {
+      const auto payment = bank.returned.lower_bound({identity, ""});
+      promise(payment != bank.returned.end() && payment->first.first == identity,
+              "without money, a hold is renewed once, and only while the sale is open");
+    }
+    if (order.state != OrderState::placed && punctual_.erase(identity) == 1) {
+      reach("a kept notice is stored");
+      promise(order.state != OrderState::expired || !sole_filter_,
+              "a notice that came in time counts");
+    }
   }
 
-  Terms terms_;
-  std::int64_t stock_;
+  History history_;
+  std::string sale_;
   bool sole_filter_ = true;
-  std::uint64_t cursor_ = 0;
+  bool lost_commits_ = false;
   std::vector<Order> accepted_;
-  std::set<Identity> owed_;
-  std::set<Identity> payers_;
-  std::set<std::string> restocks_;
-  std::map<Identity, Order> stored_;
+  std::map<Identity, Order> owed_;  // Those who heard `queued`.
+  std::set<Identity> punctual_;
+  std::set<std::string> suspects_;
+  std::map<std::string, Identity> names_;  // By order id.
 };
 
 }  // namespace seckill::test

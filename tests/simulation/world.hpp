@@ -1,267 +1,232 @@
 #pragma once
 
-// One sale, its store and up to two selling processes, driven step by step from a seed.
+// Drives a Site step by step from a seed. A new call or event is one more row in act().
 
 #include <array>
+#include <chrono>
+#include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <functional>
-#include <memory>
-#include <random>
 #include <string>
-#include <vector>
+#include <utility>
 
-#include "seckill/sale/sale.hpp"
-#include "seckill/testing.hpp"
-#include "simulation/shared_filter.hpp"
-#include "simulation/witness.hpp"
+#include "simulation/site.hpp"
+#include "support/temp_dir.hpp"
 
 namespace seckill::test {
 
-class World {
+class World : Site {
  public:
-  World(std::uint64_t seed, const std::filesystem::path& folder) : random_(seed) {
-    for (Process& process : processes_) {
-      process.journal = folder / std::to_string(&process - processes_.data());
-      std::filesystem::remove(process.journal);
-    }
-    open(processes_[0]);
-  }
+  World(std::uint64_t seed, const std::filesystem::path& folder) : Site(seed, folder) {}
 
-  World(const World&) = delete;
-  World& operator=(const World&) = delete;
-  ~World() {
-    for (Process& process : processes_) kill(process);
-  }
-
-  void run() {
-    for (int step = 0; step < 160; ++step) {
-      act(processes_.at(rivals_ || shared_ ? pick<std::size_t>(0, 1) : 0));
-      check();
+  // Returns the digest of the feed. Any promise that broke is in `story`.
+  std::uint64_t run() {
+    for (int step = 0; step < 160 && story.broken.empty(); ++step) {
+      clock_.advance(std::chrono::milliseconds(1));
+      act(processes_.at(rivals_ ? dice_.pick<std::size_t>(0, 1) : 0));
+      shop_.listening = true;
     }
-    heal();
+    if (story.broken.empty()) heal();
+    return row().digest;
   }
 
  private:
-  struct Process {
-    std::filesystem::path journal;
-    std::shared_ptr<Workers> workers = std::make_shared<Workers>(0);
-    std::unique_ptr<Sale> sale;
-  };
-
-  // Not a standard distribution, so that a seed means the same with every standard library.
-  template <class T = std::int64_t>
-  T pick(std::type_identity_t<T> least, std::type_identity_t<T> most) {
-    return least + static_cast<T>(random_() % static_cast<std::uint64_t>(most - least + 1));
-  }
-
-  // Each of the three ways to deduct.
-  Terms pick_terms() {
-    const std::int64_t mode = pick(0, 2);
-    return {.stock = pick(1, 12),
-            .max_per_buyer = pick(1, 3),
-            .deduct = mode == 2 ? Deduct::on_payment : Deduct::on_order,
-            .pay_within = std::chrono::seconds(mode == 0 ? 0 : 10)};
-  }
-
-  bool expiring() const { return terms_.pay_within > Duration::zero(); }
-
   void act(Process& process) {
-    const std::int64_t die = pick(0, 99);
+    static constexpr std::array<std::pair<int, void (Shop::*)(Sale&)>, 10> calls{{
+        {6, &Shop::begin_payment},
+        {10, &Shop::pay},
+        {8, &Shop::deliver_notice},
+        {2, &Shop::cancel},
+        {5, &Shop::refund},
+        {2, &Shop::send_refunds},
+        {4, &Shop::change_stock},
+        {1, &Shop::add_item},
+        {3, &Shop::amend},
+        {2, &Shop::accept_rollback},
+    }};
+    static constexpr std::array<std::pair<int, void (World::*)(Process&)>, 11> events{{
+        {28, &World::buy},
+        {26, &World::step},
+        {8, &World::pass_time},
+        {9, &World::set_faults},
+        {3, &World::object},
+        {3, &World::redeliver},
+        {3, &World::audit},
+        {1, &World::pause},
+        {3, &World::restart},
+        {2, &World::roll_back_filter},
+        {3, &World::back_up_or_restore},
+    }};
+    tell("process", &process - processes_.data());
     if (!process.sale) {
-      if (die < 20) open(process);
-    } else if (die < 30) {
-      buy(*process.sale);
-    } else if (die < 52) {
-      command(*process.sale);
-    } else if (die < 58) {
-      clock_.advance(std::chrono::seconds(pick(-2, 12)));
-    } else if (die < 78) {
-      step(process);
-    } else if (die < 90) {
-      fault_ = die < 85 ? StoreFault::none : static_cast<StoreFault>(pick(1, 4));
-      store_->set(fault_);
-    } else if (die < 95) {
-      redeliver();
-    } else if (shared_ && die > 96) {
-      roll_back();
-    } else {
-      kill(process);
-      if (die == 99) tear(process.journal);
-      open(process);
+      if (dice_.one_in(4)) open(process, dice_.one_in(2));
+      return;
+    }
+    for (int die = dice_.pick<int>(0, 131);;) {
+      for (const auto& [weight, call] : calls) {
+        if ((die -= weight) < 0) return (shop_.*call)(*process.sale);
+      }
+      for (const auto& [weight, event] : events) {
+        if ((die -= weight) < 0) return (this->*event)(process);
+      }
     }
   }
 
-  void open(Process& process) {
-    auto sale = Sale::open(
-        store_, {.id = id_,
-                 .stock = terms_.stock,
-                 .journal = shared_ ? std::filesystem::path() : process.journal,
-                 .max_per_buyer = terms_.max_per_buyer,
-                 .max_backlog = pick<std::size_t>(1, 8),
-                 .workers = process.workers,
-                 .pay_within = expiring() ? std::optional(terms_.pay_within) : std::nullopt,
-                 .deduct = terms_.deduct,
-                 .max_unpaid =
-                     terms_.deduct == Deduct::on_payment ? std::optional(pick(1, 8)) : std::nullopt,
-                 .clock = clock_,
-                 .reservations = shared_ ? filter_.connect() : nullptr});
-    promise(sale.ok() || fault_ != StoreFault::none, "a sale reopens once its store is well");
-    if (&process != processes_.data() && !shared_) witness_.excuse_failures();
-    if (!sale.ok()) return;
-    process.sale = *std::move(sale);
-    owner_ = &process;
+  void restart(Process& process) {
+    if (dice_.one_in(3) && process.sale->shutdown(Duration::zero()).ok()) {
+      tell("  shut down");
+      if (witness_.sole_filter()) witness_.expect_all_answered();
+      process.seen = {};  // Its file is free, and learns no more.
+      if (owner_ == &process) owner_ = nullptr;
+    }
+    kill(process);
+    if (!process.journal.empty() && dice_.one_in(5)) tear(process.journal);
+    if (!dice_.one_in(4)) open(process, dice_.one_in(4));
   }
 
-  // Nothing more reaches the store, and the journal stays as it is.
-  void kill(Process& process) {
-    if (!process.sale) return;
-    store_->set(StoreFault::down);
-    process.sale->shutdown(Duration::zero()).IgnoreError();
-    process.sale.reset();
-    store_->set(fault_);
-  }
-
-  // A failover or a flush. Orders that the store lacks may be lost, and their units sold again.
-  void roll_back() {
-    const std::size_t lost = pick(0, 3) == 0 ? filter_.writes() : pick<std::size_t>(1, 12);
-    filter_.roll_back(filter_.writes() - std::min(lost, filter_.writes()));
-    witness_.excuse_failures();
-    for (const Order& order : witness_.accepted()) witness_.excuse_loss({order.buyer, order.key});
-  }
-
-  // Damages a slot, as a power cut might. That order, and no other, may be lost.
+  // Damages a queued order, as a power cut might. That one, and no other, may be lost.
   void tear(const std::filesystem::path& path) {
-    const auto slot = pick<Journal::Slot>(0, 2);
-    {
-      const auto journal = must(Journal::open(path, id_));
-      must(journal->bind(must(truth_->read(id_, {})).sale, 1));
-      const auto record = journal->read(slot);
-      if (!record) return;
-      witness_.excuse_loss(Identity(record->purchase.buyer, record->purchase.key));
-    }
+    if (witness_.accepted().empty()) return;
+    const Identity order = identity_of(witness_.accepted().back());
+    const std::string bytes = read_file(path);
+    const std::string mark = Shop::payload_of(order);
     std::fstream file(path, std::ios::binary | std::ios::in | std::ios::out);
-    file.seekp(4096 + 128 * std::int64_t{slot} + pick(0, 42)).write("torn!!", 6);
-    torn_ = true;
-  }
-
-  void buy(Sale& sale) {
-    const Order order{.buyer = std::to_string(pick(0, 7)),
-                      .key = std::to_string(pick(0, 1)),
-                      .quantity = pick(0, 4) == 0 ? 2 : 1,
-                      .payload = std::string(pick(0, 7) == 0 ? 200 : 1, 'p')};
-    const std::int64_t before = sale.stats().available;
-    const Reply reply = sale.buy({order.buyer, order.key, order.quantity, order.payload});
-    witness_.heard(order, reply);
-    const bool takes = reply.outcome == Outcome::queued && terms_.deduct == Deduct::on_order;
-    const std::int64_t taken = takes ? order.quantity : 0;
-    promise(sale.stats().available == before - taken, "only a winner takes stock");
-    promise(reply.outcome != Outcome::sold_out || before < order.quantity, "no false sold_out");
-  }
-
-  // Answers come during a later step, and are checked once the feed has been read.
-  void command(Sale& sale) {
-    const Identity identity{std::to_string(pick(0, 7)), std::to_string(pick(0, 1))};
-    const OrderRef order{identity.first, identity.second};
-    const std::string id = std::to_string(pick(1, 3));
-    const auto ignore = [](const auto&) {};
-    const std::int64_t die = pick(0, 9);
-    if (die < 4) {
-      witness_.sent_money(identity);
-      const bool owed = witness_.owes(identity);
-      sale.confirm_payment_async(order, id, [=, this](const absl::StatusOr<Payment>& told) {
-        if (!told.ok()) return;
-        answers_.emplace_back([=, this] {
-          promise(*told != Payment::no_such_order || !owed || !witness_.owes(identity),
-                  "a queued order can be paid for");
-          witness_.heard(identity, id, *told);
-        });
-      });
-    } else if (die < 7) {
-      sale.begin_payment_async(order, ignore);
-    } else if (die == 7) {
-      sale.cancel_async(order, ignore);
-    } else if (die == 8) {
-      sale.refund_async(order, ignore);
-    } else {
-      sale.add_stock_async(2, id, [=, this](const absl::Status& status) {
-        if (status.ok()) answers_.emplace_back([=, this] { witness_.heard_restock(id); });
-      });
+    for (auto at = bytes.find(mark); at != std::string::npos; at = bytes.find(mark, at + 1)) {
+      file.seekp(static_cast<std::streamoff>(at)).put('!');
+      if (!witness_.queued(order)) continue;
+      tell("  tear", mark);
+      reach("torn");
+      witness_.excuse_loss(order);
     }
   }
 
-  void step(Process& process) {
-    process.workers->step();
-    if (shared_ || &process == owner_ || fault_ != StoreFault::none) return;
-    promise(process.sale->buy({.buyer = "late"}).outcome == Outcome::unavailable,
-            "an older owner fails closed");
+  void buy(Process& process) {
+    shop_.buy(*process.sale, owns(process) && process.level_at == epoch_);
   }
 
-  void redeliver() {
-    const std::vector<Order>& accepted = witness_.accepted();
-    if (accepted.empty()) return;
-    // Nothing could deliver an order that was torn, but this might.
-    if (torn_) witness_.excuse_failures();
-    const Order& order = accepted[pick<std::size_t>(0, accepted.size() - 1)];
-    place_orders(*store_, must(truth_->read(id_, {})).sale, {&order, 1}, clock_).IgnoreError();
+  void pause(Process& process) {
+    const absl::Status status = process.sale->pause();
+    tell("  pause", status);
+    process.level_at = 0;
   }
 
-  void check() {
-    witness_.inspect(*truth_, id_);
-    for (const auto& answer : std::exchange(answers_, {})) answer();
-    if (fault_ == StoreFault::down) return;
-    for (const Process& process : processes_) {
-      if (!process.sale) continue;
-      const auto audit = process.sale->audit();
-      promise(audit.ok() ? audit->balanced() : shared_ && fails_with(audit, "rebuilt"),
-              "the audit balances");
+  void pass_time(Process& /*process*/) {
+    clock_.advance(std::chrono::seconds(dice_.pick(-2, 12)));
+    if (dice_.one_in(skew_ == Duration::zero() ? 12 : 2)) {
+      set_skew(skew_ == Duration::zero() ? std::chrono::days(dice_.pick(-1, 1)) : Duration::zero());
+    }
+    tell("  time", clock_.now() / std::chrono::seconds(1));
+  }
+
+  void set_skew(Duration skew) { clock_.advance(skew - std::exchange(skew_, skew)); }
+
+  void set_faults(Process& /*process*/) {
+    const std::int64_t die = dice_.pick(-8, 6);
+    faulty_->set(fault_ = static_cast<StoreFault>(die < 1 || die > 4 ? 0 : die));
+    hiccups_ = die > 4;
+    witness_.pins_may_fail = hiccups_ && shared();
+    tell("  fault", die);
+  }
+
+  void object(Process& /*process*/) {
+    using enum OrderState;
+    store_->objections.clear();
+    if (!hooked_ || dice_.one_in(3)) return;
+    const std::string buyer = shop_.any_buyer();
+    witness_.excuse_failures_of(buyer);
+    for (int count = dice_.pick<int>(1, 2); count > 0; --count) {
+      store_->objections.push_back({buyer,
+                                    dice_.among(std::array{placed, placed, paid, paid, cancelled,
+                                                           expired, failed, refund_due, none}),
+                                    dice_.one_in(2)});
+      tell("  object", buyer, to_string(store_->objections.back().state),
+           store_->objections.back().deferred);
     }
   }
 
-  // Faults stop. Every journal is drained, and what is left must sell.
+  // As a broker's consumer does, at any time. Its clock may be wrong.
+  void redeliver(Process& /*process*/) {
+    if (witness_.accepted().empty()) return;
+    const Order order =
+        dice_.one_in(2) ? witness_.accepted().back() : dice_.among(witness_.accepted());
+    if (!accounts().orders.contains(identity_of(order)) && !witness_.still_queued(order)) {
+      witness_.excuse_failures();
+    }
+    tell("  redeliver", order.buyer, order.key);
+    ManualClock its_own;
+    its_own.set(dice_.one_in(4) ? clock_.now() - skew_ + std::chrono::days(1) : clock_.now());
+    detail::place_orders(*store_, row(), {&order, 1}, its_own).IgnoreError();
+  }
+
+  void audit(Process& process) {
+    const auto audit = process.sale->audit();
+    if (!audit.ok()) return;
+    const bool level = process.level_at == epoch_;
+    if (accounts().settings.halted) {
+      promise(audit->diagnosis == Diagnosis::lost_orders, "the audit tells of a halt");
+    } else if (level || !backup_) {
+      promise(audit->balanced(), "the audit balances");
+    }
+  }
+
+  // A few rounds must do, once nothing fails.
+  void settle() {
+    for (int round = 0; round < 8; ++round) {
+      bool settled = true;
+      for (Process& process : processes_) {
+        if (process.sale) settled = process.sale->drain(Duration::zero()).ok() && settled;
+      }
+      if (accounts().settings.halted) {
+        must(shop_.admin->accept_rollback());
+      } else if (settled) {
+        return;
+      }
+    }
+    promise(false, "the sale catches up once faults stop");
+  }
+
+  // Faults stop. Every journal is drained, every debt is paid, and what is left must sell.
   void heal() {
-    store_->set(fault_ = StoreFault::none);
-    if (shared_ && !owner_->sale) open(*owner_);
+    tell("heal");
+    faulty_->set(fault_ = StoreFault::none);
+    hiccups_ = racing_ = false;
+    store_->objections.clear();
+    set_skew(Duration::zero());
     for (Process& process : processes_) {
-      if (!process.sale && std::filesystem::exists(process.journal)) open(process);
-      if (process.sale) must(process.sale->drain(std::chrono::minutes(1)));
+      if (!process.sale && (shared() || std::filesystem::exists(process.journal)))
+        open(process, true);
     }
-    // An open that lost its reply may have deposed the owner.
-    Process& last = *owner_;
-    kill(last);
-    open(last);
-    clock_.advance(std::chrono::hours(1));
-    must(last.sale->drain(std::chrono::minutes(1)));
-    check();
+    settle();
     witness_.expect_all_answered();
-    for (const auto& [identity, order] : witness_.stored()) {
-      promise(must(last.sale->order_state(order.ref())) == order.state, "buyers read the truth");
-      promise(order.state != OrderState::placed || !expiring(), "every unpaid hold ends");
+
+    Process& last = owner_ && owner_->sale && !dice_.one_in(4) ? *owner_ : processes_[0];
+    kill(other(last));
+    if (&last != owner_ || !last.sale) {
+      kill(last);
+      open(last, true);
     }
-    for (std::int64_t left = witness_.unsold(); left >= 0; --left) {
-      const std::string buyer = "new " + std::to_string(left);
-      const Outcome outcome = last.sale->buy({.buyer = buyer}).outcome;
-      promise(outcome == (left > 0 ? Outcome::queued : Outcome::sold_out), "no unit is stranded");
-      promise(left == 0 || must(last.sale->confirm_payment({buyer}, "1")) == Payment::paid,
-              "every unit can be paid for");
+    if (!last.sale) return;
+    Sale& sale = *last.sale;
+    if (shared()) filter_.let_claims_lapse();
+    settle();
+    must(sale.amend(Shop::open_for_good));
+    for (int pass = 0; pass < 3; ++pass) {
+      clock_.advance(std::chrono::minutes(2));
+      shop_.send_refunds(sale);
+      shop_.deliver_all_notices(sale);
+      settle();
     }
+    witness_.money().expect_settled(witness_.bank);
+    promise(must(sale.audit()).diagnosis == Diagnosis::settled, "the audit settles");
+    for (const auto& [identity, order] : accounts().orders) {
+      promise(must(sale.order_state(order.ref())) == order.state, "buyers read the truth");
+      promise(!order.deadline, "every unpaid hold ends");
+    }
+    shop_.sell_out(sale);
   }
 
-  std::mt19937_64 random_;
-  const std::string id_ = "sale";
-  const Terms terms_ = pick_terms();
-  const bool rivals_ = pick(0, 2) == 0;
-  const bool shared_ = pick(0, 3) == 0;
-  ManualClock clock_;
-  SharedFilter filter_;
-  const std::shared_ptr<OrderStore> truth_ = std::make_shared<MemoryStore>();
-  const std::shared_ptr<FaultyStore> store_ = std::make_shared<FaultyStore>(truth_);
-  StoreFault fault_ = StoreFault::none;
-  bool torn_ = false;
-  Witness witness_{terms_};
-  std::vector<std::function<void()>> answers_;
-  std::array<Process, 2> processes_;
-  Process* owner_ = nullptr;
+  const bool hooked_ = dice_.one_in(3);
+  Duration skew_{};
 };
 
 }  // namespace seckill::test

@@ -1,0 +1,309 @@
+#pragma once
+
+// All who call a sale: buyers, an operator, and a payment provider that repeats, delays and
+// reorders its notices. Answers come during a later round, and go to the witness.
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "seckill/sale/sale.hpp"
+#include "seckill/sale/sale_admin.hpp"
+#include "seckill/testing/manual_clock.hpp"
+#include "simulation/witness.hpp"
+
+namespace seckill::test {
+
+class Shop {
+ public:
+  Shop(Dice& dice, Witness& witness, const SaleOptions& options, const ManualClock& clock)
+      : dice_(dice), witness_(witness), options_(options), clock_(clock) {}
+
+  std::string any_buyer() { return std::to_string(dice_.pick(0, 5)); }
+
+  // Found in a journal's file, it shows where the order lies.
+  static std::string payload_of(const Identity& order) {
+    return "<" + order.first + "/" + order.second + ">";
+  }
+
+  void buy(Sale& sale, bool level) {
+    const Identity name = any_name();
+    const std::vector<Line> lines = any_lines(3);
+    const std::string payload = payload_of(name) + std::string(dice_.one_in(8) ? 200 : 0, '.');
+    const std::int64_t quantity = lines.empty() && dice_.one_in(3) ? dice_.pick(2, 3) : 1;
+    Order order{.buyer = name.first, .key = name.second, .quantity = quantity, .payload = payload};
+    for (const auto& [item, count] : units_of(detail::owned(lines), 0)) {
+      order.quantity = (order.lines.empty() ? 0 : order.quantity) + count;
+      order.lines.push_back({item, count});
+    }
+
+    const std::int64_t before = sale.available();
+    const Reply reply = sale.buy({name.first, name.second, quantity, payload, lines});
+    tell("  buy", name.first, name.second, order.quantity, to_string(reply.outcome), reply.reason);
+    for (const OrderLine& line : order.lines) tell("    of", line.item, line.quantity);
+    witness_.heard(order, reply, level, clock_.wall());
+    const bool takes = reply.outcome == Outcome::queued && accounts().on_order;
+    promise(sale.available() == std::max<std::int64_t>(before - (takes ? order.quantity : 0), 0),
+            "only a winner takes stock");
+  }
+
+  void begin_payment(Sale& sale) {
+    const Identity name = likely_name();
+    sale.begin_payment_async(
+        ref(sale, name), answer<bool>("begin", name, [=, this](bool theirs) {
+          const Order& order = accounts().order(name);
+          if (!theirs) return;
+          promise(order.state != OrderState::none && order.state != OrderState::failed,
+                  "nobody is asked to pay for nothing");
+          promise(order.extended || !order.deadline ||
+                      order.deadline >= now() + options_.payment_grace.value(),
+                  "a true begin_payment gives its grace");
+        }));
+  }
+
+  void cancel(Sale& sale) {
+    const Identity name = likely_name();
+    auto done = answer<OrderState>("cancel", name, [=, this](OrderState told) {
+      const OrderState state = accounts().order(name).state;
+      promise(told != OrderState::cancelled || state == told || state == OrderState::refund_due,
+              "a cancel is for good");
+    });
+    admin_can_see(name) && by_admin() ? done(admin->cancel(ref(sale, name)))
+                                      : sale.cancel_async(ref(sale, name), done);
+  }
+
+  // One payment may cover several orders, so the ids repeat.
+  void pay(Sale& sale) {
+    const Charge charge{likely_name(), "pay-" + std::to_string(dice_.pick(1, 2))};
+    witness_.bank.returned.try_emplace(charge);
+    notices_.push_back({charge});
+    if (dice_.one_in(10)) give_back(charge, "");
+    if (!dice_.one_in(3)) deliver(sale, notices_.back());
+  }
+
+  void deliver_notice(Sale& sale) {
+    if (!notices_.empty()) deliver(sale, dice_.among(notices_));
+  }
+
+  void deliver_all_notices(Sale& sale) {
+    for (const Notice& notice : std::exchange(notices_, {})) deliver(sale, notice);
+  }
+
+  static Outcome buy_one(Sale& sale, std::string_view buyer, std::string_view item) {
+    const Line line{item};
+    return sale.buy({.buyer = buyer, .lines = {&line, item.empty() ? 0U : 1U}}).outcome;
+  }
+
+  // New buyers take all that the witness finds unsold, and pay for it.
+  void sell_out(Sale& sale) {
+    for (const auto& [item, shelf] : accounts().shelves) {
+      while (!shelf.is_pool && story.broken.empty()) {
+        Order order{.buyer = "new " + std::to_string(accounts().cursor), .quantity = 1};
+        if (!item.empty()) order.lines = {{item, 1}};
+        const bool left = accounts().in_stock(units_of(order));
+        const Outcome outcome = buy_one(sale, order.buyer, item);
+        promise(outcome == (left ? Outcome::queued : Outcome::sold_out), "no unit is stranded");
+        if (!left) break;
+        witness_.heard(order, {outcome}, true, now());
+        witness_.bank.returned.try_emplace({identity_of(order), "pay"});
+        promise(must(sale.confirm_payment(order.ref(), "pay")) == Payment::paid,
+                "every unit can be paid for");
+      }
+    }
+  }
+
+  // The provider returns each as the shop asks, and sends its notice at some later time.
+  void send_refunds(Sale& sale) {
+    for (const RefundDue& due : sale.refunds_due().value_or(std::vector<RefundDue>())) {
+      for (const auto& [charge, keys] : witness_.bank.returned) {
+        if (charge.second == due.payment_id && id_of(sale, charge.first) == due.order_id) {
+          give_back(charge, due.refund_key);
+        }
+      }
+    }
+  }
+
+  void refund(Sale& sale) {
+    const Identity name = likely_name(OrderState::paid);
+    const Order& order = accounts().order(name);
+    const bool whole = dice_.one_in(3);
+    const std::string key = whole && dice_.one_in(2) ? "" : dice_.among(refund_keys);
+    const std::vector<Line> lines = whole || order.lines.empty()
+                                        ? std::vector<Line>()
+                                        : std::vector<Line>{{dice_.among(order.lines).item, 1}};
+    const Refund part{key, whole || !lines.empty() ? std::nullopt : std::optional(dice_.pick(1, 2)),
+                      lines, !Bank::writes_off(key)};
+    witness_.bank.refunds_asked.insert({name, key});
+    auto done = answer<OrderState>("refund " + key, name, [=, this](OrderState told) {
+      promise(whole ? told != OrderState::paid
+                    : witness_.money().has_refund({name, accounts().order(name).payment_id}, key),
+              "a refund that succeeded is stored");
+    });
+    for (int calls = dice_.pick<int>(1, 2); calls > 0; --calls) {
+      by_admin() ? done(admin->refund(ref(sale, name), part))
+                 : sale.refund_async(ref(sale, name), part, done);
+    }
+  }
+
+  void change_stock(Sale& sale) {
+    const std::string key = "stock-" + std::to_string(dice_.pick(1, 6));
+    const std::string item = dice_.among(accounts().shelves).first;
+    const std::int64_t units = dice_.pick(1, 3) * (dice_.one_in(2) ? 1 : -1);
+    auto done = answer("stock " + std::to_string(units), {item, key}, [=, this] {
+      const auto stored = accounts().adjustments.find(key);
+      promise(stored != accounts().adjustments.end() && stored->second == std::pair(item, units),
+              "a change of stock that succeeded is stored");
+    });
+    if (units < 0) return sale.remove_stock_async(-units, key, item, done);
+    by_admin() ? done(admin->add_stock(units, key, item))
+               : sale.add_stock_async(units, key, item, done);
+  }
+
+  void add_item(Sale& sale) {
+    const Item item{"d", 2, options_.pools.empty() ? "" : "pool"};
+    sale.add_item_async(item, answer("add", {item.id, ""}, [=, this] {
+                          promise(accounts().shelves.contains(item.id),
+                                  "an item that was added is stored");
+                        }));
+  }
+
+  void amend(Sale& sale) {
+    const auto soon = [&] { return now() + std::chrono::seconds(dice_.pick(-10, 15)); };
+    Amendment amendment;
+    const std::int64_t die = dice_.pick(0, 9);
+    if (die < 3) amendment.max_per_buyer = dice_.pick(1, 5);
+    if (die == 3) amendment.pay_within = std::chrono::seconds(dice_.pick(3, 15));
+    if (die == 4) amendment.opens_at = soon();
+    if (die == 5) amendment.closes_at = soon();
+    if (die == 6) amendment.paused = true;
+    if (die > 6) amendment = open_for_good;
+    auto done = answer("amend " + std::to_string(die), {}, [] {});
+    by_admin() ? done(admin->amend(amendment)) : sale.amend_async(amendment, done);
+  }
+
+  void accept_rollback(Sale& sale) {
+    auto done = answer("accept_rollback", {}, [] {});
+    by_admin() ? done(admin->accept_rollback()) : sale.accept_rollback_async(done);
+  }
+
+  static constexpr Amendment open_for_good{
+      .opens_at = WallTime::min(), .closes_at = WallTime::max(), .paused = false};
+
+  std::optional<SaleAdmin> admin;
+  // Cleared while answers may be about commits that a restore has just undone, or are from a
+  // process that is dying.
+  bool listening = true;
+
+ private:
+  struct Notice {
+    Charge charge;
+    std::optional<std::string> refund_key{};  // Or else it reports the payment.
+  };
+
+  static constexpr std::array refund_keys{"r1", "r2", "damaged"};
+
+  const Accounts& accounts() const { return witness_.accounts(); }
+  WallTime now() const { return clock_.wall(); }
+  bool by_admin() { return dice_.one_in(6); }
+  // About any other order, it may wait in real time for a seller.
+  bool admin_can_see(const Identity& name) const { return is_live(accounts().order(name).state); }
+
+  Identity any_name() { return {any_buyer(), dice_.among(std::array{"", "k", "l"})}; }
+
+  Identity likely_name(OrderState best = OrderState::expired) {
+    if (witness_.accepted().empty() || dice_.one_in(6)) return any_name();
+    Identity name = identity_of(dice_.among(witness_.accepted()));
+    for (int tries = dice_.pick<int>(0, 4); tries > 0 && accounts().order(name).state != best;
+         --tries) {
+      name = identity_of(dice_.among(witness_.accepted()));
+    }
+    return name;
+  }
+
+  // In any order, and perhaps with an item twice, or one that is yet to be added.
+  std::vector<Line> any_lines(std::size_t most) {
+    std::vector<Line> lines(options_.items.empty() ? 0 : dice_.pick<std::size_t>(1, most));
+    for (Line& line : lines) {
+      line = {dice_.among(std::array{"a", "a", "b", "b", "c", "c", "d"}), dice_.one_in(6) ? 2 : 1};
+    }
+    return lines;
+  }
+
+  const std::string& id_of(const Sale& sale, const Identity& name) {
+    std::string& id = ids_[name];
+    if (id.empty()) witness_.introduce(id = sale.order_id({name.first, name.second}), name);
+    return id;
+  }
+
+  OrderRef ref(const Sale& sale, const Identity& name) {
+    return dice_.one_in(2) ? OrderRef{name.first, name.second} : OrderRef{.id = id_of(sale, name)};
+  }
+
+  std::function<void(const absl::Status&)> answer(std::string call, Identity name,
+                                                  std::function<void()> check) {
+    tell("  call", call, name.first, name.second);
+    return [=, this](const absl::Status& status) {
+      tell("  answer", call, name.first, name.second, status);
+      if (status.ok() && listening) check();
+    };
+  }
+
+  template <class T>
+  std::function<void(const absl::StatusOr<T>&)> answer(std::string call, Identity name,
+                                                       std::function<void(T)> check) {
+    return [this, check, told = answer(std::move(call), std::move(name), [] {})](
+               const absl::StatusOr<T>& result) {
+      told(result.status());
+      if (result.ok() && listening) check(*result);
+    };
+  }
+
+  void give_back(const Charge& charge, const std::string& key) {
+    if (witness_.bank.returned.at(charge).insert(key).second) notices_.push_back({charge, key});
+  }
+
+  void deliver(Sale& sale, const Notice& notice) {
+    const Charge charge = notice.charge;
+    const OrderRef order = ref(sale, charge.first);
+    if (const std::optional<std::string> key = notice.refund_key) {
+      auto done = answer("refunded " + charge.second + " " + *key, charge.first,
+                         [=, this] { witness_.money().heard_refund(charge, *key); });
+      by_admin() ? done(admin->confirm_refund(order, charge.second, *key))
+                 : sale.confirm_refund_async(order, charge.second, *key, done);
+      return;
+    }
+    const bool findable = witness_.owes(charge.first) && !witness_.money().knows(charge) &&
+                          sent_before_.count(charge) == 0;
+    if (!witness_.owes(charge.first)) sent_before_.insert(charge);
+    auto done = answer<Payment>(charge.second, charge.first, [=, this](Payment told) {
+      tell("    told", to_string(told));
+      promise(told != Payment::no_such_order || !findable || !witness_.sole_filter() ||
+                  !witness_.owes(charge.first),
+              "a queued order can be paid for");
+      witness_.money().heard_payment(charge, told, accounts().order(charge.first));
+    });
+    if (admin_can_see(charge.first) && by_admin()) {
+      return done(admin->confirm_payment(order, charge.second));
+    }
+    sale.confirm_payment_async(order, charge.second,
+                               [=, this](const absl::StatusOr<Payment>& told) {
+                                 if (!told.ok() && listening) witness_.kept_notice(charge);
+                                 done(told);
+                               });
+  }
+
+  Dice& dice_;
+  Witness& witness_;
+  const SaleOptions& options_;
+  const ManualClock& clock_;
+  std::vector<Notice> notices_;   // Each may come at any time, and again.
+  std::set<Charge> sent_before_;  // Their orders were made.
+  std::map<Identity, std::string> ids_;
+};
+
+}  // namespace seckill::test
