@@ -77,10 +77,9 @@ class Table {
     for (const std::vector<Cell>& row : rows_) {
       std::string line;
       for (std::size_t i = 0; i < row.size(); ++i) {
-        if (csv_) absl::StrAppend(&line, i > 0 ? "," : "", field(row[i]));
-        if (!csv_)
-          absl::StrAppend(&line, row[i].text,
-                          std::string(widths_[i] + 2 - row[i].text.size(), ' '));
+        const std::string& text = row[i].text;
+        if (csv_ && i > 0) line += ',';
+        line += csv_ ? field(row[i]) : text + std::string(widths_[i] + 2 - text.size(), ' ');
       }
       out_ << (csv_ ? line : absl::StripTrailingAsciiWhitespace(line)) << (csv_ ? "\r\n" : "\n");
     }

@@ -54,8 +54,7 @@ inline absl::StatusOr<std::vector<Order>> orders_of(OrderStore& store, const Sal
   SECKILL_TRY(view);
   std::vector<Order>& orders = view->orders;
   std::erase_if(orders, [&](const Order& order) { return order.buyer != buyer; });
-  std::sort(orders.begin(), orders.end(),
-            [](const Order& a, const Order& b) { return a.number < b.number; });
+  std::ranges::sort(orders, {}, &Order::number);
   return std::move(orders);
 }
 

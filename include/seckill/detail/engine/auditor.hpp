@@ -38,7 +38,7 @@ class Auditor {
       if (!adjustment->item.is_pool) audit_.stock -= adjustment->units;
       if (ItemAudit* item = find(adjustment->item.id)) item->stock -= adjustment->units;
     }
-    const bool returned = change.kind == ChangeKind::units_returned && change.entry();
+    const bool returned = change.kind == ChangeKind::units_returned && change.entry() != nullptr;
     const auto left = [&](OrderState state) -> std::int64_t {
       return (change.previous == state ? 1 : 0) - (change.order.state == state ? 1 : 0);
     };

@@ -170,9 +170,9 @@ class Engine {
     // Payments and expiry go on while the outbox cannot be read.
     const absl::StatusOr<Duration> held_back = dispatcher_.fill(batch);
     const bool sweeps = alarm_.until.load() <= batch.cutoff;
-    const bool commits = sweeps || !batch.pending.empty() || committer_.owes() ||
-                         std::any_of(batch.commands.begin(), batch.commands.end(),
-                                     [](const auto& command) { return command->writes(); });
+    const bool commits =
+        sweeps || !batch.pending.empty() || committer_.owes() ||
+        std::ranges::any_of(batch.commands, [](const auto& command) { return command->writes(); });
     absl::StatusOr<Update> written = Update{};
     if (commits) written = committer_.commit(batch);
     if (written.ok()) dispatcher_.note(batch);

@@ -49,7 +49,7 @@ class Funnel {
       auto refused = screen(formed, why);
       if (!refused && !limiters_.remote()) refused = throttle(formed.buyer);
       if (refused) {
-        counted(*refused);
+        counts_.add(refused->outcome);
       } else {
         finish_buying(formed, later());
       }
@@ -146,7 +146,7 @@ class Funnel {
         });
   }
 
-  const Reply& counted(const Reply& reply) noexcept {
+  Reply counted(const Reply& reply) noexcept {
     counts_.add(reply.outcome);
     return reply;
   }

@@ -40,8 +40,7 @@ class KeptCommands {
       kept.running = alone || now >= kept.not_before;
       if (kept.running) first.push_back(kept.command.get());
     }
-    std::sort(first.begin(), first.end(),
-              [](const Command* a, const Command* b) { return a->ticket < b->ticket; });
+    std::ranges::sort(first, {}, &Command::ticket);
     commands.insert(commands.begin(), first.begin(), first.end());
   }
 

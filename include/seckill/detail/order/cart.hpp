@@ -21,8 +21,7 @@ class Cart {
     // No sale has this many, so clamping changes no answer and keeps sums from overflowing.
     constexpr std::int64_t too_many = 2 * max_units;
     for (const Line& line : lines) {
-      auto* place = std::lower_bound(lines_.begin(), lines_.end(), line,
-                                     [](const Line& a, const Line& b) { return a.item < b.item; });
+      auto* place = std::ranges::lower_bound(lines_, line.item, {}, &Line::item);
       if (place == lines_.end() || place->item != line.item)
         place = lines_.insert(place, {line.item, 0});
       const std::int64_t units = std::min(line.quantity, too_many);

@@ -42,9 +42,10 @@ inline LedgerEntry entry_for_rest(Books& books, const Order& order, RefundState 
 // Writes `entry`. If its payment is the first for `order`, or the one that it is `refund_due` for,
 // the order follows: it holds nothing from then on.
 inline absl::Status record(Books& books, const Order* order, LedgerEntry entry) {
-  const bool first = order && order->payment_id.empty() && entry.verdict != Payment::no_such_order;
-  const bool settles =
-      order && order->state == OrderState::refund_due && order->payment_id == entry.payment_id;
+  const bool first =
+      order != nullptr && order->payment_id.empty() && entry.verdict != Payment::no_such_order;
+  const bool settles = order != nullptr && order->state == OrderState::refund_due &&
+                       order->payment_id == entry.payment_id;
   if (entry.state == RefundState::early || !(first || settles)) {
     return outcome(books.write(std::move(entry)));
   }
@@ -82,7 +83,7 @@ inline absl::StatusOr<Payment> confirm_payment(Books& books, OrderRef ref,
                                                std::string_view payment_id, Reserve reserve) {
   const Order* order = books.find(ref);
   SECKILL_TRY(check_stored(books, order));
-  const bool repeat = order && order->payment_id == payment_id;
+  const bool repeat = order != nullptr && order->payment_id == payment_id;
   if (repeat && order->state == OrderState::paid) return Payment::already_paid;
 
   const std::vector<const LedgerEntry*> entries = books.entries(ref, payment_id);
@@ -148,8 +149,7 @@ inline absl::StatusOr<Order> take_back(const Order& order, const Return& part) {
   }
   Order next = order;
   for (const OrderLine& asked : part.lines) {
-    const auto line = std::find_if(next.lines.begin(), next.lines.end(),
-                                   [&](const OrderLine& had) { return had.item == asked.item; });
+    const auto line = std::ranges::find(next.lines, asked.item, &OrderLine::item);
     const std::int64_t left = line == next.lines.end() ? 0 : line->quantity - line->returned;
     if (asked.quantity > left) {
       return refuse(asked.quantity, " of '", asked.item, "': the order has ", left);

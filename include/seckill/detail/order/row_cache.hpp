@@ -124,7 +124,7 @@ class RowCache {
 
   ItemRecord* edit_item(std::string_view id) {
     Shelved& found = shelved(id);
-    if (found.item && !std::exchange(found.edited, true)) edited_.push_back(found.item);
+    if (found.item != nullptr && !std::exchange(found.edited, true)) edited_.push_back(found.item);
     return found.item;
   }
 
@@ -138,7 +138,7 @@ class RowCache {
   // These keep a pointer to the new row.
   void replace(const Order* old, const Order& order) {
     auto& rows = buyers_[tag(order.ref())].rows;
-    const auto* place = std::find(rows.begin(), rows.end(), old);
+    const auto* place = std::ranges::find(rows, old);
     if (place == rows.end()) {
       rows.push_back(&order);
     } else {
