@@ -175,6 +175,7 @@ class Site {
         known->lost = known->lost || known->cursor > accounts().cursor;
       }
     }
+    restored_to_ = accounts().cursor;
     if (rivals_) owner_ = nullptr;
     shop_.listening = false;
     clock_.advance(std::chrono::milliseconds(1));
@@ -229,8 +230,9 @@ class Site {
     return hiccups_ && dice_.one_in(8) ? absl::UnavailableError("a hiccup") : absl::OkStatus();
   }
 
+  // Once others have written to a restored store, its row alone may not show the loss.
   void writing(const Update& update) {
-    if (!running_ || !running_->seen.lost || accounts().cursor >= running_->seen.cursor ||
+    if (!running_ || !running_->seen.lost || accounts().cursor != restored_to_ ||
         accounts().settings.rollbacks > running_->seen.rollbacks) {
       return;
     }
@@ -290,6 +292,7 @@ class Site {
                                   [this](const Update& update) { writing(update); },
                                   [this](const absl::Status& status) { return written(status); }});
   std::optional<Backup> backup_;
+  std::uint64_t restored_to_ = 0;
   StoreFault fault_ = StoreFault::none;
   bool hiccups_ = false;       // Any call may fail, before or after it takes effect.
   bool failing_over_ = false;  // To a replica that will lack the next commit.
