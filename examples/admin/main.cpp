@@ -112,7 +112,9 @@ std::vector<Command> commands() {
       {"payment", "SALE ORDER_ID PAYMENT_ID", 3, 3, on_sale(payment)},
       {"refunded", "SALE ORDER_ID PAYMENT_ID [REFUND_KEY]", 3, 4,
        changing([](SaleAdmin& sale, Args args) {
-         return sale.confirm_refund({.id = args[0]}, args[1], args.size() > 2 ? args[2] : "");
+         return sale.confirm_refund(
+             {.id = args[0]}, args[1],
+             args.size() > 2 ? std::optional<std::string_view>(args[2]) : std::nullopt);
        })},
       {"accept-rollback", "SALE", 1, 1,
        changing([](SaleAdmin& sale, Args) { return sale.accept_rollback(); })}};

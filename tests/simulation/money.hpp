@@ -111,8 +111,6 @@ class Money {
 
   void heard_refund(const Charge& charge, const std::string& key) {
     const Standing& standing = payments_[charge];
-    // Beside a partial refund, a notice without a key only confirms what is due.
-    if (key.empty() && !standing.keys.empty()) return;
     promise(!standing.entries.empty() && !(key.empty() && standing.kept),
             "no goods are kept for money that went back");
     for (const auto& [number, entry] : standing.entries) {
@@ -132,8 +130,7 @@ class Money {
   void expect_settled(const Bank& bank) {
     for (const auto& [charge, keys] : bank.returned) {
       const Standing& standing = payments_[charge];
-      promise(standing.kept != keys.contains("") || !standing.keys.empty() ||
-                  (!standing.kept && !keys.empty()),
+      promise(standing.kept != keys.contains("") || (!standing.kept && !keys.empty()),
               "in the end a payer has either goods or money");
       promise(standing.kept != standing.closed && !standing.any(RefundState::due) &&
                   !standing.any(RefundState::early),

@@ -79,13 +79,15 @@ TEST_CASE("the webhook ships nothing for a refund that overtakes its payment") {
   CHECK(settle(*site.sale).available == 3);
 }
 
-TEST_CASE("the webhook leaves an order paid after a partial refund") {
+TEST_CASE("the webhook tells a partial refund from a whole one") {
   Site site;
   CHECK(site.pay(site.order("ann", 3), "P") == 200);
   must(site.sale->refund({"ann"}, {.key = "r1", .quantity = 1}));
   site.refund_all();
   CHECK(site.bank.notices.contains("Pr1"));
   CHECK(settle(*site.sale).paid == 2);
+  CHECK(site.tell({true, site.sale->order_id({"ann"}), "P"}) == 200);  // A chargeback of the rest.
+  CHECK(settle(*site.sale).paid == 0);
   CHECK(site.shipments() == 1);
 }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -86,7 +87,7 @@ class SaleAdmin {
   }
 
   absl::Status confirm_refund(OrderRef order, std::string_view payment_id,
-                              std::string_view refund_key = {}) {
+                              std::optional<std::string_view> refund_key = {}) {
     return run(detail::calls::confirm_refund(sale_, order, payment_id, refund_key));
   }
 

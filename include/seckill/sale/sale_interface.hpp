@@ -117,11 +117,13 @@ class Sale {
     refund_async(order, {}, std::move(done));
   }
 
-  // Records that the provider has returned this payment, or the part with this key.
+  // Records that the provider has returned what refunds_due() lists of this payment, or else all of
+  // it. A key is exact: it names one part, or if it is empty the whole.
   virtual absl::Status confirm_refund(OrderRef order, std::string_view payment_id,
-                                      std::string_view refund_key = {}) = 0;
+                                      std::optional<std::string_view> refund_key = {}) = 0;
   virtual void confirm_refund_async(OrderRef order, std::string_view payment_id,
-                                    std::string_view refund_key, Callback<absl::Status> done) = 0;
+                                    std::optional<std::string_view> refund_key,
+                                    Callback<absl::Status> done) = 0;
 
   // Each changes the stock of an item or pool once per `key`. Only unsold units can be removed.
   virtual absl::Status add_stock(std::int64_t units, std::string_view key,

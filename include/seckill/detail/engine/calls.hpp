@@ -54,12 +54,13 @@ inline auto confirm_payment(const SaleRecord& sale, OrderRef order, std::string_
 }
 
 inline auto confirm_refund(const SaleRecord& sale, OrderRef order, std::string_view payment_id,
-                           std::string_view refund_key) {
-  return on_order<absl::Status>(sale, order, check_payment_id(payment_id),
-                                [id = std::string(payment_id), key = std::string(refund_key)](
-                                    Books& books, OrderRef ref, Reserve) {
-                                  return rules::confirm_refund(books, ref, id, key);
-                                });
+                           std::optional<std::string_view> refund_key) {
+  return on_order<absl::Status>(
+      sale, order, check_payment_id(payment_id),
+      [id = std::string(payment_id), key = std::optional<std::string>(refund_key)](
+          Books& books, OrderRef ref, Reserve) {
+        return rules::confirm_refund(books, ref, id, key);
+      });
 }
 
 inline auto cancel(const SaleRecord& sale, OrderRef order) {

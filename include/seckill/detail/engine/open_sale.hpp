@@ -116,11 +116,12 @@ class OpenSale final : public Sale {
   }
 
   absl::Status confirm_refund(OrderRef order, std::string_view payment_id,
-                              std::string_view refund_key) override {
+                              std::optional<std::string_view> refund_key) override {
     return engine_->run(calls::confirm_refund(engine_->sale, order, payment_id, refund_key));
   }
   void confirm_refund_async(OrderRef order, std::string_view payment_id,
-                            std::string_view refund_key, Callback<absl::Status> done) override {
+                            std::optional<std::string_view> refund_key,
+                            Callback<absl::Status> done) override {
     engine_->submit(calls::confirm_refund(engine_->sale, order, payment_id, refund_key),
                     std::move(done));
   }

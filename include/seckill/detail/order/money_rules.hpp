@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -104,24 +105,27 @@ inline absl::StatusOr<Payment> confirm_payment(Books& books, OrderRef ref,
   return verdict;
 }
 
-// With no `refund_key`, it confirms all that is due of the payment. If nothing ever was, the
-// provider has returned it unasked, or ahead of reporting it.
+// An empty `refund_key` is the whole payment, which the provider may have returned unasked, or
+// ahead of reporting it. With no key at all, it is whatever the ledger has listed, or else the
+// whole.
 inline absl::Status confirm_refund(Books& books, OrderRef ref, std::string_view payment_id,
-                                   std::string_view refund_key) {
+                                   const std::optional<std::string>& refund_key) {
   const Order* order = books.find(ref);
   SECKILL_TRY(check_stored(books, order));
+  const bool part = refund_key && !refund_key->empty();
   bool known = false;
   for (const LedgerEntry* entry : books.entries(ref, payment_id)) {
-    if (!refund_key.empty() && entry->refund_key != refund_key) continue;
+    if (part && entry->refund_key != *refund_key) continue;
     known = true;
     if (entry->state == RefundState::due) SECKILL_TRY(mark_done(books, ref, *entry));
   }
-  if (known) return absl::OkStatus();
-  if (!refund_key.empty()) {
+  if (known && (part || !refund_key)) return absl::OkStatus();
+  if (part) {
     return error(absl::StatusCode::kInvalidArgument, "payment '", payment_id,
-                 "' of this order has no refund '", refund_key, "'");
+                 "' of this order has no refund '", *refund_key, "'");
   }
   if (!order || order->payment_id != payment_id) {
+    if (known) return absl::OkStatus();
     return record(books, order,
                   new_entry(books, ref, payment_id, Payment::refunded, RefundState::early));
   }
