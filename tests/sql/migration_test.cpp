@@ -193,7 +193,9 @@ TEST_CASE("instances that start together upgrade a large sale once") {
   const std::string before = old.readable();
 
   std::array<absl::Status, 4> opened;
-  race(4, [&](int index) { opened.at(static_cast<std::size_t>(index)) = old.open().status(); });
+  race(4, [&](int index) {
+    opened.at(static_cast<std::size_t>(index)) = old.open({.timeout = 60s}).status();
+  });
   for (const absl::Status& status : opened) CHECK(status.ToString() == "OK");
   CHECK((old.readable() == before));
   const Tally tally = must(must(old.open())->tally("idle"));
@@ -208,6 +210,22 @@ TEST_CASE("an upgrade waits for a transaction of 0.1, and keeps what that commit
   CHECK(absl::IsUnavailable(old.open({.timeout = 100ms}).status()));
   must(old.db->execute("COMMIT"));
   CHECK(must(must(old.open())->read("idle", {})).sale.tenure == 77);
+}
+
+TEST_CASE("an instance outwaits its timeout for the upgrade's lock while the holder gets on") {
+  SECKILL_ON_EVERY_DATABASE();
+  const OldDatabase old(database, "old_slow");
+  int timeouts = 0;
+  int commits = 0;  // After each of the three sales has moved, the next step times out.
+  const auto store = Tap::open(database, old.login, [&](auto& link, auto sql, auto run) {
+    if (sql == "COMMIT") ++commits;
+    if (sql != "BEGIN" || commits != timeouts + 2 || timeouts == 3) return run();
+    ++timeouts;
+    link.reset();
+    return absl::UnavailableError("timed out");
+  });
+  CHECK(timeouts == 3);
+  check_gig(must(store));
 }
 
 TEST_CASE("a user's view follows the upgrade, or on PostgreSQL stops it by name") {

@@ -19,6 +19,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "seckill/detail/sql/pool.hpp"
 #include "seckill/detail/sql/schema.hpp"
 #include "seckill/detail/sql/session.hpp"
 #include "seckill/detail/sql/version1.hpp"
@@ -27,30 +28,41 @@ namespace seckill::detail::sql {
 
 class Migration {
  public:
-  explicit Migration(Session& db) : db_(db) {}
-
-  // Blocks until it is done.
-  absl::Status run() {
+  // Blocks until it is done. The lock is worth waiting for while its holder gets on.
+  static absl::Status complete(Pool& pool) {
     for (Progress seen;;) {
-      const auto planned = next_step();
-      SECKILL_TRY(planned);
-      if (*planned == Step::none) return absl::OkStatus();
-      const absl::Status status = take_step();
-      if (absl::IsPermissionDenied(status)) {
-        // Whoever made the tables can drop the old ones.
-        return *planned == Step::drop ? absl::OkStatus() : with_advice(status);
-      }
-      // The lock is worth waiting for while its holder gets on.
-      if (absl::IsUnavailable(status) && db_.usable()) {
-        if (const Progress now = progress(); std::exchange(seen, now) != now) continue;
-      }
-      SECKILL_TRY(status);
+      bool reached = false;
+      absl::Status status = pool.run([&](Session& db) {
+        reached = true;
+        return Migration(db).take_steps();
+      });
+      if (!reached || !absl::IsUnavailable(status)) return status;
+      const Progress before = seen;
+      pool.run([&](Session& db) { return read_progress(db, seen); }).IgnoreError();
+      if (seen == before) return status;
     }
   }
 
  private:
   enum class Step : std::uint8_t { create, set_aside, move, drop, none };
   using Progress = std::pair<std::int64_t, std::int64_t>;
+
+  explicit Migration(Session& db) : db_(db) {}
+
+  absl::Status take_steps() {
+    for (;;) {
+      const auto planned = next_step();
+      SECKILL_TRY(planned);
+      Step step = *planned;
+      if (step == Step::none) return absl::OkStatus();
+      const absl::Status status = take_step(step);
+      // Whoever made the tables can drop the old ones.
+      if (absl::IsPermissionDenied(status)) {
+        return step == Step::drop ? absl::OkStatus() : with_advice(status);
+      }
+      SECKILL_TRY(status);
+    }
+  }
 
   static absl::Status with_advice(const absl::Status& denied) {
     return {denied.code(),
@@ -88,27 +100,26 @@ class Migration {
     return *left ? Step::drop : Step::none;
   }
 
-  Progress progress() {
-    Progress newest;
-    read_each(db_, "SELECT slot, seq FROM seckill_sales ORDER BY slot DESC LIMIT 1", {},
-              [&](RowReader& column) {
-                column("slot", newest.first);
-                column("seq", newest.second);
-              })
-        .IgnoreError();
-    return newest;
+  static absl::Status read_progress(Session& db, Progress& newest) {
+    return read_each(db, "SELECT slot, seq FROM seckill_sales ORDER BY slot DESC LIMIT 1", {},
+                     [&](RowReader& column) {
+                       column("slot", newest.first);
+                       column("seq", newest.second);
+                     });
   }
 
-  absl::Status take_step() {
+  // Another instance may have taken `step` by the time we have the lock.
+  absl::Status take_step(Step& step) {
     const Dialect& dialect = db_.dialect();
     absl::Status status = db_.transaction(Access::write, [&] {
       if (!dialect.lock_schema.empty()) SECKILL_TRY(db_.execute(dialect.lock_schema));
-      const auto step = next_step();
-      SECKILL_TRY(step);
-      if (*step == Step::set_aside) SECKILL_TRY(set_aside());
-      if (*step <= Step::set_aside) return run(creation_script(dialect));
-      if (*step == Step::move) return move();
-      return *step == Step::drop ? drop() : absl::OkStatus();
+      const auto next = next_step();
+      SECKILL_TRY(next);
+      step = *next;
+      if (step == Step::set_aside) SECKILL_TRY(set_aside());
+      if (step <= Step::set_aside) return run(creation_script(dialect));
+      if (step == Step::move) return move();
+      return step == Step::drop ? drop() : absl::OkStatus();
     });
     if (!dialect.unlock_schema.empty()) status.Update(db_.execute(dialect.unlock_schema));
     return status;

@@ -29,7 +29,7 @@ class SqlStore final : public OrderStore {
                                                           const SqlOptions& options) {
     SECKILL_TRY(options.validate());
     auto store = std::make_shared<SqlStore>(dialect, connect, options);
-    SECKILL_TRY(store->writers().run([](Session& db) { return Migration(db).run(); }));
+    SECKILL_TRY(Migration::complete(store->writers()));
     return store;
   }
 
