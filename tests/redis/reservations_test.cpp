@@ -59,13 +59,18 @@ TEST_CASE("a claim lapses 30 s after it was last asked for, or once its clock pr
   must(probe.open());
   const std::vector<Claim> claims{{.name = "late", .buyer = "ann", .quantity = 3}};
   REQUIRE(probe.claim(claims) == "1");
-  probe.clock().advance(20s);
+  // The server's clock cannot be moved, so the claim's time is.
+  const auto shift = [&](int milliseconds) {
+    command(
+        {"ZINCRBY", key(probe.sale().id, "claims"), std::to_string(milliseconds), "claim:late"});
+  };
+  shift(-15'000);
   REQUIRE(probe.claim(claims) == "1");
-  probe.clock().advance(29s);
+  shift(-15'000);
   CHECK(probe.now().available == 7);
   CHECK(probe.buy("ann") == Outcome::quota_exceeded);
 
-  probe.clock().advance(GENERATE(as<Duration>(), 1s, -1h));
+  shift(GENERATE(-15'000, 3'600'000));
   CHECK(probe.buy("ann") == Outcome::queued);
   CHECK(probe.now().available == 9);
   CHECK(must(probe->claims()).empty());

@@ -62,6 +62,7 @@ class Connection {
   }
 
   void close() noexcept { context_.reset(); }
+  [[nodiscard]] bool is_open() const noexcept { return context_ && context_->err == 0; }
 
   // Only buffers. Each word is sent as one argument, whatever bytes it has.
   void send(const Words& words) {
@@ -75,6 +76,16 @@ class Connection {
     }
     redisAppendCommandArgv(context_.get(), static_cast<int>(words.size()), starts.data(),
                            sizes.data());
+    has_unsent_ = true;
+  }
+
+  // A failure shows in receive().
+  void flush(Instant deadline) {
+    for (int flushed = 0; context_->err == 0 && has_unsent_ && flushed == 0;) {
+      redisSetTimeout(context_.get(), time_left(deadline));
+      redisBufferWrite(context_.get(), &flushed);
+    }
+    has_unsent_ = false;
   }
 
   // Flushes, and blocks for the next reply.
@@ -82,12 +93,12 @@ class Connection {
     if (!context_) return failure("the connection was lost");
     void* reply = nullptr;
     errno = 0;
+    flush(deadline);
     // Not redisGetReply, which would give each of its reads and writes the whole time.
-    for (int flushed = 0; redisGetReplyFromReader(context_.get(), &reply) == REDIS_OK && !reply;) {
+    while (redisGetReplyFromReader(context_.get(), &reply) == REDIS_OK && !reply &&
+           context_->err == 0) {
       redisSetTimeout(context_.get(), time_left(deadline));
-      const int step = flushed != 0 ? redisBufferRead(context_.get())
-                                    : redisBufferWrite(context_.get(), &flushed);
-      if (step != REDIS_OK) break;
+      redisBufferRead(context_.get());
     }
     if (reply) return OwnedReply(static_cast<redisReply*>(reply));
     absl::Status status = failure(
@@ -152,6 +163,7 @@ class Connection {
   const Address& address_;
   const Endpoint endpoint_;
   Handle<redisContext, redisFree> context_;
+  bool has_unsent_ = false;
 };
 
 }  // namespace seckill::detail::redis

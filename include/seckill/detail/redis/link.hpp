@@ -3,9 +3,11 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -52,6 +54,7 @@ class Call {
   Instant deadline;
   Instant not_before;
   int detours = 0;
+  std::atomic<bool> large{false};
   bool asking = false;       // It follows an ASK.
   bool with_source = false;  // The server has lost the script.
 };
@@ -94,9 +97,17 @@ class Link {
  private:
   using Calls = std::vector<std::unique_ptr<Call>>;
 
+  struct Sent {
+    std::unique_ptr<Call> call;
+    Instant deadline;
+  };
+
   void serve() {
     become_io_thread();
-    for (Calls calls = take(); !calls.empty(); calls = take()) exchange(std::move(calls));
+    for (Calls calls = take(); !calls.empty(); calls = take()) {
+      for (start(std::move(calls)); !sent_.empty(); start(take_early())) finish_oldest();
+      if (std::exchange(demoted_, false)) connection_.close();
+    }
   }
 
   // Empty once it has stopped.
@@ -104,23 +115,35 @@ class Link {
     std::unique_lock lock(mutex_);
     for (;;) {
       changed_.wait(lock, [this] { return stopping_ || !waiting_.empty(); });
-      const Instant now = Instant::clock::now();
-      Instant next = Instant::max();
-      Calls due;
-      for (auto& call : waiting_) {
-        if (call->not_before <= now) {
-          due.push_back(std::move(call));
-        } else {
-          next = std::min(next, call->not_before);
-        }
-      }
-      std::erase(waiting_, nullptr);
-      if (!due.empty() || waiting_.empty()) return due;
-      changed_.wait_until(lock, next);
+      if (Calls due = take_due(); !due.empty() || waiting_.empty()) return due;
+      const auto soonest = [](const auto& call) { return call->not_before; };
+      changed_.wait_until(lock, soonest(*std::ranges::min_element(waiting_, {}, soonest)));
     }
   }
 
-  void exchange(Calls calls) {
+  // Small calls wait for the replies that are due, and grow meanwhile. A large one goes now, so
+  // that the server works on it while we hand those on.
+  Calls take_early() {
+    if (sent_.empty() || demoted_ || !connection_.is_open()) return {};
+    const std::lock_guard lock(mutex_);
+    const bool worth_it =
+        std::ranges::any_of(waiting_, [](const auto& call) { return call->large.load(); });
+    return worth_it ? take_due() : Calls();
+  }
+
+  // Needs the mutex.
+  Calls take_due() {
+    const Instant now = Instant::clock::now();
+    Calls due;
+    for (auto& call : waiting_) {
+      if (call->not_before <= now) due.push_back(std::move(call));
+    }
+    std::erase(waiting_, nullptr);
+    return due;
+  }
+
+  void start(Calls calls) {
+    if (calls.empty()) return;
     // A call with little time left would end in doubt, and take the others with it.
     const Instant least = Instant::clock::now() + timeout_ / 4;
     Instant deadline = Instant::max();
@@ -134,20 +157,28 @@ class Link {
     }
     std::erase(calls, nullptr);
     if (calls.empty()) return;
-    if (const absl::Status status = open(deadline); !status.ok()) {
+    if (const absl::Status status = sent_.empty() ? open(deadline) : absl::OkStatus();
+        !status.ok()) {
       for (auto& call : calls) deliver_(*this, std::move(call), status);
       return;
     }
 
-    for (const auto& call : calls) send(*call);
-    bool demoted = false;
+    // Replies come in order, so none may be waited for longer than a later one can wait.
+    for (Sent& earlier : sent_) earlier.deadline = std::min(earlier.deadline, deadline);
     for (auto& call : calls) {
-      if (std::exchange(call->asking, false)) connection_.receive(deadline).IgnoreError();
-      Result result = connection_.receive(deadline);
-      demoted |= result.ok() && error_code_of(**result) == "READONLY";
-      deliver_(*this, std::move(call), std::move(result));
+      send(*call);
+      sent_.push_back({std::move(call), deadline});
     }
-    if (demoted) connection_.close();  // Its name may lead to the new master by now.
+    connection_.flush(sent_.front().deadline);
+  }
+
+  void finish_oldest() {
+    auto [call, deadline] = std::move(sent_.front());
+    sent_.pop_front();
+    if (std::exchange(call->asking, false)) connection_.receive(deadline).IgnoreError();
+    Result result = connection_.receive(deadline);
+    demoted_ |= result.ok() && error_code_of(**result) == "READONLY";
+    deliver_(*this, std::move(call), std::move(result));
   }
 
   // After a failure, refuses for a while without trying, so that a crowd is not a flood of
@@ -175,6 +206,8 @@ class Link {
   const Deliver deliver_;
   absl::Status opened_;
   Instant retry_at_;
+  std::deque<Sent> sent_;
+  bool demoted_ = false;  // The server's name may lead to the new master by now.
 
   std::mutex mutex_;  // Guards the rest.
   std::condition_variable changed_;

@@ -43,7 +43,8 @@ class Purchases {
     if (fresh) open_ = fresh.get();
     open_->parcel.add_queued(purchase, now);
     open_->waiters.push_back(std::move(done));
-    if (open_->parcel.full()) open_ = nullptr;
+    if (open_->waiters.size() == large_call) open_->large.store(true);
+    if (open_->parcel.full() || open_->waiters.size() == half_) open_ = nullptr;
     lock.unlock();
     if (fresh) session_.submit(std::move(fresh));
   }
@@ -68,6 +69,7 @@ class Purchases {
 
  private:
   static constexpr std::size_t most_waiting = 262'144;
+  static constexpr std::size_t large_call = 48;
 
   std::optional<Reply> refuse(const Purchase& purchase) const {
     if (const auto reason = session_.closed()) {
@@ -163,6 +165,7 @@ class Purchases {
       const std::lock_guard lock(owner.mutex_);
       if (owner.open_ == this) owner.open_ = nullptr;
       owner.last_size_ = waiters.size();
+      owner.half_ = owner.waiting_ >= 3 * large_call ? (owner.waiting_ + 1) / 2 : 0;
     }
 
     void leave(std::size_t answered) {
@@ -249,6 +252,7 @@ class Purchases {
   Batch* open_ = nullptr;  // Waiting to be sent, and not full.
   std::size_t waiting_ = 0;
   std::size_t last_size_ = 0;
+  std::size_t half_ = 0;  // Of a crowd. Redis serves one half while the other hears its answers.
 };
 
 }  // namespace seckill::detail::redis

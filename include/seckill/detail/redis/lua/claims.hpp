@@ -7,7 +7,6 @@ namespace seckill::detail::redis::lua {
 // Claims. Each is a field of STATE, and CLAIMS ranks those fields by when they lapse.
 inline constexpr std::string_view claims = R"lua(
 local CLAIM_LIFE = 30000
-local function sale_time() return math.floor(now_high * (2 ^ 32 / 1e6) + now_low / 1e6) end
 
 -- Its lines are where a record has them.
 local function read_claim(bytes)
@@ -51,9 +50,9 @@ local function end_claim(field)
   call('ZREM', CLAIMS, field)
 end
 
--- One that lapses far ahead was made while a clock was wrong.
+-- One that lapses far ahead was made while the clock was wrong.
 local function end_lapsed_claims()
-  local now = sale_time()
+  local now = server_time()
   for _, range in ipairs({{'(-inf', now}, {now + 10 * CLAIM_LIFE, '+inf'}}) do
     for _, field in ipairs(call('ZRANGEBYSCORE', CLAIMS, range[1], range[2], 'LIMIT', 0, 500)) do
       end_claim(field)
@@ -71,7 +70,7 @@ function operations.claim()
     local granted = is_held or is_free(bytes)
     if granted then
       begin_change(true)
-      call('ZADD', CLAIMS, sale_time() + CLAIM_LIFE, field)
+      call('ZADD', CLAIMS, server_time() + CLAIM_LIFE, field)
     end
     if granted and not is_held then
       call('HSET', STATE, field, bytes)
@@ -88,7 +87,7 @@ function operations.release()
 end
 
 function operations.claims()
-  local names = s.claims > 0 and call('ZRANGEBYSCORE', CLAIMS, sale_time() + 1, '+inf') or {}
+  local names = s.claims > 0 and call('ZRANGEBYSCORE', CLAIMS, server_time() + 1, '+inf') or {}
   for i, field in ipairs(names) do names[i] = sub(field, #'claim:' + 1) end
   return names
 end

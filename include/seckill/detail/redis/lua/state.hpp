@@ -79,7 +79,7 @@ local function ready()
          duty ~= OWES_ORDERS and (continuous or duty ~= KEEPS_ORDERS)
 end
 
--- Leases run on the server's clock, in milliseconds. All else runs on the sale's.
+-- Leases and claims run on the server's clock, in milliseconds. The hours run on the sale's.
 local LEASE, time = 80, nil
 local function server_time()
   time = time or call('TIME')
