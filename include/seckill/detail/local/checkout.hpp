@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <absl/base/attributes.h>
 #include <absl/status/status.h>
 
 #include "seckill/detail/base/spin_lock.hpp"
@@ -51,7 +52,8 @@ class Checkout {
   const Inventory& inventory() const noexcept { return inventory_; }
 
   // Why the caps or the stock refuse a new order. It takes no lock.
-  std::optional<Shortfall> shortfall(const Basket& basket, const auto& owner) const noexcept {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE std::optional<Shortfall> shortfall(
+      const Basket& basket, const auto& owner) const noexcept {
     return inventory_.shortfall(basket, status_.max_per_buyer(), owner);
   }
 
@@ -80,10 +82,9 @@ class Checkout {
     return {.outcome = Outcome::queued, .state = OrderState::queued};
   }
 
-  // `capped` is whether the caps apply to `owner`.
-  bool claim(const Basket& basket, bool capped, const auto& owner) noexcept {
+  bool claim(const Basket& basket, const auto& owner) noexcept {
     const std::lock_guard lock(lock_);
-    const auto cap = capped ? std::optional(settings_.max_per_buyer) : std::nullopt;
+    const std::int64_t cap = basket.capped ? settings_.max_per_buyer : no_cap;
     if (inventory_.shortfall(basket, cap, owner)) return false;
     count_claim(basket, +1);
     return true;

@@ -7,10 +7,11 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/base/attributes.h>
 
 #include "seckill/detail/base/atomic.hpp"
 #include "seckill/detail/local/catalogue.hpp"
@@ -56,6 +57,7 @@ struct Basket {
   std::int64_t units = 0;
   std::span<const Part> parts{};  // Empty for the unnamed item.
   bool removal = false;           // As in Claim.
+  bool capped = true;             // False for a claim that is no buyer's.
 };
 
 // What is on sale. A cart is decided whole before any of it is taken, so a level that a reader sees
@@ -95,13 +97,12 @@ class Inventory {
     return std::max<std::int64_t>(units, 0);
   }
 
-  // `owner` tells its `units()`, and its `units(item)`. Without `cap`, no item's cap applies
-  // either.
-  std::optional<Shortfall> shortfall(const Basket& basket, std::optional<std::int64_t> cap,
-                                     const auto& owner) const noexcept {
+  // `owner` tells its `units()`, and its `units(item)`.
+  ABSL_ATTRIBUTE_ALWAYS_INLINE std::optional<Shortfall> shortfall(
+      const Basket& basket, std::int64_t cap, const auto& owner) const noexcept {
     if (!basket.parts.empty()) return cart_shortfall(basket, cap, owner);
     const Want want{.units = basket.units, .available = total()};
-    return detail::shortfall({&want, 1}, cap.value_or(no_cap), owner.units());
+    return detail::shortfall({&want, 1}, cap, owner.units());
   }
 
   // Takes the units from buyers at once or, with a sign of -1, gives them back.
@@ -184,12 +185,12 @@ class Inventory {
     std::int64_t reserved = 0;
   };
 
-  std::optional<Shortfall> cart_shortfall(const Basket& basket, std::optional<std::int64_t> cap,
+  std::optional<Shortfall> cart_shortfall(const Basket& basket, std::int64_t cap,
                                           const auto& owner) const noexcept {
     PerLine<Want> cart;
     for (const auto& [item, units] : basket.parts) {
       Want& want = cart.add(std::string_view(item->id), units, on_sale(item->state));
-      if (cap && item->max_per_buyer != no_cap) {
+      if (basket.capped && item->max_per_buyer != no_cap) {
         want.cap = item->max_per_buyer;
         want.owned = owner.units(*item);
       }
@@ -198,7 +199,7 @@ class Inventory {
         want.pool_available = on_sale(item->pool->state);
       }
     }
-    return detail::shortfall(cart.all(), cap.value_or(no_cap), owner.units());
+    return detail::shortfall(cart.all(), cap, owner.units());
   }
 
   void for_each_level(const Basket& basket, const auto& visit) {
@@ -232,7 +233,7 @@ class Inventory {
   bool has_items_ = false;
   alignas(cache_line_bytes) StockLevel total_;
   alignas(cache_line_bytes) Movement total_change_;
-  absl::flat_hash_map<StockLevel*, Movement> changes_;
+  std::unordered_map<StockLevel*, Movement> changes_;
 };
 
 }  // namespace seckill::detail

@@ -92,7 +92,7 @@ class BuyerShard {
 
   // Claims and touches memory now, so that a rush meets no page fault.
   void prepare(std::size_t buyers, std::size_t bytes_each) {
-    buyers_.reserve(buyers);
+    reserve(buyers_, buyers);
     arena_.reserve(buyers * Arena::words_for(bytes_each));
   }
 
@@ -103,12 +103,12 @@ class BuyerShard {
     arena_.reserve(Arena::words_for(sizeof(KnownBuyer) + name.buyer.size() + name.key.size()) +
                    Arena::words_for(basket.parts.size_bytes()));
     if (!buyer) {
-      buyers_.reserve(buyers_.size() + 1);
+      reserve(buyers_, 1);
 
     } else if (buyer->first.key() != name.key) {
-      later_orders_.reserve(later_orders_.size() + 1);
+      reserve(later_orders_, 1);
     }
-    if (!basket.parts.empty()) capped_units_.reserve(capped_units_.size() + basket.parts.size());
+    reserve(capped_units_, basket.parts.size());
   }
 
   // The order of this name, which is made if need be, as is its `buyer`.
@@ -189,6 +189,16 @@ class BuyerShard {
       return keyed_hash(name.second, secret ^ reinterpret_cast<std::uintptr_t>(name.first));
     }
   };
+
+  // An Abseil table that fails to grow cannot even be destroyed, so a new one is made instead.
+  template <class Table>
+  static void reserve(Table& table, std::size_t more) {
+    const std::size_t slots = (table.size() + more) * 8 / 7 + 2;
+    if (more == 0 || slots <= table.capacity()) return;
+    Table larger(slots, table.hash_function());
+    larger.insert(table.begin(), table.end());
+    table.swap(larger);
+  }
 
   KnownOrder* find(KnownBuyer& buyer, std::string_view key) const noexcept {
     if (buyer.first.key() == key) return &buyer.first;

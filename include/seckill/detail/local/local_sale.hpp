@@ -93,6 +93,7 @@ class LocalSale {
     if (winners.may_contain(buyer_hash) || status().view() != view) [[unlikely]] {
       return screen_with_lock(purchase);
     }
+    if (lack && lack->item.empty()) return view.refusal(lack->outcome);
     if (lack) return view.refusal(*lack);
     return obstacle(view);
   }

@@ -5,13 +5,13 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
-
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include "seckill/detail/local/local_sale.hpp"
 #include "seckill/detail/order/order_id.hpp"
@@ -19,6 +19,8 @@
 namespace seckill::detail {
 
 // Keeps a LocalSale's buyers and stock in step with the store and the journal.
+//
+// Its tables are the standard ones, which survive running out of memory.
 //
 // Threads: one at a time, beside any number of buyers. If a method throws, call forget().
 class OrderMirror {
@@ -77,14 +79,14 @@ class OrderMirror {
 
   std::vector<Order> queued(std::span<const OrderRef> refs) {
     std::vector<Order> orders;
-    absl::flat_hash_set<std::uint64_t> tickets;
+    std::unordered_set<std::uint64_t> tickets;
     const auto found = [&](Backlog::Position position, const auto& wanted) {
       std::optional<Order> order = sale_.journal.read(position->slot);
       if (order && wanted(*order) && tickets.insert(position->ticket).second) {
         orders.push_back(*std::move(order));
       }
     };
-    absl::flat_hash_map<std::uint64_t, std::vector<OrderId>> ids;  // By tag.
+    std::unordered_map<std::uint64_t, std::vector<OrderId>> ids;  // By tag.
     for (const OrderRef& ref : refs) {
       if (!ref.id.empty()) {
         const OrderId id = OrderId::of(sale_.binding.sale, ref);
@@ -106,19 +108,21 @@ class OrderMirror {
 
   bool claim(const Claim& claim) {
     if (claims_.contains(claim.name)) return true;
-    HeldClaim held{.units = claim.quantity, .removal = claim.removal};
+    HeldClaim held{
+        .units = claim.quantity, .removal = claim.removal, .capped = !claim.buyer.empty()};
     if (claim.quantity == 0 && claim.lines.empty()) return claims_.emplace(claim.name, held).second;
     Basket::Parts parts;
     if (!checkout_.inventory().look_up(claim.lines, parts, claim.removal)) return false;
     held.parts.assign(parts.all().begin(), parts.all().end());
     held.hash = sale_.hash(claim.buyer);
     const KnownBuyers::Locked shard(sale_.buyers, held.hash);
-    const bool capped = !claim.buyer.empty();
-    BuyerShard::Owner owner = capped ? shard->find(held.hash, claim.buyer) : BuyerShard::Owner{};
-    if (capped) shard->make_room(owner.buyer, {claim.buyer}, held.basket());
-    if (!checkout_.claim(held.basket(), capped, owner)) return false;
+
+    BuyerShard::Owner owner =
+        held.capped ? shard->find(held.hash, claim.buyer) : BuyerShard::Owner{};
+    if (held.capped) shard->make_room(owner.buyer, {claim.buyer}, held.basket());
+    if (!checkout_.claim(held.basket(), owner)) return false;
     // It counts towards the caps, or an order could slip in while its transaction commits.
-    if (capped) {
+    if (held.capped) {
       if (!owner.buyer) {
         sale_.winners.add(held.hash);
         shard->add(held.hash, owner.buyer, {claim.buyer});
@@ -157,10 +161,11 @@ class OrderMirror {
     std::int64_t units = 0;
     std::vector<Basket::Part> parts{};
     bool removal = false;
+    bool capped = false;
     std::uint64_t hash = 0;
     KnownBuyer* buyer = nullptr;
 
-    Basket basket() const noexcept { return {units, parts, removal}; }
+    Basket basket() const noexcept { return {units, parts, removal, capped}; }
   };
 
   // How many winners are worth preparing for. Thousands of small sales must cost next to nothing.
@@ -205,7 +210,7 @@ class OrderMirror {
 
   // Counts again the queued orders that name these items, which they could not hold before.
   void count_awaited(std::span<const ItemRecord* const> items) {
-    absl::flat_hash_set<std::pair<std::string, std::string>> names;
+    std::set<std::pair<std::string, std::string>> names;
     for (const ItemRecord* item : items) {
       if (const auto node = awaited_items_.extract(item->id)) {
         names.insert(node.mapped().begin(), node.mapped().end());
@@ -274,9 +279,9 @@ class OrderMirror {
   LocalSale& sale_;
   Checkout& checkout_;
   std::uint64_t resets_ = 0;
-  absl::flat_hash_map<std::string, HeldClaim> claims_;
+  std::unordered_map<std::string, HeldClaim> claims_;
   // For each item that is yet to be loaded, the buyers and keys of the queued orders that name it.
-  absl::flat_hash_map<std::string, std::vector<std::pair<std::string, std::string>>> awaited_items_;
+  std::unordered_map<std::string, std::vector<std::pair<std::string, std::string>>> awaited_items_;
   std::vector<std::string> losses_;
 };
 

@@ -36,14 +36,18 @@ class alignas(cache_line_bytes) SellingStatus {
     bool ready() const noexcept { return !has(loading | closed); }
     bool operator==(const View&) const = default;
 
-    Reply refusal(const Shortfall& lack) const noexcept {
-      // Copied whole: the caller's copy of a reply that was written byte by byte stalls.
+    // Ready made: the caller's copy of a reply that was written field by field would stall.
+    const Reply& refusal(Outcome lack) const noexcept {
       static constexpr std::array<Reply, 3> replies{
           {{.outcome = Outcome::sold_out},
            {.outcome = Outcome::sold_out, .holds_remain = true},
            {.outcome = Outcome::quota_exceeded}}};
-      Reply reply = replies[lack.outcome == Outcome::sold_out ? std::size_t{has(holds_remain)} : 2];
-      if (!lack.item.empty()) reply.item = lack.item;
+      return replies[lack == Outcome::sold_out ? std::size_t{has(holds_remain)} : 2];
+    }
+
+    Reply refusal(const Shortfall& lack) const noexcept {
+      Reply reply = refusal(lack.outcome);
+      reply.item = lack.item;
       return reply;
     }
   };

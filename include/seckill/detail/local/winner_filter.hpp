@@ -6,9 +6,8 @@
 #include <cstdint>
 #include <forward_list>
 #include <mutex>
+#include <unordered_set>
 #include <vector>
-
-#include <absl/container/flat_hash_set.h>
 
 #include "seckill/detail/base/atomic.hpp"
 #include "seckill/detail/base/pages.hpp"
@@ -105,7 +104,7 @@ class WinnerFilter {
   alignas(cache_line_bytes) SpinLock lock_;  // Guards the rest.
   std::vector<std::uint64_t> hashes_;
   std::forward_list<Table> tables_;  // Newest first. A reader may still be in any of them.
-  absl::flat_hash_set<std::uint64_t> lookalikes_;
+  std::unordered_set<std::uint64_t> lookalikes_;
 };
 
 }  // namespace seckill::detail
