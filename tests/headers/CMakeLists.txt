@@ -18,9 +18,12 @@ set(sources "")
 set(everything "")
 foreach(header IN LISTS headers)
   # Twice, which catches a missing `#pragma once`.
-  file(CONFIGURE OUTPUT ${header}.cpp CONTENT "#include <${header}>\n#include <${header}>\n")
-  list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/${header}.cpp)
-  string(APPEND everything "#include \"${header}\"\n")
+  string(APPEND everything "#include \"${header}\"\n#include \"${header}\"\n")
+  # Users include only the public ones, so each of those must also compile alone.
+  if(NOT header MATCHES "/detail/")
+    file(CONFIGURE OUTPUT ${header}.cpp CONTENT "#include <${header}>\n")
+    list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/${header}.cpp)
+  endif()
 endforeach()
 file(CONFIGURE OUTPUT every_header.hpp CONTENT "${everything}")
 

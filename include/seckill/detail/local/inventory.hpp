@@ -135,8 +135,8 @@ class Inventory {
   // Whether the store has it, as of what is staged.
   StockItem* find_staged(std::string_view id) const noexcept {
     StockItem* item = items_.find(id);
-    const bool known = item && (item->state.listed.load(std::memory_order_relaxed) ||
-                                changes_.contains(&item->state));
+    const bool known = item != nullptr && (item->state.listed.load(std::memory_order_relaxed) ||
+                                           changes_.contains(&item->state));
     return known ? item : nullptr;
   }
 

@@ -176,7 +176,7 @@ class Journal {
   absl::Status read_header(std::string_view sale) {
     std::string bytes(journal_format::header_bytes, '\0');
     SECKILL_TRY(file_->read(0, bytes));
-    header_ = journal_format::load<Header>(bytes.data());
+    header_ = journal_format::load<Header>(bytes);
     if (header_.magic != journal_format::magic || header_.version == 0) {
       return file_->refusal("is not a seckill journal");
     }
@@ -192,7 +192,7 @@ class Journal {
       return file_->refusal(concat("belongs to sale '", header_.sale(), "', not to '", sale, "'"));
     }
     for (const std::uint64_t turn : {0U, 1U}) {
-      const auto found = journal_format::load<Checkpoint>(&bytes[checkpoint_offset(turn)]);
+      const auto found = journal_format::load<Checkpoint>(bytes, checkpoint_offset(turn));
       if (found.checksum == journal_format::seal(found) && found.serial > checkpoint_.serial) {
         checkpoint_ = found;
       }

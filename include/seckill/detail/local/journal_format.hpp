@@ -26,9 +26,9 @@ inline constexpr std::size_t header_bytes = 512;  // The start of the first bloc
 inline constexpr std::size_t word_bytes = sizeof(std::uint64_t);
 
 template <class T>
-T load(const char* from) noexcept {
+T load(std::span<const char> bytes, std::size_t at = 0) noexcept {
   T value;
-  std::memcpy(&value, from, sizeof value);
+  std::memcpy(&value, &bytes[at], sizeof value);
   return value;
 }
 
@@ -167,7 +167,7 @@ inline void wipe(std::span<char> record) noexcept {
 // Of the record that `bytes` starts with, if that is whole.
 inline std::optional<Head> read_head(std::string_view bytes, std::uint64_t seed) noexcept {
   if (bytes.size() < sizeof(Head)) return std::nullopt;
-  const auto head = load<Head>(bytes.data());
+  const auto head = load<Head>(bytes);
   const bool whole = head.size() <= std::min(bytes.size(), max_record_bytes) &&
                      head.checksum == checksum(bytes.substr(0, head.size()), seed);
   return whole ? std::optional(head) : std::nullopt;
@@ -191,8 +191,8 @@ inline std::optional<Order> read(std::string_view bytes, std::uint64_t seed) {
   order->sequence = head->sequence;
   order->created_at = WallTime(Duration(head->created_at));
   while (bytes.size() >= line_head_bytes) {
-    const auto quantity = load<std::int64_t>(take(sizeof(std::int64_t)).data());
-    const auto size = load<std::uint8_t>(take(1).data());
+    const auto quantity = load<std::int64_t>(take(sizeof(std::int64_t)));
+    const auto size = load<std::uint8_t>(take(1));
     order->lines.push_back({.item = std::string(take(size)), .quantity = quantity});
   }
   return order;
@@ -206,7 +206,7 @@ std::size_t scan(std::string_view block, std::size_t at, std::uint64_t seed, con
   std::size_t damaged = 0;
   std::size_t excused_until = 0;
   for (bool counted = false; at < block.size(); at += word_bytes) {
-    const auto word = load<std::uint64_t>(&block[at]);
+    const auto word = load<std::uint64_t>(block, at);
     if (word == 0) continue;
     if (const std::optional<Head> head = read_head(block.substr(at), seed + at)) {
       whole(at, *head);

@@ -42,7 +42,7 @@ struct Contents {
 // A renewal was promised to nobody, so it is left out.
 inline void read_slot(std::string_view slot, std::string_view text, std::uint64_t seed,
                       Contents& contents) {
-  const auto head = journal_format::load<Head>(slot.data());
+  const auto head = journal_format::load<Head>(slot);
   seed = stable_hash(slot.substr(sizeof head.checksum, sizeof head - sizeof head.checksum), seed);
   const std::size_t names = std::size_t{head.buyer_bytes} + head.key_bytes;
   if (names > text.size() || head.checksum != (stable_hash(text, seed) | 1U)) {
@@ -72,7 +72,7 @@ inline absl::StatusOr<Contents> read(const MappedFile& file, std::int64_t uid) {
     SECKILL_TRY(file.read(group, heads));
     for (std::size_t index = 0; index < group_slots; ++index, ++seed) {
       const std::string_view slot = std::string_view(heads).substr(index * head_bytes, head_bytes);
-      const auto head = journal_format::load<Head>(slot.data());
+      const auto head = journal_format::load<Head>(slot);
       if (head.checksum == 0) continue;
       const std::size_t size = std::size_t{head.buyer_bytes} + head.key_bytes + head.payload_bytes;
       text = slot.substr(sizeof head, size);

@@ -136,7 +136,7 @@ class BuyerShard {
     if (basket.parts.size() > order.part_count) {
       order.parts = static_cast<Basket::Part*>(arena_.allocate(basket.parts.size_bytes()));
     }
-    std::uninitialized_copy(basket.parts.begin(), basket.parts.end(), order.parts);
+    std::uninitialized_copy_n(basket.parts.begin(), basket.parts.size(), order.parts);
     order.part_count = static_cast<std::uint8_t>(basket.parts.size());
     order.units = basket.units;
     order.state = state;

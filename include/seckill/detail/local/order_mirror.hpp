@@ -64,7 +64,7 @@ class OrderMirror {
     for (bool dropped = true; dropped && orders.empty();) {
       const std::vector<Backlog::Position> positions = checkout_.oldest(limit);
       orders.reserve(positions.size());
-      for (const Backlog::Position position : positions) {
+      for (const auto position : positions) {
         if (std::optional<Order> order = sale_.journal.read(position->slot)) {
           orders.push_back(*std::move(order));
         } else {
@@ -96,7 +96,7 @@ class OrderMirror {
       }
     }
     // An index of ids would cost every winner. One pass over the backlog serves the whole call.
-    for (const Backlog::Position position : checkout_.oldest(ids.empty() ? 0 : all)) {
+    for (const auto position : checkout_.oldest(ids.empty() ? 0 : all)) {
       const auto tagged = ids.find(position->buyer_hash >> 32U);
       if (tagged == ids.end()) continue;
       found(position, [&](const Order& order) {
@@ -188,7 +188,7 @@ class OrderMirror {
     claims_.clear();
     awaited_items_.clear();
     sale_.buyers.reset(sale_.binding.sale.secret, orders, sizeof(KnownBuyer) + usual_bytes());
-    for (const Backlog::Position position : checkout_.oldest(all)) {
+    for (const auto position : checkout_.oldest(all)) {
       const std::optional<Order> order = sale_.journal.read(position->slot);
       if (!order) losses_.emplace_back();
       // After a power cut, a record that had been wiped can come back beside its successor.

@@ -72,7 +72,7 @@ class WinnerFilter {
     std::size_t index(std::uint64_t hash) const noexcept { return (hash >> 24U) & mask; }
 
     // Relaxed, and in two steps: there is one writer at a time.
-    void set(std::uint64_t hash) noexcept {
+    void set(std::uint64_t hash) const noexcept {
       Atomic<std::uint64_t>& word = words[index(hash)];
       word.store(word.load(std::memory_order_relaxed) | bits(hash), std::memory_order_relaxed);
     }

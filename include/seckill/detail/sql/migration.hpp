@@ -12,6 +12,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -149,8 +150,8 @@ class Migration {
   }
 
   absl::Status drop() {
-    for (auto table = old_tables.rbegin(); table != old_tables.rend(); ++table) {
-      SECKILL_TRY(db_.execute(concat("DROP TABLE IF EXISTS seckill_v1_", *table)));
+    for (const auto& table : std::views::reverse(old_tables)) {
+      SECKILL_TRY(db_.execute(concat("DROP TABLE IF EXISTS seckill_v1_", table)));
     }
     return absl::OkStatus();
   }

@@ -125,7 +125,7 @@ class Bucket {
 #ifdef __SSE2__
     // Few instructions wait for the bucket, so the core can go on to the next call's cache miss.
     const __m128i tags = _mm_set_epi64x(static_cast<long long>(high), static_cast<long long>(low));
-    const __m128i pattern = _mm_set1_epi64x(static_cast<long long>(wanted * each_byte));
+    const __m128i pattern = _mm_set1_epi64x(std::bit_cast<long long>(wanted * each_byte));
     return static_cast<unsigned>(_mm_movemask_epi8(_mm_cmpeq_epi8(tags, pattern))) & all_slots;
 #else
     const auto equal_bytes = [&](std::uint64_t tags) {

@@ -21,7 +21,8 @@ class Latch {
   // Holds the latch, unless the cell is vacant. It leaves `mark` there.
   class Hold {
    public:
-    explicit Hold(Latch& latch) noexcept : mark(latch.lock()), latch_(mark ? &latch : nullptr) {}
+    explicit Hold(Latch& latch) noexcept
+        : mark(latch.lock()), latch_(mark != 0 ? &latch : nullptr) {}
     Hold(const Hold&) = delete;
     Hold& operator=(const Hold&) = delete;
     ~Hold() {

@@ -132,7 +132,8 @@ class Shelves {
  public:
   Shelves(std::size_t capacity, Backing backing)
       : capacity_(capacity),
-        shelf_cells_(std::clamp<std::size_t>(capacity / 2, 1, Shelf::rows * Shelf::row_cells)),
+        shelf_cells_(
+            std::clamp<std::size_t>(capacity / 2, 1, std::size_t{Shelf::rows} * Shelf::row_cells)),
         shelves_((capacity + shelf_cells_ - 1) / shelf_cells_, backing),
         notices_(shelves_.size()) {
     open_another();
