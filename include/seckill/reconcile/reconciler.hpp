@@ -76,34 +76,21 @@ class Reconciler {
   // Applies all that the store had written when the call began. If the reservations are missing or
   // at odds with the store, rebuilds them. If the store has lost commits, halts the sale first.
   absl::StatusOr<Progress> catch_up() {
-    // In this order: a cursor past a row that was read later means that the store went back.
-    const Marks ours = marks();
-    const auto snapshot = mirror_->snapshot();
-    SECKILL_TRY(snapshot);
-    auto view = store_->read(options_.sale, {});
-    SECKILL_TRY(view);
-    SECKILL_TRY(detail::check_uid(view->sale, snapshot->uid));
-    Progress progress{.sale = std::move(view->sale), .reservations = *snapshot};
-
-    Mark theirs = Mark::of(*snapshot);
-    // Somebody has seen the change that they wait for.
-    if (const std::uint64_t awaited = snapshot->place.ready_at;
-        awaited != Place::loading && awaited > progress.sale.sequence) {
-      theirs.cursor = awaited;
-    }
-    const auto usable = check_history(progress.sale, theirs);
-    SECKILL_TRY(usable);
-    for (const Mark& mark : {ours.checked, ours.written}) {
-      if (mark != theirs) SECKILL_TRY(check_history(progress.sale, mark));
-    }
-    pass(progress.sale, ours);
-    if (*usable) SECKILL_TRY(follow(progress));
-    if (!*usable || drifted(progress)) SECKILL_TRY(rebuild(progress));
-    // A halt that was imposed but never stored has no change to lift it.
-    const Settings& stored = progress.sale.settings;
-    if (progress.level() && progress.reservations.settings.halted != stored.halted) {
-      SECKILL_TRY(
-          mirror_->apply({progress.reservations.place, progress.reservations.place, stored}));
+    auto progress = align();
+    // A rebuild leaves a surplus if someone has edited rows, but also if the store went back while
+    // it was being read. So one is believed only when it is found again from a new row.
+    for (std::int64_t suspected = 0; progress.ok() && progress->rebuilt;) {
+      const std::int64_t surplus = progress->surplus();
+      if (surplus == 0 || surplus == std::exchange(suspected, surplus)) {
+        // The audit reports it. Rebuilding again and again would only keep buyers out.
+        incurable_surplus_.store(surplus);
+        break;
+      }
+      const std::uint64_t applied = progress->applied;
+      progress = align();
+      SECKILL_TRY(progress);
+      progress->applied += applied;
+      progress->rebuilt = true;
     }
     return progress;
   }
@@ -257,6 +244,40 @@ class Reconciler {
     return false;
   }
 
+  // Brings the reservations to the row as it is now.
+  absl::StatusOr<Progress> align() {
+    // In this order: a cursor past a row that was read later means that the store went back.
+    const Marks ours = marks();
+    const auto snapshot = mirror_->snapshot();
+    SECKILL_TRY(snapshot);
+    auto view = store_->read(options_.sale, {});
+    SECKILL_TRY(view);
+    SECKILL_TRY(detail::check_uid(view->sale, snapshot->uid));
+    Progress progress{.sale = std::move(view->sale), .reservations = *snapshot};
+
+    Mark theirs = Mark::of(*snapshot);
+    // Somebody has seen the change that they wait for.
+    if (const std::uint64_t awaited = snapshot->place.ready_at;
+        awaited != Place::loading && awaited > progress.sale.sequence) {
+      theirs.cursor = awaited;
+    }
+    const auto usable = check_history(progress.sale, theirs);
+    SECKILL_TRY(usable);
+    for (const Mark& mark : {ours.checked, ours.written}) {
+      if (mark != theirs) SECKILL_TRY(check_history(progress.sale, mark));
+    }
+    pass(progress.sale, ours);
+    if (*usable) SECKILL_TRY(follow(progress));
+    if (!*usable || drifted(progress)) SECKILL_TRY(rebuild(progress));
+    // A halt that was imposed but never stored has no change to lift it.
+    const Settings& stored = progress.sale.settings;
+    if (progress.level() && progress.reservations.settings.halted != stored.halted) {
+      SECKILL_TRY(
+          mirror_->apply({progress.reservations.place, progress.reservations.place, stored}));
+    }
+    return progress;
+  }
+
   absl::Status follow(Progress& progress) {
     const std::uint64_t before = progress.reservations.place.cursor;
     absl::Status status =
@@ -276,11 +297,7 @@ class Reconciler {
     SECKILL_TRY(fresh);
     progress.reservations = *fresh;
     progress.rebuilt = true;
-    SECKILL_TRY(follow(progress));
-    // What remains is in the store itself, where someone has edited rows. The audit reports it;
-    // rebuilding again and again would only keep buyers out.
-    incurable_surplus_.store(progress.surplus());
-    return absl::OkStatus();
+    return follow(progress);
   }
 
   std::shared_ptr<OrderStore> store_;
