@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include <absl/container/inlined_vector.h>
 #include <absl/status/statusor.h>
 
 #include "seckill/detail/base/options.hpp"
@@ -100,10 +101,12 @@ class Reconciler {
     if (committed.changes.empty()) return catch_up();
     const Marks ours = marks();
     const Change& first = committed.changes.front();
-    const bool next = ours.written == Mark{} && first.order.sequence == ours.checked.cursor + 1 &&
-                      first.digest == first.added_to(ours.checked.digest, committed.sale.uid);
+    const bool next = ours.size() == 1 && first.order.sequence == ours[0].cursor + 1 &&
+                      first.digest == first.added_to(ours[0].digest, committed.sale.uid);
     if (!next) {
       remember(committed.sale);
+      // Commits go on while the reservations cannot be read, and their marks must not pile up.
+      if (ours.size() > 1) SECKILL_TRY(check_marks(committed.sale.uid));
       return catch_up();
     }
     pass(committed.sale, ours);
@@ -121,8 +124,9 @@ class Reconciler {
   // An error if the row alone shows that its store has lost commits, and the sale is yet to be
   // halted for that. Never blocks.
   [[nodiscard]] absl::Status check_row(const SaleRecord& sale) const {
-    const Marks ours = marks();
-    for (const Mark& mark : {ours.checked, ours.written, Mark::of(mirror_->last_snapshot())}) {
+    Marks known = marks();
+    known.push_back(Mark::of(mirror_->last_snapshot()));
+    for (const Mark& mark : known) {
       const bool lost = sale.sequence < mark.cursor ||
                         (sale.sequence == mark.cursor && sale.digest != mark.digest);
       if (lost && sale.settings.rollbacks <= mark.rollbacks) {
@@ -198,13 +202,9 @@ class Reconciler {
     bool operator==(const Mark&) const = default;
   };
 
-  // Kept here too, since reservations can be lost along with the store's commits.
-  struct Marks {
-    Mark checked{};
-    Mark written{};  // Our latest commit, until it is known to lie beyond `checked`.
-
-    bool operator==(const Marks&) const = default;
-  };
+  // Kept here too, since reservations can be lost along with the store's commits: the last row that
+  // was checked, then each of our commits that is not yet known to lie beyond it.
+  using Marks = absl::InlinedVector<Mark, 3>;
 
   Marks marks() const {
     const std::lock_guard lock(mutex_);
@@ -218,7 +218,7 @@ class Reconciler {
 
   void remember(const SaleRecord& written) {
     const std::lock_guard lock(mutex_);
-    marks_.written = Mark::of(written);
+    marks_.push_back(Mark::of(written));
   }
 
   absl::StatusOr<bool> has(const SaleRecord& sale, const Mark& mark) const {
@@ -244,6 +244,23 @@ class Reconciler {
     return false;
   }
 
+  // Checks all but one that is `done`. Then `sale`, which was read after them, stands for them.
+  absl::Status check_marks(SaleRecord& sale, const Marks& ours, const Mark& done) {
+    for (const Mark& mark : ours) {
+      if (mark != done) SECKILL_TRY(check_history(sale, mark));
+    }
+    pass(sale, ours);
+    return absl::OkStatus();
+  }
+
+  absl::Status check_marks(std::int64_t uid) {
+    const Marks ours = marks();
+    auto view = store_->read(options_.sale, {});
+    SECKILL_TRY(view);
+    SECKILL_TRY(detail::check_uid(view->sale, uid));
+    return check_marks(view->sale, ours, {});
+  }
+
   // Brings the reservations to the row as it is now.
   absl::StatusOr<Progress> align() {
     // In this order: a cursor past a row that was read later means that the store went back.
@@ -263,10 +280,7 @@ class Reconciler {
     }
     const auto usable = check_history(progress.sale, theirs);
     SECKILL_TRY(usable);
-    for (const Mark& mark : {ours.checked, ours.written}) {
-      if (mark != theirs) SECKILL_TRY(check_history(progress.sale, mark));
-    }
-    pass(progress.sale, ours);
+    SECKILL_TRY(check_marks(progress.sale, ours, theirs));
     if (*usable) SECKILL_TRY(follow(progress));
     if (!*usable || drifted(progress)) SECKILL_TRY(rebuild(progress));
     // A halt that was imposed but never stored has no change to lift it.
@@ -306,7 +320,7 @@ class Reconciler {
   Clock clock_;
   std::atomic<std::int64_t> incurable_surplus_{0};
   mutable std::mutex mutex_;
-  Marks marks_;
+  Marks marks_ = Marks(1);
 };
 
 }  // namespace seckill
