@@ -22,9 +22,11 @@ namespace seckill::test {
 
 class SharedFilter {
  public:
-  // `reachable` is asked around each call of a round, and may let others act.
-  SharedFilter(ManualClock& clock, std::function<absl::Status()> reachable)
-      : clock_(clock), reachable_(std::move(reachable)) {}
+  // `reachable` is asked around each call of a round, and may let others act. `halting` hears of
+  // each halt that does not come from the feed.
+  SharedFilter(ManualClock& clock, std::function<absl::Status()> reachable,
+               std::function<void()> halting)
+      : clock_(clock), reachable_(std::move(reachable)), halting_(std::move(halting)) {}
 
   // One process's connection.
   std::shared_ptr<Reservations> connect() { return std::make_shared<Client>(*this); }
@@ -131,12 +133,16 @@ class SharedFilter {
       Rows rows;
       for (const ItemRecord* item : news.items) rows.items.push_back(*item);
       for (const Order* order : news.orders) rows.orders.push_back(*order);
-      return send([head = News{news.from, news.to, news.settings},
-                   kept = std::make_shared<const Rows>(std::move(rows))](Mirror& state) {
+      const auto change = [head = News{news.from, news.to, news.settings},
+                           kept = std::make_shared<const Rows>(std::move(rows))](Mirror& state) {
         News again = head;
         for (const ItemRecord& item : kept->items) again.items.push_back(&item);
         for (const Order& order : kept->orders) again.orders.push_back(&order);
         return state.apply(again);
+      };
+      return filter_.call([&] {
+        if (news.from == news.to && news.settings && news.settings->halted) filter_.halting_();
+        return filter_.write(change);
       });
     }
 
@@ -159,6 +165,7 @@ class SharedFilter {
 
   ManualClock& clock_;
   std::function<absl::Status()> reachable_;
+  std::function<void()> halting_;
   std::optional<Reservations::Binding> binding_;
   std::unique_ptr<LocalReservations> state_;
   std::vector<std::pair<Duration, std::function<void(Reservations&)>>> log_;

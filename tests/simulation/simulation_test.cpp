@@ -16,19 +16,36 @@ std::uint64_t setting(const char* name, std::uint64_t otherwise) {
   return text ? std::stoull(text) : otherwise;
 }
 
+void check_seed(std::uint64_t seed, const TempDir& dir) {
+  INFO("replay with: SECKILL_SEED=" << seed << " SECKILL_SEEDS=1 tests/run simulation");
+  std::uint64_t digest = 0;
+  CHECK_NOTHROW(digest = World(seed, dir.path()).run());
+  CHECK(story.broken == std::string());
+  if (seed % 64 == 0 && !story.aloud) CHECK(World(seed, dir.path()).run() == digest);
+}
+
+// A seed tells another story once the dice are thrown differently, so these age with the
+// simulation.
+TEST_CASE("seeds that once failed keep every promise") {
+  if (setting("SECKILL_SEEDS", 0) != 0) return;
+  const TempDir dir;
+  for (const std::uint64_t seed : {
+           61'596U,   // A second restore keeps what was written after the first.
+           128'148U,  // A restore in the midst of a rebuild.
+           159'852U,  // A halt is imposed on shared reservations, and the store refuses it.
+           286'182U,  // A second commit comes before a lost one has been checked.
+       }) {
+    check_seed(seed, dir);
+  }
+}
+
 TEST_CASE("whole sales keep every promise through faults") {
   constexpr std::uint64_t usual = 2000;
   const TempDir dir;
   const std::uint64_t first = setting("SECKILL_SEED", 1);
   const std::uint64_t seeds = setting("SECKILL_SEEDS", usual);
   story.aloud = seeds == 1;
-  for (std::uint64_t seed = first; seed < first + seeds; ++seed) {
-    INFO("replay with: SECKILL_SEED=" << seed << " SECKILL_SEEDS=1 tests/run simulation");
-    std::uint64_t digest = 0;
-    REQUIRE_NOTHROW(digest = World(seed, dir.path()).run());
-    REQUIRE(story.broken == std::string());
-    if (seed % 64 == 0 && !story.aloud) REQUIRE(World(seed, dir.path()).run() == digest);
-  }
+  for (std::uint64_t seed = first; seed < first + seeds; ++seed) check_seed(seed, dir);
   if (seeds < usual) return;
   for (const char* event : {"mismatch",
                             "sold_out",

@@ -230,14 +230,22 @@ class Site {
     return hiccups_ && dice_.one_in(8) ? absl::UnavailableError("a hiccup") : absl::OkStatus();
   }
 
-  // Once others have written to a restored store, its row alone may not show the loss.
+  // Once others have written to a restored store, its row alone may not show the loss. Nor does it
+  // if their writes took it past what was seen, and a later restore has kept them.
   void writing(const Update& update) {
     if (!running_ || !running_->seen.lost || accounts().cursor != restored_to_ ||
+        restored_to_ > running_->seen.cursor ||
         accounts().settings.rollbacks > running_->seen.rollbacks) {
       return;
     }
     promise(std::ranges::all_of(update.changes, &Change::settings),
             "an instance that can tell of a restore writes nothing but the halt");
+  }
+
+  // Its finder stops everyone's buyers ahead of the store, which may then refuse the halt.
+  void halting() {
+    witness_.expect_lost_commits();
+    if (!accounts().settings.halted) ++epoch_;
   }
 
   absl::Status written(const absl::Status& status) {
@@ -284,7 +292,7 @@ class Site {
 
   Witness witness_{options_};
   Shop shop_{dice_, witness_, options_, clock_};
-  SharedFilter filter_{clock_, [this] { return meanwhile(); }};
+  SharedFilter filter_{clock_, [this] { return meanwhile(); }, [this] { halting(); }};
   std::shared_ptr<MemoryStore> truth_ = std::make_shared<MemoryStore>();
   const std::shared_ptr<FaultyStore> faulty_ = std::make_shared<FaultyStore>(truth_);
   const std::shared_ptr<UnrulyStore> store_ = std::make_shared<UnrulyStore>(

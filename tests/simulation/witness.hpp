@@ -120,6 +120,8 @@ class Witness {
     }
   }
 
+  void expect_lost_commits() const { promise(lost_commits_, "a sale halts only for lost commits"); }
+
   void expect_all_answered() const {
     for (const auto& order : owed_) promise(!queued(order.first), "`queued` is never lost");
   }
@@ -172,7 +174,7 @@ class Witness {
     money().record(change, identity, before, history_.accounts, bank);
     if (accounts().settings.halted) {
       reach("halted");
-      promise(lost_commits_, "a sale halts only for lost commits");
+      expect_lost_commits();
     }
     promise(!halted || (!entry && change.previous == OrderState::none && !order.tombstone),
             "while halted, only queued orders are stored");
