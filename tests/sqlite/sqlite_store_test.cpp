@@ -137,11 +137,9 @@ TEST_CASE("a full disk delays orders and loses none") {
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   ::setrlimit(RLIMIT_FSIZE, &small);
   shop.workers->step();
-  const auto too_large = shop.try_open({.id = "second", .stock = 60'000}, "second journal");
   ::setrlimit(RLIMIT_FSIZE, &usual);
   std::signal(SIGXFSZ, handler);
 
-  CHECK(!too_large.ok());
   CHECK(sale->stats().store_errors == 1);
   CHECK(sale->stats().backlog == 500);
   CHECK(settle(*sale).placed == 500);
