@@ -291,7 +291,7 @@ TEST_CASE("a journal of version 1 opens whole, whatever a killed migration left"
   CHECK(shop.local->keeper() == keeper);
   CHECK(shop.errors().empty());
   // Release 0.1 refuses any version above 1.
-  CHECK(format::load<format::Header>(read_file(shop.path).data()).version == 2);
+  CHECK(format::load<format::Header>(read_file(shop.path)).version == 2);
   CHECK(!std::filesystem::exists(shop.dir / "journal.migrating"));
 }
 
