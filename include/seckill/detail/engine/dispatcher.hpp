@@ -32,8 +32,8 @@ class Dispatcher {
     // Large batches are cheaper by the order, but a payment waits for the one that is under way.
     const Duration now = clock_.now();
     if (!batch.commands.empty()) small_until_ = now + std::chrono::seconds(1);
-    const std::size_t limit =
-        std::min(pacer_.batch(), relay_ || now < small_until_ ? small_batch : large_batch);
+    const std::size_t wanted = now < small_until_ ? small_batch : large_batch;
+    const std::size_t limit = std::min(pacer_.batch(), relay_ ? relayed_batch : wanted);
     auto pending = outbox_.pending(limit + put_off_.size());
     SECKILL_TRY(pending);
     if (relay_) {
@@ -61,7 +61,8 @@ class Dispatcher {
   [[nodiscard]] std::size_t put_off() const noexcept { return put_off_.size(); }
 
  private:
-  static constexpr std::size_t small_batch = 4096;
+  static constexpr std::size_t relayed_batch = 4096;
+  static constexpr std::size_t small_batch = 8192;
   static constexpr std::size_t large_batch = 32'768;
 
   static std::pair<std::string, std::string> name(const Order& order) {
