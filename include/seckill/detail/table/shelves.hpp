@@ -168,6 +168,9 @@ class Shelves {
     if (const Duration time = shelf.room_at(); time != shelf.notice_) post(shelf, time);
   }
 
+  // Whether another thread has come to this one's shelf.
+  bool crowded() const noexcept { return taken(index_of(own())); }
+
   void move_to(Shelf& shelf) noexcept {
     // Relaxed: it only keeps threads apart.
     shelf.desk_.store(desk(), std::memory_order_relaxed);

@@ -270,6 +270,8 @@ class Table {
   // Finds a shelf with a vacancy. Each that has none gets its notice put right, so a stale notice
   // costs one search.
   Room search(Duration now, std::size_t searches) {
+    // Threads that erase as fast as they add would otherwise share a shelf for ever.
+    if (shelves_.crowded()) move_on(now, searches);
     for (; searches < Cells::max_searches; ++searches) {
       Shelf& shelf = shelves_.own();
       std::unique_lock hold(shelf);
@@ -279,10 +281,15 @@ class Table {
       if (shelf.has_vacancy()) return {hold.release(), searches};
       shelves_.correct(shelf);
       hold.unlock();
-      if (!shelves_.move_on(before_the_end(now), searches >= patience)) break;
-      if constexpr (Cells::grows) index_.grow(shelves_.opened_cells(), cells_);
+      if (!move_on(now, searches)) break;
     }
     return {nullptr, searches};
+  }
+
+  bool move_on(Duration now, std::size_t searches) {
+    if (!shelves_.move_on(before_the_end(now), searches >= patience)) return false;
+    if constexpr (Cells::grows) index_.grow(shelves_.opened_cells(), cells_);
+    return true;
   }
 
   ABSL_ATTRIBUTE_ALWAYS_INLINE void sweep(Shelf& shelf, Position row, Duration now) noexcept {
