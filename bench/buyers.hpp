@@ -26,21 +26,25 @@ inline Answer judge(const Reply& reply) {
   return passing ? Answer::retry : Answer::bad;
 }
 
-inline void win(Sale& sale, const std::string& buyer) {
+inline void win(Sale& sale, const std::string& buyer, std::span<const Line> lines = {}) {
   const auto won = [&] {
-    const Answer answer = judge(sale.buy({.buyer = buyer}));
+    const Answer answer = judge(sale.buy({.buyer = buyer, .lines = lines}));
     require(answer != Answer::bad, "the buyer won");
     return answer == Answer::good;
   };
   if (!won()) poll(retry_pause, won);
 }
 
-// Returns once every order is stored. Tells `accepted` each buyer's index as they win.
+// Returns once every order is stored. Tells `accepted` each buyer's index as they win. `lines`
+// has every buyer's cart in a row, if there are any.
 template <class Accepted>
-void flood(const Site& site, Sale& sale, Ids buyers, Accepted accepted) {
+void flood(const Site& site, Sale& sale, Ids buyers, Accepted accepted,
+           std::span<const Line> lines = {}) {
+  const std::size_t each = lines.size() / buyers.size();
+  const auto cart = [&](std::size_t index) { return lines.subspan(index * each, each); };
   if (site.has_redis()) {
     const auto buy = [&](Crowd& crowd, std::size_t index) {
-      sale.buy_async({.buyer = buyers[index]}, [&, index](Reply reply) {
+      sale.buy_async({.buyer = buyers[index], .lines = cart(index)}, [&, index](Reply reply) {
         const Answer answer = judge(reply);
         if (answer == Answer::good) accepted(index);
         crowd.answer(index, answer);
@@ -49,7 +53,7 @@ void flood(const Site& site, Sale& sale, Ids buyers, Accepted accepted) {
     require(Crowd::run(buyers.size(), purchases_in_flight, buy), "every buyer won");
   } else {
     for (std::size_t index = 0; index < buyers.size(); ++index) {
-      win(sale, buyers[index]);
+      win(sale, buyers[index], cart(index));
       accepted(index);
     }
   }

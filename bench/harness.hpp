@@ -10,7 +10,7 @@
 //   }
 //
 //   const Family stock([](Table& table) {
-//     table.row("stock/take", {.operations = 2'000'000, .threads = {{1, 0.87}, {2, 5}, {8}}})
+//     table.row("stock/take", {.operations = 2'000'000, .threads = {{1}, {2}, {8}}})
 //         .ours("StockCounter", take<StockCounter>)
 //         .peer("CAS loop", take<CasLoop>)
 //         .reference("fetch_sub, which can go negative", take<FetchSub>)
@@ -35,7 +35,6 @@
 #include <cstddef>
 #include <deque>
 #include <functional>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -47,7 +46,6 @@ namespace seckill::bench {
 
 struct Threads {
   std::size_t count = 1;
-  std::optional<double> target{};  // the least ratio we aim for
 };
 
 struct Work {

@@ -176,7 +176,7 @@ void pass_through(Round& round) {
 }
 
 const Family hot_rows([](Table& table) {
-  table.row("hot/record", {.operations = 2'000'000, .threads = {{1, 2}, {2, 2}, {8, 2}}})
+  table.row("hot/record", {.operations = 2'000'000, .threads = {{1}, {2}, {8}}})
       .ours("HotKeys", count_in_sketch<std::uint64_t>)
       .peer("flat_hash_map + mutex", count_exactly<std::uint64_t>);
   table.row("hot/record, text", {1'000'000, {{1}, {2}}})

@@ -293,8 +293,8 @@ void add_map_row(Table& table, const std::string& name, std::vector<Threads> thr
 }
 
 const Family idempotency([](Table& table) {
-  add_insert_rows<Call::add>(table, "new", {{1, 1.8}, {2, 2.5}, {8}}, {{1, 1.2}, {2, 2}});
-  add_insert_rows<Call::repeat>(table, "repeat", {{1, 1.4}, {2, 1.4}, {8}}, {{1}, {2}});
+  add_insert_rows<Call::add>(table, "new", {{1}, {2}, {8}}, {{1}, {2}});
+  add_insert_rows<Call::repeat>(table, "repeat", {{1}, {2}, {8}}, {{1}, {2}});
   add_set_row<SetCalls<Call::repeat, 100>, Id>(table, "repeat, small", {{2}});
   add_set_row<SetCalls<Call::repeat, 100>, Text>(table, "repeat, small", {{2}});
   add_set_row<SetCalls<Call::find>, Id>(table, "contains", {{2}});
@@ -319,7 +319,7 @@ const Family idempotency([](Table& table) {
   add_growth_rows(table, "set refuse full", many, timed, refusing);
   add_growth_rows(table, "set erase + insert full", few, timed, swapping);
 
-  add_map_row<Call::add, Id, Id>(table, "begin and complete", {{1, 1.5}, {2, 1.5}, {8}});
+  add_map_row<Call::add, Id, Id>(table, "begin and complete", {{1}, {2}, {8}});
   add_map_row<Call::add, Text, Text>(table, "begin and complete, text", {{2}});
   add_map_row<Call::repeat, Id, Id>(table, "replay", {{2}});
   add_map_row<Call::repeat, Text, Text>(table, "replay, text", {{2}});

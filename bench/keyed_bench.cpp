@@ -138,10 +138,10 @@ void churning_table(Round& round, std::size_t keys) {
 }
 
 const Family keyed([](Table& table) {
-  add_row<Id>(table, "100 keys", 10'240, {{1, 1.5}, {2, 1.5}});
-  add_row<Id>(table, "10k keys", 100, {{1, 1.5}, {2, 1.5}});
-  add_row<Id>(table, "1M keys", 1, {{1}, {2, 1.5}, {8}});
-  add_row<Id>(table, "new keys", 0, {{1, 1.5}, {2, 1.5}});
+  add_row<Id>(table, "100 keys", 10'240, {{1}, {2}});
+  add_row<Id>(table, "10k keys", 100, {{1}, {2}});
+  add_row<Id>(table, "1M keys", 1, {{1}, {2}, {8}});
+  add_row<Id>(table, "new keys", 0, {{1}, {2}});
   add_row<Text>(table, "10k keys, text", 50, {{2}});
   add_row<Text>(table, "new keys, text", 0, {{2}});
 

@@ -71,8 +71,7 @@ Contender::Play folly_bucket(Answer answer, Now now) {
 #endif
 
 void add_bucket_row(Table& table, const std::string& name, Answer answer, bool coarse) {
-  Work work{.operations = 1'000'000, .threads = {{1, 3}, {2, 3}, {8}}};
-  if (answer == Answer::grant && !coarse) work.threads = {{1, 2.5}, {2, 2}, {8}};
+  const Work work{.operations = 1'000'000, .threads = {{1}, {2}, {8}}};
   const Clock clock = coarse ? Clock::coarse() : Clock();
   Row& row = table.row(name, work)
                  .ours("TokenBucket", our_bucket(answer, clock))
@@ -141,11 +140,11 @@ const Family limit([](Table& table) {
   add_bucket_row(table, "bucket/grant, coarse clock", Answer::grant, true);
   add_bucket_row(table, "bucket/refuse, coarse clock", Answer::refuse, true);
 
-  table.row("window/grant", {.operations = 500'000, .threads = {{1, 1.5}, {2, 1.5}, {8}}})
+  table.row("window/grant", {.operations = 500'000, .threads = {{1}, {2}, {8}}})
       .ours("SlidingWindow", window<SlidingWindow, Answer::grant>)
       .peer("mutex + deque", window<DequeWindow<steady_clock>, Answer::grant>)
       .reference("the deque fed the same clock", window<DequeWindow<default_clock>, Answer::grant>);
-  table.row("window/refuse", {.operations = 500'000, .threads = {{1, 2.5}, {2, 2.5}, {8}}})
+  table.row("window/refuse", {.operations = 500'000, .threads = {{1}, {2}, {8}}})
       .ours("SlidingWindow", window<SlidingWindow, Answer::refuse>)
       .peer("mutex + deque", window<DequeWindow<steady_clock>, Answer::refuse>)
       .reference("the deque fed the same clock",

@@ -172,14 +172,14 @@ const Family queue_rows([](Table& table) {
                      .ours("BoundedMpscQueue", transfer<OurQueue>)
                      .reference("concurrentqueue, unbounded", transfer<MoodycamelQueue<false>>);
   [[maybe_unused]] Row& blocking =
-      add_polled_peers(table.row("queue/transfer with timeouts", {1'000'000, {{1}, {2, 2}, {8}}}),
+      add_polled_peers(table.row("queue/transfer with timeouts", {1'000'000, {{1}, {2}, {8}}}),
                        one_by_one)
           .ours("BoundedMpscQueue", transfer<OurBlockingQueue>)
           .peer("std::mutex + deque, blocking", transfer<MutexQueue<true>>);
-  add_polled_peers(table.row("queue/transfer, batches of 64", {1'000'000, {{1}, {2, 4}}}),
+  add_polled_peers(table.row("queue/transfer, batches of 64", {1'000'000, {{1}, {2}}}),
                    [](auto queue) { return transfer<typename decltype(queue)::type, 64>; })
       .ours("try_push_batch", transfer<OurBatchQueue, 64>);
-  add_polled_peers(table.row("queue/push one, pop one", {1'000'000, {{1, 0.5}}}), [](auto queue) {
+  add_polled_peers(table.row("queue/push one, pop one", {1'000'000, {{1}}}), [](auto queue) {
     return push_and_pop<typename decltype(queue)::type>;
   }).ours("BoundedMpscQueue", push_and_pop<OurQueue>);
   table.row("queue/refuse", {10'000'000, {{2}}}).ours("BoundedMpscQueue", refuse);

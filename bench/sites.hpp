@@ -50,15 +50,17 @@ class Site {
 
   // With default options and a one-hour hold. A site's sales share its store and its Redis client.
   std::unique_ptr<Sale> open(const std::string& id, std::size_t stock, Clock clock = {}) {
+    return open({.id = id, .stock = static_cast<std::int64_t>(stock), .clock = clock});
+  }
+
+  std::unique_ptr<Sale> open(SaleOptions options) {
     if (!store_) store_ = must(open_store());
-    SaleOptions options{.id = id, .stock = static_cast<std::int64_t>(stock)};
     options.pay_within = std::chrono::hours(1);
-    options.clock = clock;
     if (has_redis()) {
       if (!redis_) redis_ = must(RedisClient::connect(shared_redis().url()));
       options.reservations = std::make_shared<RedisReservations>(redis_);
     } else {
-      options.journal = journals_ / id;
+      options.journal = journals_ / options.id;
     }
     return must(Sale::open(store_, std::move(options)));
   }

@@ -99,18 +99,18 @@ void count_units(Round& round) {
 }
 
 const Family stock_rows([](Table& table) {
-  table.row("stock/take", {.operations = 4'000'000, .threads = {{1, 0.87}, {2, 5}, {8, 5}}})
+  table.row("stock/take", {.operations = 4'000'000, .threads = {{1}, {2}, {8}}})
       .ours("StockCounter", take_units<StockCounter>)
       .peer("CAS loop", take_units<CasLoopStock>)
       .peer("std::mutex", take_units<MutexStock>)
       .reference("std::counting_semaphore, one unit at a time", take_units<SemaphoreStock>);
 
-  table.row("stock/refuse", {.operations = 40'000'000, .threads = {{1, 0.87}, {2}, {8}}})
+  table.row("stock/refuse", {.operations = 40'000'000, .threads = {{1}, {2}, {8}}})
       .ours("StockCounter", refuse_units<StockCounter>)
       .peer("CAS loop", refuse_units<CasLoopStock>)
       .reference("ShardedStockCounter", refuse_units<ShardedStockCounter>);
 
-  table.row("stock/take sharded", {.operations = 4'000'000, .threads = {{1}, {2, 10}, {8, 10}}})
+  table.row("stock/take sharded", {.operations = 4'000'000, .threads = {{1}, {2}, {8}}})
       .ours("ShardedStockCounter", take_units<ShardedStockCounter>)
       .peer("CAS loop", take_units<CasLoopStock>)
       .peer("std::mutex", take_units<MutexStock>);

@@ -170,6 +170,34 @@ void whole_sale(Trial& trial, Site& site) {
           "every order and payment was stored");
 }
 
+// The same flood on one unnamed item, on carts of three lines, and on one line among 10,000 items.
+void carts(Trial& trial, Site& site) {
+  const std::vector<std::string> buyers = buyer_ids(trial.scaled<std::size_t>(100'000));
+  const auto stock = std::ssize(buyers);
+  std::mt19937_64 random(3);
+  const auto sell = [&](const std::string& name, std::size_t items, std::size_t each) {
+    SaleOptions options{.id = name, .stock = items == 0 ? stock : 0, .max_per_buyer = 3};
+    while (options.items.size() < items) {
+      options.items.push_back({"sku-" + std::to_string(options.items.size()), stock});
+    }
+    std::vector<Line> lines(buyers.size() * each);
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+      lines[i].item = options.items[(each == 1 ? random() : i) % items].id;
+    }
+    const Stopwatch opening;
+    const auto sale = site.open(options);
+    if (each == 1) trial.record("creating and opening a sale of 10,000 items, ms", opening.ms());
+    const Stopwatch watch;
+    flood(site, *sale, buyers, [](std::size_t /*index*/) {}, lines);
+    trial.record(name + ", orders a second", per_second(buyers.size(), watch));
+    require(must(sale->audit()).placed == std::max(stock, std::ssize(lines)),
+            "every line was stored");
+  };
+  sell("one item", 0, 0);
+  sell("three lines", 3, 3);
+  sell("one line among 10,000 items", 10'000, 1);
+}
+
 // One buyer at a time, each after a pause.
 void quiet_sale(Trial& trial, Site& site) {
   const std::vector<std::string> buyers = buyer_ids(trial.scaled<std::size_t>(200));
@@ -302,6 +330,7 @@ void add_studies(Table& table, const std::string& store, Database database, Fron
   };
   add("whole/" + store + "/20k", Runs::each_round, whole_sale<20'000>);
   add("whole/" + store + "/1M", Runs::once, whole_sale<1'000'000>);
+  add("carts/" + store, Runs::once, carts);
   add("quiet/" + store, Runs::once, quiet_sale);
   add("idle/" + store, Runs::once, idle_sales);
   add("expiry/" + store, Runs::once, mass_expiry);

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/base/attributes.h>
+
 #include "seckill/core/clock.hpp"
 #include "seckill/detail/base/stable_hash.hpp"
 #include "seckill/order/order.hpp"
@@ -130,7 +132,8 @@ struct SaleRecord {
   }
 
   // The same in every instance. Stores find a buyer's orders by the tag, which buyers may share.
-  [[nodiscard]] std::uint64_t hash(std::string_view buyer) const noexcept {
+  [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE std::uint64_t hash(
+      std::string_view buyer) const noexcept {
     return detail::keyed_hash(buyer, secret);
   }
   [[nodiscard]] std::uint32_t tag(std::string_view buyer) const noexcept {

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <string_view>
 
+#include <absl/base/attributes.h>
 #include <absl/numeric/int128.h>
 
 namespace seckill::detail {
@@ -30,8 +31,10 @@ inline std::uint64_t stable_hash(std::string_view bytes, std::uint64_t seed = 0)
 }
 
 // The same promise, for text that clients choose. Both factors of each product depend on `secret`,
-// so nobody who lacks it can aim at a value. Order ids and the stores' buyer index hold these.
-inline std::uint64_t keyed_hash(std::string_view bytes, std::uint64_t secret) noexcept {
+// so nobody who lacks it can aim at a value. Order ids and the stores' buyer index hold these. It
+// is much of what a loser costs, so it is always inlined.
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline std::uint64_t keyed_hash(std::string_view bytes,
+                                                             std::uint64_t secret) noexcept {
   const auto fold = [](std::uint64_t a, std::uint64_t b) {
     const absl::uint128 product = absl::uint128(a) * b;
     return absl::Uint128High64(product) ^ absl::Uint128Low64(product);

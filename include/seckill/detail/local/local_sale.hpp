@@ -30,7 +30,9 @@ class LocalSale {
   KnownBuyers buyers;
 
   // Its upper half is the tag in the buyer's order ids.
-  std::uint64_t hash(std::string_view buyer) const noexcept { return binding.sale.hash(buyer); }
+  ABSL_ATTRIBUTE_ALWAYS_INLINE std::uint64_t hash(std::string_view buyer) const noexcept {
+    return binding.sale.hash(buyer);
+  }
 
   // Most strangers cost no look at the table.
   Owner find(const Shard& shard, std::uint64_t buyer_hash, std::string_view buyer) const noexcept {

@@ -9,6 +9,8 @@
 #include <unordered_set>
 #include <vector>
 
+#include <absl/base/attributes.h>
+
 #include "seckill/detail/base/atomic.hpp"
 #include "seckill/detail/base/pages.hpp"
 #include "seckill/detail/base/spin_lock.hpp"
@@ -45,7 +47,7 @@ class WinnerFilter {
     tables_.front().set(hash);
   }
 
-  [[nodiscard]] bool may_contain(std::uint64_t hash) const noexcept {
+  [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE bool may_contain(std::uint64_t hash) const noexcept {
     // Acquire: a table is filled with all earlier winners before it is published.
     const Table& table = *current_.load(std::memory_order_acquire);
     return (table.words[table.index(hash)].load(std::memory_order_relaxed) & bits(hash)) ==
