@@ -34,6 +34,8 @@ TEST_CASE("seeds that once failed keep every promise") {
            128'148U,  // A restore in the midst of a rebuild.
            159'852U,  // A halt is imposed on shared reservations, and the store refuses it.
            286'182U,  // A second commit comes before a lost one has been checked.
+           365'104U,  // A commit reaches shared reservations after the store has lost it.
+           486'928U,  // A restore takes back a halt, and another keeps what followed.
        }) {
     check_seed(seed, dir);
   }

@@ -50,7 +50,7 @@ class Site {
   struct Sighting {
     std::uint64_t cursor = 0;
     std::uint64_t rollbacks = 0;
-    bool lost = false;  // A restore has undone it.
+    std::optional<std::uint64_t> lost_at{};  // The cursor of the first restore that undid it.
   };
 
   struct Process {
@@ -172,10 +172,10 @@ class Site {
     faulty_->replace(truth_ = std::make_shared<MemoryStore>(backup_->store));
     for (Process& process : processes_) {
       for (Sighting* known : {&process.seen, &process.wrote}) {
-        known->lost = known->lost || known->cursor > accounts().cursor;
+        if (!known->lost_at && known->cursor > accounts().cursor)
+          known->lost_at = accounts().cursor;
       }
     }
-    restored_to_ = accounts().cursor;
     if (rivals_) owner_ = nullptr;
     shop_.listening = false;
     clock_.advance(std::chrono::milliseconds(1));
@@ -206,8 +206,11 @@ class Site {
   // Runs `work`, in the course of which the process calls its servers and others may act.
   void within(Process& process, const auto& work) {
     Process* const outer = std::exchange(running_, &process);
+    const std::shared_ptr<MemoryStore> before = truth_;
     process.busy = true;
     work();
+    // It may have told the filter of a lost commit after the other had caught up with the restore.
+    if (truth_ != before) ++epoch_;
     process.busy = false;
     running_ = outer;
   }
@@ -230,11 +233,9 @@ class Site {
     return hiccups_ && dice_.one_in(8) ? absl::UnavailableError("a hiccup") : absl::OkStatus();
   }
 
-  // Once others have written to a restored store, its row alone may not show the loss. Nor does it
-  // if their writes took it past what was seen, and a later restore has kept them.
+  // Once others have written to a restored store, its row alone may not show the loss.
   void writing(const Update& update) {
-    if (!running_ || !running_->seen.lost || accounts().cursor != restored_to_ ||
-        restored_to_ > running_->seen.cursor ||
+    if (!running_ || running_->seen.lost_at != accounts().cursor ||
         accounts().settings.rollbacks > running_->seen.rollbacks) {
       return;
     }
@@ -271,7 +272,7 @@ class Site {
   // Call once a process has caught up, with nobody else acting meanwhile.
   void caught_up(Process& process) {
     for (const Sighting& known : {process.seen, process.wrote}) {
-      promise(!known.lost || accounts().settings.rollbacks > known.rollbacks,
+      promise(!known.lost_at || accounts().settings.rollbacks > known.rollbacks,
               "a store that went back halts the sale");
     }
     process.seen = process.wrote = sighting();
@@ -300,7 +301,6 @@ class Site {
                                   [this](const Update& update) { writing(update); },
                                   [this](const absl::Status& status) { return written(status); }});
   std::optional<Backup> backup_;
-  std::uint64_t restored_to_ = 0;
   StoreFault fault_ = StoreFault::none;
   bool hiccups_ = false;       // Any call may fail, before or after it takes effect.
   bool failing_over_ = false;  // To a replica that will lack the next commit.
