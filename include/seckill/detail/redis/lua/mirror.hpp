@@ -27,6 +27,35 @@ local function set_settings(bytes)
   add_pair(state_writes, 'settings', bytes)
 end
 
+-- Most stored orders replace their own queued records. This takes those out of the counters by the
+-- parcel's totals, counts them in `stored` by entry, and returns the exceptions.
+local function unqueue(parcel, stored)
+  local heads, names, name = heads_of(parcel), {}, NOTHING
+  local function as_queued(i)
+    local record = heads[2 * i]
+    return sub(record, 1, 16) .. '\1\0' .. name .. sub(record, 27)
+  end
+  local others = exceptions(parcel, function(first, i)
+    name = first and entry_of(first) or name
+    names[i] = name
+    return first == as_queued(i)
+  end)
+  if #others == parcel.size then return others end
+
+  for _, item, _, wanted in next_total, parcel.items, 1 do
+    if on_order then hold(item, -wanted, true) end
+    s.queued = s.queued - wanted
+  end
+  s.backlog, s.unpaid = s.backlog - parcel.size, s.unpaid - parcel.size
+  s.known, parcel.owners = s.known - parcel.size + #others, ''
+  for _, i in ipairs(others) do
+    count(as_queued(i), 1)
+    names[i] = nil
+  end
+  for _, entry in pairs(names) do stored[entry] = (stored[entry] or 0) + 1 end
+  return others
+end
+
 -- Takes: the places from and to, settings or '', items, and a parcel of stored orders.
 function operations.apply()
   if s.generation == 0 or sub(packed_counters(), 1, 48) ~= ARGV[4] then return end
@@ -35,8 +64,11 @@ function operations.apply()
   if ARGV[6] ~= '' then set_settings(ARGV[6]) end
   load_items(ARGV[7])
 
-  local stored, backlog = {}, s.backlog
-  take_in(read_parcel(8), true, function(_, tag, record)
+  local parcel, stored, backlog = read_parcel(8), {}, s.backlog
+  local _, known = look_up(parcel)
+  local others = 2 * math.min(known, backlog) > parcel.size and unqueue(parcel, stored) or
+                 exceptions(parcel, function(first) return not first end)
+  take_in(parcel, others, function(_, tag, record)
     local field, old = locate(tag, check_of(record))
     local name = old and entry_of(old)
     if name then stored[name] = (stored[name] or 0) + 1 end

@@ -116,21 +116,33 @@ local function without(positions, parcel, part)
   return concat(kept)
 end
 
--- Calls `visit(i, tag, record)` for each order in turn. But if the parcel `fits`, so that no order
--- can cost another its units, strangers are written together, and counted by the parcel's totals.
-local function take_in(parcel, fits, visit)
-  local firsts, known = look_up(parcel)
-  local together, twins, others = fits and 2 * known + #parcel.twins < parcel.size, {}, {}
+local function twins_of(parcel)
+  local twins = {}
   for at = 1, #parcel.twins, 2 do twins[read('<H', parcel.twins, at)] = true end
-  if not together or known > 0 or next(twins) then
-    for i = 1, parcel.size do
-      if not together or firsts[i] or twins[i] then others[#others + 1] = i end
-    end
+  return twins
+end
+
+-- The positions of the orders that must be taken one by one: twins, and those for which
+-- `is_plain(record under its tag, i)` fails. If those are most of them, all.
+local function exceptions(parcel, is_plain)
+  local firsts, twins, others = look_up(parcel), twins_of(parcel), {}
+  for i = 1, parcel.size do
+    if twins[i] or not is_plain(firsts[i], i) then others[#others + 1] = i end
   end
+  if 2 * #others >= parcel.size then
+    for i = 1, parcel.size do others[i] = i end
+  end
+  return others
+end
+
+-- Calls `visit(i, tag, record)` for each of the `others`. The rest are written together, and
+-- counted as strangers by the parcel's totals.
+local function take_in(parcel, others, visit)
+  local together, twins = #others < parcel.size, twins_of(parcel)
   if together then take_in_whole(parcel, without(others, parcel, 'heads'), parcel.size - #others) end
   for _, i in ipairs(others) do
     local tag, record = head_of(parcel, i)
-    if not twins[i] then fields[tag] = firsts[i] end
+    if not twins[i] then fields[tag] = parcel.firsts[i] end
     if together then count(record, -1) end
     visit(i, tag, record)
   end

@@ -33,18 +33,20 @@ local function find_oldest()
   s.oldest = entry and sub(entry.bodies, 5, 12) or NOTHING
 end
 
--- Tag and record by turns.
+-- Of an entry or a parcel: tag and record by turns.
 local function heads_of(entry) return {read('<' .. rep('c4Hc0', entry.size), entry.heads)} end
 
 local function is_still_queued(tag, record)
   return select(2, locate(tag, check_of(record))) == record
 end
 
--- Queues each order of a parcel unless `refuse(tag, record, old)` gives a reason. Returns the
+-- Queues each order of a parcel unless `refuse(tag, record, old)` gives a reason. If the parcel
+-- `fits`, so that no order can cost another its units, strangers are not asked. Returns the
 -- positions of those that it refused, and their reasons.
 local function enqueue(parcel, fits, sequence, refuse)
   local positions, reasons, refused = {}, {}, 0
-  take_in(parcel, fits, function(i, tag, record)
+  local others = exceptions(parcel, function(first) return fits and not first end)
+  take_in(parcel, others, function(i, tag, record)
     local field, old = locate(tag, check_of(record))
     local reason = refuse(tag, record, old)
     if not reason then return replace(tag, field, nil, record) end
