@@ -142,5 +142,27 @@ TEST_CASE("a managed server that hides a command still sells") {
   CHECK(placed_at_rest(*sale) == 5);
 }
 
+TEST_CASE("a forked child that drops a Redis client leaves its parent's alone") {
+  const RedisServer server;
+  auto client = must(RedisClient::connect(server.url(), patient));
+  const auto sell = [&](const std::string& id) {
+    const auto sale = must(Sale::open(
+        std::make_shared<MemoryStore>(),
+        {.id = id, .stock = 5, .reservations = std::make_shared<RedisReservations>(client)}));
+    return count_buys(*sale, 0, 10);
+  };
+  CHECK(sell("before") == 5);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::alarm(20);  // It would wait for threads that it does not have.
+    client.reset();
+    ::_exit(0);
+  }
+  int status = -1;
+  REQUIRE(::waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+  CHECK(sell("after") == 5);
+}
+
 }  // namespace
 }  // namespace seckill::test

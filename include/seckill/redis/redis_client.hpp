@@ -11,6 +11,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "seckill/detail/base/fork.hpp"
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/waiting.hpp"
 #include "seckill/detail/redis/router.hpp"
@@ -46,8 +47,6 @@ struct RedisOptions {
 //
 // Callbacks run on those threads. They must be quick, and must not destroy the client.
 class RedisClient {
-  struct Key {};  // Only connect() can construct.
-
  public:
   // redis[s]://[[user]:password@]host[:port][/database]. For a cluster, name one node or several,
   // with commas. Blocks.
@@ -57,15 +56,14 @@ class RedisClient {
     auto address = detail::redis::Address::parse(url);
     SECKILL_TRY(address);
     if (address->tls) SECKILL_TRY(detail::redis::check_tls_support());
-    auto client = std::make_shared<RedisClient>(Key{}, *std::move(address), options);
+    // A forked child has none of the threads, and shares its parent's sockets.
+    const auto destroy = [process = detail::ProcessMark()](const RedisClient* client) {
+      if (!process.in_child()) delete client;
+    };
+    std::shared_ptr<RedisClient> client(new RedisClient(*std::move(address), options), destroy);
     SECKILL_TRY(client->router_.discover());
     return client;
   }
-
-  RedisClient(Key /*key*/, detail::redis::Address address, const RedisOptions& options)
-      : options_(options),
-        router_(std::move(address), options.timeout),
-        subscriber_(router_, options.timeout) {}
 
   [[nodiscard]] const RedisOptions& options() const noexcept { return options_; }
 
@@ -126,6 +124,11 @@ class RedisClient {
 
  private:
   friend class detail::redis::Session;
+
+  RedisClient(detail::redis::Address address, const RedisOptions& options)
+      : options_(options),
+        router_(std::move(address), options.timeout),
+        subscriber_(router_, options.timeout) {}
 
   // For the one script that all sales share. Blocks.
   absl::StatusOr<Script> load_once(std::size_t slot, const std::string& source) {
