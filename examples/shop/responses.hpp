@@ -46,6 +46,7 @@ inline Response to_response(const seckill::Reply& reply) {
   const std::string_view name = to_string(reply.outcome);
   switch (reply.outcome) {
     case queued:
+    case waiting:
     case duplicate:
       return json(reply.outcome == queued ? 202 : 200,
                   {{"result", name}, {"state", to_string(reply.state)}});

@@ -85,6 +85,14 @@ class BuyerShard {
 
   explicit BuyerShard(std::uint64_t secret) : later_orders_(0, NameHash{secret}) {}
 
+  // By member, since g++ 12 warns wrongly of a move assignment to an Abseil table.
+  void swap(BuyerShard& other) noexcept {
+    std::swap(arena_, other.arena_);
+    buyers_.swap(other.buyers_);
+    later_orders_.swap(other.later_orders_);
+    capped_units_.swap(other.capped_units_);
+  }
+
   Owner find(std::uint64_t hash, std::string_view id) const noexcept {
     const auto found = buyers_.find(Probe{hash, id});
     return {this, found == buyers_.end() ? nullptr : found->buyer};
@@ -245,7 +253,7 @@ class KnownBuyers {
       BuyerShard fresh(secret);
       fresh.prepare((buyers + buyers / 16) / shard_count, bytes_each);
       const std::lock_guard lock(guarded.lock);
-      std::swap(guarded.shard, fresh);
+      guarded.shard.swap(fresh);
     }
   }
 
