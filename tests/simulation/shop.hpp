@@ -130,7 +130,7 @@ class Shop {
 
   void refund(Sale& sale) {
     const Identity name = likely_name(OrderState::paid);
-    const Order& order = accounts().order(name);
+    const Order order = accounts().order(name);  // A copy, since the first call may change it.
     const bool whole = dice_.one_in(3);
     const std::string key = whole && dice_.one_in(2) ? "" : dice_.among(refund_keys);
     const std::vector<Line> lines = whole || order.lines.empty()
