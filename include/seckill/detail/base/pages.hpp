@@ -186,6 +186,8 @@ inline void prefetch([[maybe_unused]] const void* address) noexcept {
 inline void prefetch_to_read([[maybe_unused]] const void* address) noexcept {
 #ifdef __GNUC__
   __builtin_prefetch(address);
+  // Or g++ takes a function that only prefetches for one with no effect, and drops calls to it.
+  __asm__ __volatile__("");
 #endif
 }
 
