@@ -68,11 +68,10 @@ class Keyed {
         table_(static_cast<std::size_t>(detail::validated(table).max_keys), checked(limit)) {}
 
   // Takes all n of this key's tokens, or none.
-  Decision try_acquire(KeyView key, std::int64_t n = 1) {
+  [[gnu::flatten]] Decision try_acquire(KeyView key, std::int64_t n = 1) {
+    // Each instruction here counts: if they are few, the next call's cache misses overlap these.
     const std::uint64_t hash = cells().hash(key);
-    if (table_.expects_new()) {
-      table_.prepare(hash);
-    } else if (const std::optional<Position> cell = table_.guess(hash)) {
+    if (const std::optional<Position> cell = table_.guess(hash)) [[likely]] {
       // The clock is read while the cell is on its way from memory.
       cells().prepare(*cell);
       const Duration now = time();
@@ -159,8 +158,8 @@ class Keyed {
     return absl::ResourceExhaustedError("seckill: all 'max_keys' places are in use");
   }
 
-  // Keys stored under the table's limit, including idle ones not yet forgotten. It takes a lock for
-  // every 256 of them.
+  // Keys stored under the table's limit, including idle ones not yet forgotten. It reads a word for
+  // every 256 of them, and takes no lock.
   [[nodiscard]] std::size_t size() const noexcept { return table_.size(); }
 
   // Forgets every idle key, and frees the pages that are left with no key, in O(size()). New keys
@@ -201,14 +200,15 @@ class Keyed {
   }
 
   // `now` was read before the state was locked, so it can only grant, never refuse.
-  ABSL_ATTRIBUTE_ALWAYS_INLINE Decision take_from(const Rule& rule, State& state, Duration now,
-                                                  std::int64_t n) const {
+  Decision take_from(const Rule& rule, State& state, Duration now, std::int64_t n) const {
     Decision decision = rule.take(state, now, n);
-    if (!decision) {
-      decision = rule.take(state, time(), n);
-      if (near_miss(decision)) decision = rule.take(state, latest(), n);
-    }
+    if (!decision) reconsider(decision, rule, state, n);
     return decision;
+  }
+  [[gnu::flatten, gnu::noinline]] void reconsider(Decision& decision, const Rule& rule,
+                                                  State& state, std::int64_t n) const {
+    decision = rule.take(state, time(), n);
+    if (near_miss(decision)) decision = rule.take(state, latest(), n);
   }
 
   // An idle key must fare as it would had it been forgotten.
@@ -225,13 +225,11 @@ class Keyed {
   }
 
   // Serves a key that no guess found.
-  ABSL_ATTRIBUTE_NOINLINE Decision admit(KeyView key, std::uint64_t hash, std::int64_t n) {
+  [[gnu::flatten, gnu::noinline]] Decision admit(KeyView key, std::uint64_t hash, std::int64_t n) {
     const Duration now = time();
     Decision answer = Decision::table_full({});
-    bool known = false;
     const auto take = [&](const Rule& rule, State& state) {
       answer = take_from(rule, state, now, n);
-      known = true;
     };
     const auto wanted = [&] {
       if (Own* own = own_rates_.find(key)) {
@@ -253,7 +251,6 @@ class Keyed {
     if (!table_.visit_or_add(hash, now, holding(key), latched(take), wanted, add)) {
       answer = table_full(now);
     }
-    table_.expect_new(!known);
     return answer;
   }
 

@@ -96,9 +96,12 @@ class Bucket {
     Bucket* twin = &other;
     for (Bucket* bucket = next_; bucket != nullptr; bucket = bucket->next_) twin = twin->extended();
     for_each([&](Slot slot) {
-      if (!leaves(slot.position())) return;
-      other.vacancy().fill(slot.bucket->tag(slot.index), slot.position());
-      slot.bucket->clear(slot.index);
+      // One that stays is put back too, which may bring it to the head of the chain.
+      const std::array homes{this, &other};
+      const Position cell = slot.position();
+      const std::uint64_t tag = slot.bucket->tag(slot.index);
+      slot.bucket->flip(slot.index, tag);
+      homes[leaves(cell) ? 1 : 0]->vacancy().fill(tag, cell);
     });
     prune();
     other.prune();

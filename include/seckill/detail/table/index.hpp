@@ -79,9 +79,13 @@ class Index {
       const std::size_t step = now.mask + 1;
       const std::size_t level = step * base_;
       if (cells_in_use <= level * keys_per_bucket + 2 * now.split) return;
+      // The keys of a bucket lie all over the cells, so their cache misses are started early.
+      if (const std::size_t ahead = now.split + 4; ahead < level) {
+        const std::lock_guard hold(buckets_[ahead]);
+        buckets_[ahead].for_each([&](Bucket::Slot slot) { cells.prepare(slot.position()); });
+      }
       Bucket& bucket = buckets_[now.split];
       const std::lock_guard hold(bucket);
-      bucket.for_each([&](Bucket::Slot slot) { cells.prepare(slot.position()); });
       bucket.split(buckets_[in_use(now)],
                    [&](Position cell) { return (spread(cells.hash_at(cell)) & step) != 0; });
       if (++now.split == level) now = {.mask = 2 * now.mask + 1, .split = 0};

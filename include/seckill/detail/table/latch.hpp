@@ -11,7 +11,7 @@
 namespace seckill::detail {
 
 // One byte of a cell: a spin lock, and a small number that is zero while the cell is vacant. A
-// vacant cell cannot be locked, so a thread that comes by a stale guess never writes to one. It can
+// vacant cell cannot be locked, so a thread that comes by a stale guess never changes one. It can
 // therefore be filled without the lock, or its page be given back.
 class Latch {
  public:
@@ -21,8 +21,13 @@ class Latch {
   // Holds the latch, unless the cell is vacant. It leaves `mark` there.
   class Hold {
    public:
-    explicit Hold(Latch& latch) noexcept
-        : mark(latch.lock()), latch_(mark != 0 ? &latch : nullptr) {}
+    // If the `likely` mark is right, the work that depends on it need not wait for the cell.
+    Hold(Latch& latch, Mark likely) noexcept : mark(likely), latch_(&latch) {
+      if (!latch.try_lock(likely)) [[unlikely]] {
+        mark = latch.contend();
+        if (mark == vacant) latch_ = nullptr;
+      }
+    }
     Hold(const Hold&) = delete;
     Hold& operator=(const Hold&) = delete;
     ~Hold() {
@@ -41,24 +46,17 @@ class Latch {
  private:
   static constexpr Mark held = 0x80;
 
-  // Relaxed: the swap checks what it reads. Whoever must find the cell filled holds a lock that its
-  // filler held.
-  Mark peek() const noexcept { return word_.load(std::memory_order_relaxed); }
-
   bool try_lock(Mark mark) noexcept {
-    return mark == vacant ||
-           (mark != held && word_.compare_exchange_strong(mark, held, std::memory_order_acquire,
-                                                          std::memory_order_relaxed));
-  }
-
-  Mark lock() noexcept {
-    const Mark mark = peek();
-    return try_lock(mark) ? mark : contend();
+    return word_.compare_exchange_strong(mark, held, std::memory_order_acquire,
+                                         std::memory_order_relaxed);
   }
 
   ABSL_ATTRIBUTE_NOINLINE Mark contend() noexcept {
     for (Backoff backoff(4, 128);; backoff.wait()) {
-      if (const Mark mark = peek(); try_lock(mark)) return mark;
+      // Relaxed: the swap checks what it reads. Whoever must find the cell filled holds a lock that
+      // its filler held.
+      const Mark mark = word_.load(std::memory_order_relaxed);
+      if (mark == vacant || (mark != held && try_lock(mark))) return mark;
     }
   }
 

@@ -48,7 +48,7 @@ class LimiterCells {
   class Held {
    public:
     ABSL_ATTRIBUTE_ALWAYS_INLINE Held(const LimiterCells& cells, Position position) noexcept
-        : cells_(cells), cell_(cells.cells_[position]), hold_(cell_.latch) {}
+        : cells_(cells), cell_(cells.cells_[position]), hold_(cell_.latch, cells.era()) {}
 
     bool holds(View key) const noexcept {
       return hold_.mark != Latch::vacant && cell_.key.equals(key);

@@ -27,7 +27,7 @@ namespace seckill::detail {
 //
 // Invariant: no key in a row expires before the row's bound. Putting a deadline off leaves that
 //            true, so it need not touch the shelf.
-// Threads:   hold its lock, but for a hint from has_vacancy().
+// Threads:   hold its lock, but for a hint from has_vacancy() or keys().
 class alignas(cache_line_bytes) Shelf {
  public:
   static constexpr Position row_cells = 16;
@@ -39,7 +39,7 @@ class alignas(cache_line_bytes) Shelf {
 
   Position first() const noexcept { return first_; }
   Position cells() const noexcept { return cells_; }
-  std::size_t keys() const noexcept { return keys_; }
+  std::size_t keys() const noexcept { return keys_.load(std::memory_order_relaxed); }
   bool has_vacancy() const noexcept { return open_rows() != 0; }
 
   // The cell that occupy() takes. There must be a vacancy.
@@ -49,14 +49,14 @@ class alignas(cache_line_bytes) Shelf {
   }
 
   void occupy(Position cell) noexcept {
-    ++keys_;
+    set_keys(keys() + 1);
     Bits& vacant = vacant_[row_of(cell)];
     vacant &= static_cast<Bits>(vacant - 1);
     set_open_rows(open_rows() & (open_rows() - (vacant == 0 ? 1U : 0U)));
   }
 
   void vacate(Position cell) noexcept {
-    --keys_;
+    set_keys(keys() - 1);
     vacant_[row_of(cell)] |= static_cast<Bits>(1U << (cell - first_) % row_cells);
     set_open_rows(open_rows() | 1U << row_of(cell));
   }
@@ -106,12 +106,15 @@ class alignas(cache_line_bytes) Shelf {
   void set_open_rows(unsigned bits) noexcept {
     open_rows_.store(static_cast<Bits>(bits), std::memory_order_relaxed);
   }
+  void set_keys(std::size_t count) noexcept {
+    keys_.store(static_cast<std::uint16_t>(count), std::memory_order_relaxed);
+  }
 
   SpinLock lock_;
   Atomic<std::uint8_t> desk_;  // The last to move here.
   Atomic<Bits> open_rows_;     // The rows that have a vacancy.
   std::uint16_t cells_;
-  std::uint16_t keys_;
+  Atomic<std::uint16_t> keys_;
   Position first_;
   Duration notice_;  // What the board says of this shelf.
   std::array<Bits, rows> vacant_;

@@ -19,9 +19,9 @@
 
 namespace seckill::detail {
 
-// The hash table under IdempotencySet, IdempotencyMap and Keyed: exactly `capacity` cells, which
-// hold keys until they expire. A small index leads from a hash to a cell, and shelves hand the
-// cells out. So a new key can take the room of any expired one, and a key never moves.
+// The hash table under IdempotencyMap, Keyed and most IdempotencySets: exactly `capacity` cells,
+// which hold keys until they expire. A small index leads from a hash to a cell, and shelves hand
+// the cells out. So a new key can take the room of any expired one, and a key never moves.
 //
 // `Cells` stores the keys, by position, and says when they expire:
 //   expires, grows, needs_destroy  constants; a table that grows takes memory as keys come
@@ -150,10 +150,10 @@ class Table {
   // There is no room before this.
   Duration room_at() const noexcept { return shelves_.room_at(); }
 
-  // The keys stored, expired or not. It takes each shelf's lock in turn.
-  std::size_t size() noexcept {
+  // The keys stored, expired or not. It takes no lock.
+  std::size_t size() const noexcept {
     std::size_t keys = 0;
-    for_each_shelf([&](const Shelf& shelf) { keys += shelf.keys(); });
+    for (const Shelf& shelf : shelves_.opened()) keys += shelf.keys();
     return keys;
   }
 
@@ -314,9 +314,9 @@ class Table {
     for (std::size_t i = 0; i < count; ++i) {
       Bucket& bucket = index_.lock(hashes[i]);
       const std::lock_guard hold(bucket, std::adopt_lock);
-      if (cells_.expire(due[i], now)) {
-        remove(bucket, bucket.find(hashes[i], [&](Position cell) { return cell == due[i]; }),
-               shelf);
+      const Bucket::Slot slot = bucket.find(hashes[i], [&](Position at) { return at == due[i]; });
+      if (slot && cells_.expire(due[i], now)) {
+        remove(bucket, slot, shelf);
       } else {
         // It was revived. If it is due yet again, someone is about to hasten() it.
         (void)cells_.due(due[i], now, bound);
