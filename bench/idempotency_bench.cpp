@@ -40,6 +40,23 @@ struct Ours {
   IdempotencySet<Key> set;
 };
 
+// What a ttl asks of a peer: a deadline for each key, and our clock. Nothing is ever reclaimed.
+struct PeerWithTtl {
+  static constexpr const char* name = "sharded Abseil with deadlines";
+
+  explicit PeerWithTtl(std::size_t capacity) : map(capacity) {}
+  bool insert(Id key) {
+    const Duration now = Clock().now();
+    return map.upsert(key, [&](Duration& deadline) {
+      const bool is_new = deadline <= now;
+      if (is_new) deadline = now + 24h;
+      return is_new;
+    });
+  }
+
+  Sharded<absl::flat_hash_map<Id, Duration>> map;
+};
+
 // Builds a table for `keys` keys, and weighs it after use(table).
 template <class Subject>
 void weighing(Round& round, std::size_t keys, auto use) {
@@ -169,7 +186,8 @@ void add_insert_rows(Table& table, const std::string& name, const std::vector<Th
 #else
   row.missing("TBB");
 #endif
-  add_set_row<Game, Id, true>(table, name, timed);
+  add_set_row<Game, Id, true>(table, name, timed)
+      .reference(PeerWithTtl::name, Game::template play<PeerWithTtl, Id>);
   add_set_row<Game, Text>(table, name, {{2}});
   add_set_row<Game, Text, true>(table, name, {{2}});
   add_peers<Game, Id>(table.row("set/" + name + ", batch", {million, {{2}}}))
