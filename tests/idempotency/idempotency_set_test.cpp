@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,7 +45,8 @@ TEST_CASE("a set names the option that is wrong") {
 
 TEMPLATE_TEST_CASE("no integer is reserved", "", std::int8_t, std::uint64_t) {
   using Limits = std::numeric_limits<TestType>;
-  IdempotencySet<TestType> set({.capacity = 1});
+  const auto ttl = GENERATE(as<std::optional<Duration>>(), std::nullopt, 1h);
+  IdempotencySet<TestType> set({.capacity = 1, .ttl = ttl});
   for (const TestType key : {TestType{0}, TestType(-1), Limits::min(), Limits::max()}) {
     CHECK_FALSE(set.contains(key));
     CHECK(set.insert(key) == Insert::inserted);
@@ -75,13 +77,42 @@ TEST_CASE("strings of any length give their room back as they expire") {
 
 TEST_CASE("a set holds exactly its capacity, and one erase admits one more") {
   const std::size_t capacity = GENERATE(1U, 2U, 3U, 33U, 1000U, 100'000U);
-  IdSet set({.capacity = capacity});
+  IdSet set(
+      {.capacity = capacity, .ttl = GENERATE(as<std::optional<Duration>>(), std::nullopt, 1h)});
   CHECK(race_to_insert(set, 0, capacity) == capacity);
   CHECK(set.insert(capacity) == Insert::full);
   CHECK(set.insert(0) == Insert::duplicate);
   CHECK(set.erase(0));
   CHECK(race_to_insert(set, capacity, 100) == 1);
   CHECK(set.size() == capacity);
+}
+
+// One bucket in twenty is too small for its keys, so many of these spill.
+TEST_CASE("every key of a large set is found until it is erased") {
+  constexpr std::uint64_t keys = 20'000;
+  IdSet set({.capacity = keys});
+  std::size_t wrong = 0;
+  const auto every = [&](std::uint64_t step, auto right) {
+    for (std::uint64_t key = 0; key < keys; key += step) wrong += right(key) ? 0U : 1U;
+  };
+  every(1, [&](auto key) { return set.insert(key) == Insert::inserted; });
+  every(1, [&](auto key) { return set.insert(keys + key) == Insert::full; });
+  every(2, [&](auto key) { return set.erase(key) && !set.erase(key); });
+  every(1, [&](auto key) { return set.contains(key) == (key % 2 == 1); });
+  CHECK(set.size() == keys / 2);
+  every(1, [&](auto key) { return (set.insert(key) == Insert::duplicate) == (key % 2 == 1); });
+  every(1, [&](auto key) { return set.erase(key) && !set.contains(key); });
+  CHECK(wrong == 0);
+  CHECK(set.size() == 0);
+}
+
+TEST_CASE("a batch of integers has its repeats and its refusals") {
+  IdSet set({.capacity = 2});
+  const std::array<std::uint64_t, 4> keys{5, 0, 5, 6};
+  std::array<Insert, 4> outcomes{};
+  CHECK(set.insert_batch(keys, outcomes) == 2);
+  CHECK(outcomes ==
+        std::array{Insert::inserted, Insert::inserted, Insert::duplicate, Insert::full});
 }
 
 TEST_CASE("a key lives for exactly its ttl, however often it is repeated") {
@@ -117,7 +148,7 @@ TEST_CASE("racing threads reclaim all expired room and no more") {
 }
 
 TEST_CASE("room that is moving between threads never reads as full") {
-  IdSet set({.capacity = 256});
+  IdSet set({.capacity = 256, .ttl = GENERATE(as<std::optional<Duration>>(), std::nullopt, 1h)});
   REQUIRE(race_to_insert(set, 0, 252) == 252);
   std::atomic<int> failures{0};
   test::race(4, [&](int thread) {

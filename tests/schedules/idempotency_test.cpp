@@ -100,8 +100,10 @@ TEST_CASE("an expired key is not revived by the deadline of the key that takes i
 }
 
 TEST_CASE("whoever finds a key erased finds its room") {
-  const auto scenario = [] {
-    IdempotencySet<int> set({.capacity = 2});
+  const auto ttl = GENERATE(std::optional<Duration>(), std::optional<Duration>(1s));
+  const auto scenario = [&] {
+    ManualClock clock;
+    IdempotencySet<int> set({.capacity = 2, .ttl = ttl}, clock);
     expect(set.insert(1) == Insert::inserted && set.insert(2) == Insert::inserted &&
            set.insert(3) == Insert::full);
     bool erased = false;
@@ -113,6 +115,49 @@ TEST_CASE("whoever finds a key erased finds its room") {
                  fresh = set.insert(3);
                });
     expect(erased && (!gone || fresh == Insert::inserted));
+  };
+  verify(scenario, shallow);
+}
+
+TEST_CASE("a set without a ttl fills to exactly its capacity, whichever thread has the room") {
+  const int stored = GENERATE(0, 5, 6, 7, 8);
+  const auto scenario = [&] {
+    IdempotencySet<int> set({.capacity = 8});
+    for (int old = 1; old <= stored; ++old) expect(set.insert(old) == Insert::inserted);
+    int inserted = 0;
+    const auto insert = [&](int key) { inserted += set.insert(key) == Insert::inserted ? 1 : 0; };
+    interleave([&] { insert(100), insert(102); }, [&] { insert(101); });
+    expect(inserted == std::min(3, 8 - stored));
+  };
+  verify(scenario, {.preemptions = 2, .stale_reads = 0});
+}
+
+TEST_CASE("whoever takes an erased key's room no longer finds that key") {
+  const int fresh = GENERATE(2, 3, 4);  // Some share its bucket, and some do not.
+  const auto scenario = [&] {
+    IdempotencySet<int> set({.capacity = 4});
+    for (const int key : {1, 10, 11, 12}) expect(set.insert(key) == Insert::inserted);
+    bool erased = false;
+    bool both = false;
+    interleave([&] { erased = set.erase(1); },
+               [&] { both = set.insert(fresh) == Insert::inserted && set.contains(1); });
+    expect(erased && !both);
+  };
+  verify(scenario, shallow);
+}
+
+TEST_CASE("a key that was called a duplicate is found") {
+  const auto scenario = [] {
+    IdempotencySet<int> set({.capacity = 1});
+    Insert first{};
+    Insert second{};
+    bool found = false;
+    interleave([&] { first = set.insert(7); },
+               [&] {
+                 second = set.insert(7);
+                 found = set.contains(7);
+               });
+    expect(first != second && found);
   };
   verify(scenario, shallow);
 }

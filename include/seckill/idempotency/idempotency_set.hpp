@@ -19,6 +19,7 @@
 #include "seckill/core/simple_key.hpp"
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/pages.hpp"
+#include "seckill/detail/table/integer_set.hpp"
 #include "seckill/detail/table/request_cells.hpp"
 #include "seckill/detail/table/table.hpp"
 
@@ -78,7 +79,7 @@ class IdempotencySet {
   IdempotencySet(const IdempotencySet&) = delete;
   IdempotencySet& operator=(const IdempotencySet&) = delete;
 
-  [[nodiscard]] Insert insert(KeyView key) {
+  [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE Insert insert(KeyView key) {
     return timed_ ? insert_one(*timed_, key) : insert_one(*lasting_, key);
   }
 
@@ -92,43 +93,27 @@ class IdempotencySet {
     if (outcomes.size() < count) {
       detail::require(absl::InvalidArgumentError("seckill: fewer outcomes than keys in a batch"));
     }
-    return with_table([&](auto& table) {
-      std::size_t inserted = 0;
-      for (std::size_t first = 0; first < count; first += run) {
-        const auto from = std::ranges::begin(keys) + static_cast<std::ptrdiff_t>(first);
-        inserted += insert_run(table, from, outcomes.subspan(first, std::min(run, count - first)));
-      }
-      return inserted;
-    });
+    const auto key_at = [&](std::size_t i) -> decltype(auto) {
+      return std::ranges::begin(keys)[static_cast<std::ptrdiff_t>(i)];
+    };
+    outcomes = outcomes.first(count);
+    timed_ ? insert_all(*timed_, key_at, outcomes) : insert_all(*lasting_, key_at, outcomes);
+    return static_cast<std::size_t>(std::ranges::count(outcomes, Insert::inserted));
   }
 
-  [[nodiscard]] bool contains(KeyView key) const {
-    return with_table([&](auto& table) {
-      auto& cells = table.cells();
-      const std::uint64_t hash = cells.hash(key);
-      const Duration now = time_for(table, hash);
-      return shows(table, hash, key, now) ||
-             table.visit(hash, cells.holding_live(key, now), [](Position) {});
-    });
+  [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE bool contains(KeyView key) const {
+    return timed_ ? find_in(*timed_, key) : find_in(*lasting_, key);
   }
 
   // Forgets the key and frees its room. False if it was not live.
-  bool erase(KeyView key) {
-    return with_table([&](auto& table) {
-      auto& cells = table.cells();
-      const std::uint64_t hash = cells.hash(key);
-      const Duration now = time_for(table, hash);
-      return table.erase(hash, cells.holding_live(key, now));
-    });
-  }
+  bool erase(KeyView key) { return timed_ ? erase_from(*timed_, key) : erase_from(*lasting_, key); }
 
-  // The live keys; exact if nobody writes meanwhile. It drops those that have expired, and takes a
-  // lock for every 256 others, so keep it off the request path.
+  // The live keys; exact if nobody writes meanwhile. With a ttl it drops those that have expired,
+  // and takes a lock for every 256 others, so keep it off the request path.
   [[nodiscard]] std::size_t size() const {
-    return with_table([&](auto& table) {
-      table.drop_expired(time_in(table));
-      return table.size();
-    });
+    if (!timed_) return lasting_->size();
+    timed_->drop_expired(clock_.now());
+    return timed_->size();
   }
 
   [[nodiscard]] std::size_t capacity() const noexcept { return options_.capacity; }
@@ -137,66 +122,91 @@ class IdempotencySet {
   using Position = detail::Position;
   template <class Life>
   using Table = detail::Table<detail::RequestCells<Key, Life>>;
+  using Integers = detail::IntegerSet<Key>;
   using TimedTable = Table<detail::Expiring>;
-  using LastingTable = Table<detail::Lasting>;
+  using LastingTable = std::conditional_t<std::integral<Key>, Integers, Table<detail::Lasting>>;
 
   // How many keys of a batch have their cache misses overlapped.
-  static constexpr std::size_t run = 64;
+  static constexpr std::size_t run = 32;
 
-  template <class Use>
-  ABSL_ATTRIBUTE_ALWAYS_INLINE auto with_table(Use use) const {
-    return timed_ ? use(*timed_) : use(*lasting_);
+  // Integers without a ttl.
+
+  ABSL_ATTRIBUTE_ALWAYS_INLINE static Insert insert_one(Integers& set, KeyView key) {
+    const std::optional<bool> is_new = set.insert(key);
+    if (!is_new) return Insert::full;
+    return *is_new ? Insert::inserted : Insert::duplicate;
+  }
+  ABSL_ATTRIBUTE_ALWAYS_INLINE static bool find_in(Integers& set, KeyView key) {
+    return set.contains(key);
+  }
+  static bool erase_from(Integers& set, KeyView key) { return set.erase(key); }
+
+  static void insert_all(Integers& set, auto key_at, std::span<Insert> outcomes) {
+    for (std::size_t i = 0; i < std::min(run, outcomes.size()); ++i) set.prepare(key_at(i), false);
+    bool any_new = false;
+    for (std::size_t i = 0; i < outcomes.size(); ++i) {
+      if (i + run < outcomes.size()) set.prepare(key_at(i + run), any_new);
+      outcomes[i] = insert_one(set, key_at(i));
+      any_new |= outcomes[i] == Insert::inserted;
+    }
   }
 
-  Duration time_in(const TimedTable& /*table*/) const noexcept { return clock_.now(); }
-  static Duration time_in(const LastingTable& /*table*/) noexcept { return Duration::zero(); }
+  // All other keys. Out of line, so that the calls above stay small enough to be inlined.
 
-  // Reads the clock while the key's bucket is on its way from memory.
-  Duration time_for(const TimedTable& table, std::uint64_t hash) const noexcept {
-    table.prepare_to_read(hash);
-    return clock_.now();
-  }
-  static Duration time_for(const LastingTable& table, std::uint64_t /*hash*/) noexcept {
-    return time_in(table);
+  template <class Life>
+  ABSL_ATTRIBUTE_ALWAYS_INLINE Duration time_in(const Table<Life>& /*table*/) const noexcept {
+    return std::same_as<Life, detail::Lasting> ? Duration::zero() : clock_.now();
   }
 
   // Takes no lock. True means that the key is live; false means that the caller must ask properly.
   // It finds most integers, and no text.
-  template <class AnyTable>
-  ABSL_ATTRIBUTE_ALWAYS_INLINE static bool shows(AnyTable& table, std::uint64_t hash, KeyView key,
-                                                 Duration now) noexcept {
+  template <class Life>
+  ABSL_ATTRIBUTE_ALWAYS_INLINE static bool shows(Table<Life>& table, std::uint64_t hash,
+                                                 KeyView key, Duration now) noexcept {
     if constexpr (std::integral<Key>) {
       const std::optional<Position> position = table.guess(hash);
       if (!position || key == Key{}) return false;
       const auto& cell = table.cells()[*position];
       // If the deadline was another key's and this one is back, it was inserted during this call.
-      return cell.key.equals(key) &&
-             (std::same_as<AnyTable, LastingTable> || (cell.live(now) && cell.key.equals(key)));
+      return cell.key.equals(key) && cell.live(now) && cell.key.equals(key);
     } else {
       return false;
     }
   }
 
-  template <class AnyTable>
-  ABSL_ATTRIBUTE_ALWAYS_INLINE Insert insert_into(AnyTable& table, std::uint64_t hash, KeyView key,
-                                                  Duration now) const {
-    return shows(table, hash, key, now) ? Insert::duplicate : insert_locked(table, hash, key, now);
+  template <class Life>
+  ABSL_ATTRIBUTE_NOINLINE Insert insert_one(Table<Life>& table, KeyView key) const {
+    const std::uint64_t hash = table.cells().hash(key);
+    // Either way, the clock is read while the key's bucket is on its way from memory.
+    if (!std::integral<Key> || table.expects_new()) {
+      table.prepare(hash);
+      return insert_at(table, hash, key, time_in(table));
+    }
+    table.prepare_to_read(hash);
+    const Duration now = time_in(table);
+    return shows(table, hash, key, now) ? Insert::duplicate : insert_at(table, hash, key, now);
   }
 
-  template <class AnyTable>
-  ABSL_ATTRIBUTE_ALWAYS_INLINE Insert insert_one(AnyTable& table, KeyView key) const {
+  template <class Life>
+  ABSL_ATTRIBUTE_NOINLINE bool find_in(Table<Life>& table, KeyView key) const {
     const std::uint64_t hash = table.cells().hash(key);
-    if (std::integral<Key> && !table.expects_new()) {
-      return insert_into(table, hash, key, time_for(table, hash));
-    }
+    table.prepare_to_read(hash);
+    const Duration now = time_in(table);
+    return shows(table, hash, key, now) ||
+           table.visit(hash, table.cells().holding_live(key, now), [](Position) {});
+  }
+
+  template <class Life>
+  bool erase_from(Table<Life>& table, KeyView key) const {
+    const std::uint64_t hash = table.cells().hash(key);
     table.prepare(hash);
-    return insert_locked(table, hash, key, time_in(table));
+    return table.erase(hash, table.cells().holding_live(key, time_in(table)));
   }
 
   // Out of line, so that a caller's loop over repeats stays short and overlaps its cache misses.
-  template <class AnyTable>
-  ABSL_ATTRIBUTE_NOINLINE Insert insert_locked(AnyTable& table, std::uint64_t hash, KeyView key,
-                                               Duration now) const {
+  template <class Life>
+  ABSL_ATTRIBUTE_NOINLINE Insert insert_at(Table<Life>& table, std::uint64_t hash, KeyView key,
+                                           Duration now) const {
     auto& cells = table.cells();
     const Duration deadline = detail::saturating_add(now, options_.ttl.value_or(Duration::max()));
     Insert outcome = Insert::inserted;
@@ -219,34 +229,25 @@ class IdempotencySet {
     return outcome;
   }
 
-  template <class AnyTable, class Keys>
-  std::size_t insert_run(AnyTable& table, Keys keys, std::span<Insert> outcomes) const {
-    const auto key_at = [&](std::size_t i) -> decltype(auto) {
-      return keys[static_cast<std::ptrdiff_t>(i)];
-    };
-    std::array<std::uint64_t, run> hashes;
-    for (std::size_t i = 0; i < outcomes.size(); ++i) {
-      hashes[i] = table.cells().hash(key_at(i));
-      if (table.expects_new()) {
-        table.prepare(hashes[i]);
-      } else {
-        table.prepare_to_read(hashes[i]);
-      }
-    }
-    for (std::size_t i = 0; i < outcomes.size(); ++i) {
-      if (const std::optional<Position> cell = table.guess(hashes[i])) {
-        detail::prefetch_to_read(&table.cells()[*cell]);
-      } else {
+  template <class Life>
+  void insert_all(Table<Life>& table, auto key_at, std::span<Insert> outcomes) const {
+    for (std::size_t first = 0; first < outcomes.size(); first += run) {
+      const std::size_t count = std::min(run, outcomes.size() - first);
+      std::array<std::uint64_t, run> hashes;
+      for (std::size_t i = 0; i < count; ++i) {
+        hashes[i] = table.cells().hash(key_at(first + i));
         table.prepare(hashes[i]);
       }
+      for (std::size_t i = 0; i < count; ++i) {
+        if (const std::optional<Position> cell = table.guess(hashes[i])) {
+          detail::prefetch_to_read(&table.cells()[*cell]);
+        }
+      }
+      const Duration now = time_in(table);
+      for (std::size_t i = 0; i < count; ++i) {
+        outcomes[first + i] = insert_at(table, hashes[i], key_at(first + i), now);
+      }
     }
-    const Duration now = time_in(table);
-    std::size_t inserted = 0;
-    for (std::size_t i = 0; i < outcomes.size(); ++i) {
-      outcomes[i] = insert_into(table, hashes[i], key_at(i), now);
-      inserted += outcomes[i] == Insert::inserted ? 1U : 0U;
-    }
-    return inserted;
   }
 
   Options options_;
