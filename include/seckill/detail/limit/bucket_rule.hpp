@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <numeric>
 
+#include <absl/base/attributes.h>
 #include <absl/numeric/int128.h>
 
 #include "seckill/core/clock.hpp"
@@ -84,9 +85,12 @@ class BucketRule {
   }
 
   Decision take(State& state, Duration now, std::int64_t n) const noexcept {
-    const Decision decision = decide(debt(state, now), n, true);
-    if (decision) borrow(state, now, n);
-    return decision;
+    const Units ahead = state.full_at() - units_at(now);
+    if (!narrow(ahead)) return take_wide(state, now, n);
+    const std::int64_t owed = ahead < 0 ? 0 : static_cast<std::int64_t>(ahead);
+    const Figures<std::int64_t> f = reckon(scale_, owed, n, true);
+    if (f.verdict == Verdict::granted) state = State(units_at(now) + f.spent);
+    return {f.verdict, f.left, f.lacking, f.spent, scale_.cost, scale_.gain};
   }
 
   // Takes n tokens, whether or not they have arrived.
@@ -151,6 +155,13 @@ class BucketRule {
     if (price > level) return {Verdict::later, left, price - level, owed};
     const Int paid = taking ? price : 0;
     return {Verdict::granted, level - paid, 0, owed + paid};
+  }
+
+  ABSL_ATTRIBUTE_NOINLINE Decision take_wide(State& state, Duration now,
+                                             std::int64_t n) const noexcept {
+    const Decision decision = decide(debt(state, now), n, true);
+    if (decision) borrow(state, now, n);
+    return decision;
   }
 
   Decision decide(Units owed, std::int64_t n, bool taking) const noexcept {
