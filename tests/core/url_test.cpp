@@ -25,6 +25,41 @@ TEST_CASE("a password may be typed without encoding") {
   CHECK(url.path == "shop");
 }
 
+TEST_CASE("a URL may come with what surrounded it") {
+  for (const char* text : {"\"mysql://db/shop\"\n", "'mysql://db/shop'", "jdbc:MySQL://db/shop?",
+                           "\xEF\xBB\xBFmysql://db/shop\r\n"}) {
+    CAPTURE(text);
+    const Url url = must(Url::parse(text, 3306));
+    CHECK(url.scheme == "mysql");
+    CHECK(url.path == "shop");
+    CHECK(url.query.empty());
+  }
+}
+
+TEST_CASE("an @ may be in a password or in an option") {
+  const Url in_option = must(Url::parse("postgres://db/shop?user=ann@azure&password=p@ss", 5432));
+  CHECK(in_option.endpoints.front().host == "db");
+  CHECK(in_option.query.at("password") == "p@ss");
+  for (const std::string password : {"ab?cd=ef", "12?cd=ef", "a/b?c=d"}) {
+    const Url url = must(Url::parse("mysql://ann:" + password + "@db/shop", 3306));
+    CHECK(url.password == password);
+    CHECK(url.endpoints.front().host == "db");
+  }
+}
+
+TEST_CASE("options are taken however they are spelt, and the rest are named") {
+  Url url = must(Url::parse("mysql://db/shop?sslMode=REQUIRED&tiemout=5", 3306));
+  CHECK(url.take({"ssl-mode"}) == "REQUIRED");
+  CHECK(!url.take({"ssl-mode"}));
+  CHECK(fails_with(url.check_no_options_left(), "unknown option 'tiemout'"));
+  CHECK(url.take({"other", "tiemout"}) == "5");
+  CHECK(url.check_no_options_left().ok());
+
+  const Url odd = must(Url::parse("mysql://ann:12/?secret=x@db/shop", 3306));
+  CHECK(fails_with(odd.check_no_options_left(), "unknown option"));
+  CHECK(!fails_with(odd.check_no_options_left(), "secret"));
+}
+
 TEST_CASE("a malformed URL is refused without being quoted") {
   for (const char* text : {"", "ann:secret@db", "mysql://ann:secret", "mysql://ann:secret@",
                            "mysql://ann:secret@db:0", "mysql://ann:secret@db:65536"}) {

@@ -122,7 +122,7 @@ class MysqlConnection final : public detail::sql::Session {
     const detail::Url& url = address.url;
     const detail::Endpoint& server = url.endpoints.front();
     if (!mysql_real_connect(db, server.host.c_str(), url.user.c_str(), url.password.c_str(),
-                            url.path.c_str(), server.port, socket, 0)) {
+                            url.path->c_str(), server.port, socket, 0)) {
       return detail::error(absl::StatusCode::kUnavailable, "MySQL at ", server.text(), ": ",
                            mysql_error(db));
     }

@@ -1,10 +1,12 @@
 #pragma once
 
-// Server addresses, for the client libraries that have no URL parser of their own.
+// Every adapter's reader of URLs, as people paste them.
 
 #include <algorithm>
 #include <cstdint>
+#include <initializer_list>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,27 +28,117 @@ struct Endpoint {
   auto operator<=>(const Endpoint&) const = default;
 };
 
-// scheme://[user][:password]@host[:port][,host[:port]…][/path][?name=value&…]
+// In lower case and without `-` or `_`, so that sslMode, ssl-mode and SSL_MODE are one word.
+inline std::string folded(std::string_view word) {
+  std::string plain;
+  for (const char letter : word) {
+    if (letter != '-' && letter != '_')
+      plain += absl::ascii_tolower(static_cast<unsigned char>(letter));
+  }
+  return plain;
+}
+
+// [jdbc:]scheme://[user][:password]@host[:port][,host[:port]…][/path][?name=value&…]
 //
-// A password may be percent-encoded or typed as it is: the last `@` ends it. No error quotes the
-// URL, since a malformed one may have its password anywhere.
+// Blanks and quotes around it are dropped. A password may be percent-encoded or typed as it is. No
+// error quotes the URL, since a malformed one may have its password anywhere.
 struct Url {
+  enum class Host : std::uint8_t { required, optional };
+  using Names = std::initializer_list<std::string_view>;
+
   std::string scheme{};
   std::string user{};
   std::string password{};
   bool has_password = false;  // The login has a colon, even if nothing follows it.
   std::vector<Endpoint> endpoints{};
-  std::string path{};  // Without its first slash.
+  std::optional<std::string> path{};  // Without its first slash.
   std::map<std::string, std::string> query{};
+  bool ambiguous = false;  // Its options may be the end of a password.
 
-  static absl::StatusOr<Url> parse(std::string_view text, std::uint16_t default_port) {
-    text = trimmed(text);
+  static absl::StatusOr<Url> parse(std::string_view text, std::uint16_t default_port,
+                                   Host host = Host::required) {
+    text = unwrapped(text);
     if (text.find("://") == npos) return malformed("does not start with a scheme and ://");
+    std::string scheme(take_until(text, "://"));
+    for (char& letter : scheme) letter = absl::ascii_tolower(static_cast<unsigned char>(letter));
+    if (scheme.starts_with("jdbc:")) scheme.erase(0, 5);
 
-    Url url{.scheme = std::string(take_until(text, "://"))};
-    for (char& letter : url.scheme)
-      letter = absl::ascii_tolower(static_cast<unsigned char>(letter));
-    if (const std::size_t at = text.rfind('@'); at != npos) {
+    // The last `@` ends the login, unless it is in an option's value after a whole address.
+    const std::size_t last = text.rfind('@');
+    const std::string_view address = text.substr(0, start_of_options(text));
+    absl::StatusOr<Url> url = read(text, address.rfind('@'), default_port, host);
+    if (last != npos && last > address.size()) {
+      if (url.ok()) url->ambiguous = true;
+      if (!url.ok() || !(url->path || url->has_password))
+        url = read(text, last, default_port, host);
+    }
+    if (url.ok()) url->scheme = std::move(scheme);
+    return url;
+  }
+
+  // host, host:port, [v6] or [v6]:port
+  static absl::StatusOr<Endpoint> endpoint(std::string_view text, std::uint16_t default_port,
+                                           Host host = Host::required) {
+    const bool bracketed = text.starts_with('[');
+    text.remove_prefix(bracketed ? 1 : 0);
+    Endpoint found{percent_decoded(take_until(text, bracketed ? "]" : ":")), default_port};
+    if (bracketed && text.starts_with(':')) text.remove_prefix(1);
+    if (found.host.empty() && host == Host::required) return malformed("has no host");
+    if (!text.empty() && (!read_number(text, found.port) || found.port == 0)) {
+      return malformed("has a port that is not a number from 1 to 65535");
+    }
+    return found;
+  }
+
+  // Removes the options that have any of these names, once folded(), and returns a value of theirs.
+  std::optional<std::string> take(Names names) {
+    std::optional<std::string> value;
+    std::erase_if(query, [&](const auto& option) {
+      const bool named = std::ranges::count(names, folded(option.first), folded) > 0;
+      if (named) value = option.second;
+      return named;
+    });
+    return value;
+  }
+
+  // Call once every option that is understood, or harmless, has been taken.
+  [[nodiscard]] absl::Status check_no_options_left() const {
+    if (query.empty()) return absl::OkStatus();
+    if (ambiguous) return malformed("has an unknown option, or a ? in its password");
+    return malformed(concat("has the unknown option '", query.begin()->first, "'"));
+  }
+
+ private:
+  static constexpr std::size_t npos = std::string_view::npos;
+
+  static std::string_view unwrapped(std::string_view text) {
+    if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+    text = trimmed(text);
+    const bool quoted = text.size() >= 2 && (text.front() == '"' || text.front() == '\'') &&
+                        text.back() == text.front();
+    return quoted ? trimmed(text.substr(1, text.size() - 2)) : text;
+  }
+
+  // The first `?` that a name and `=` follow.
+  static std::size_t start_of_options(std::string_view text) {
+    const auto is_in_name = [](char letter) {
+      return absl::ascii_isalnum(static_cast<unsigned char>(letter)) || letter == '_' ||
+             letter == '-' || letter == '.';
+    };
+    std::size_t mark = text.find('?');
+    for (; mark != npos; mark = text.find('?', mark + 1)) {
+      const std::string_view rest = text.substr(mark + 1);
+      const auto end = std::ranges::find_if_not(rest, is_in_name);
+      if (end != rest.begin() && end != rest.end() && *end == '=') break;
+    }
+    return mark;
+  }
+
+  // All that follows the scheme. The login, if there is one, ends at `at`.
+  static absl::StatusOr<Url> read(std::string_view text, std::size_t at, std::uint16_t default_port,
+                                  Host host) {
+    Url url;
+    if (at != npos) {
       std::string_view login = text.substr(0, at);
       url.has_password = login.find(':') != npos;
       url.user = percent_decoded(take_until(login, ":"));
@@ -54,36 +146,21 @@ struct Url {
       text.remove_prefix(at + 1);
     }
     std::string_view place = take_until(text, "?");
+    const bool has_path = place.find('/') != npos;
     for (std::string_view hosts = take_until(place, "/");
          url.endpoints.empty() || !hosts.empty();) {
-      auto found = endpoint(take_until(hosts, ","), default_port);
+      auto found = endpoint(take_until(hosts, ","), default_port, host);
       SECKILL_TRY(found);
       url.endpoints.push_back(*std::move(found));
     }
-    url.path = percent_decoded(place);
+    if (has_path) url.path = percent_decoded(place);
     while (!text.empty()) {
       std::string_view pair = take_until(text, "&");
       const std::string name = percent_decoded(take_until(pair, "="));
-      url.query[name] = percent_decoded(pair);
+      if (!name.empty()) url.query[name] = percent_decoded(pair);
     }
     return url;
   }
-
-  // host, host:port, [v6] or [v6]:port
-  static absl::StatusOr<Endpoint> endpoint(std::string_view text, std::uint16_t default_port) {
-    const bool bracketed = text.starts_with('[');
-    text.remove_prefix(bracketed ? 1 : 0);
-    Endpoint found{std::string(take_until(text, bracketed ? "]" : ":")), default_port};
-    if (bracketed && text.starts_with(':')) text.remove_prefix(1);
-    if (found.host.empty()) return malformed("has no host");
-    if (!text.empty() && (!read_number(text, found.port) || found.port == 0)) {
-      return malformed("has a port that is not a number from 1 to 65535");
-    }
-    return found;
-  }
-
- private:
-  static constexpr std::size_t npos = std::string_view::npos;
 
   static absl::Status malformed(std::string_view why) {
     return error(absl::StatusCode::kInvalidArgument, "the URL ", why);

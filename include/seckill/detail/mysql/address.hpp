@@ -25,7 +25,7 @@ struct Address {
       return malformed("must start with mysql:// or mariadb://");
     }
     if (url->endpoints.size() != 1) return malformed("must name one host");
-    if (url->path.empty()) return malformed("must name a database");
+    if (url->path.value_or("").empty()) return malformed("must name a database");
     bool files = false;
     for (const auto& [name, value] : url->query) {
       const bool file = name == "ssl-ca" || name == "ssl-cert" || name == "ssl-key";

@@ -35,7 +35,7 @@ struct Address {
     if (url->scheme != "redis" && url->scheme != "rediss") {
       return refuse("starts with redis:// or rediss://");
     }
-    if (!std::ranges::all_of(url->path, absl::ascii_isdigit)) {
+    if (!std::ranges::all_of(url->path.value_or(""), absl::ascii_isdigit)) {
       return refuse("names its database by number");
     }
     // As redis-cli reads it, a login without a colon is a password.
@@ -43,7 +43,7 @@ struct Address {
     Address address{.seeds = std::move(url->endpoints),
                     .user = std::move(url->user),
                     .password = std::move(url->password),
-                    .database = std::move(url->path),
+                    .database = url->path.value_or(""),
                     .tls = url->scheme == "rediss"};
     for (auto& [name, file] : url->query) {
       if (!address.tls || (name != "ca" && name != "cert" && name != "key")) {
