@@ -3,6 +3,12 @@
 // All of seckill that needs only Abseil and concurrentqueue. Link seckill::seckill.
 // Each of these headers also works alone, and compiles faster that way.
 
+// <windows.h> makes macros of these, unless NOMINMAX is defined.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #include "seckill/broker/order_consumer.hpp"
 #include "seckill/broker/relay.hpp"
 #include "seckill/guard/blocklist.hpp"
@@ -28,3 +34,6 @@
 #include "seckill/store/forwarding_store.hpp"
 #include "seckill/store/lookup.hpp"
 #include "seckill/store/memory_store.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")

@@ -13,6 +13,7 @@
 #include <absl/status/status.h>
 
 #include "seckill/core/clock.hpp"
+#include "seckill/detail/base/compiler.hpp"
 #include "seckill/detail/base/counter_clock.hpp"
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/spin_lock.hpp"
@@ -68,7 +69,7 @@ class Keyed {
         table_(static_cast<std::size_t>(detail::validated(table).max_keys), checked(limit)) {}
 
   // Takes all n of this key's tokens, or none.
-  [[gnu::flatten]] Decision try_acquire(KeyView key, std::int64_t n = 1) {
+  SECKILL_FLATTEN Decision try_acquire(KeyView key, std::int64_t n = 1) {
     // Each instruction here counts: if they are few, the next call's cache misses overlap these.
     const std::uint64_t hash = cells().hash(key);
     if (const std::optional<Position> cell = table_.guess(hash)) [[likely]] {
@@ -205,8 +206,8 @@ class Keyed {
     if (!decision) reconsider(decision, rule, state, n);
     return decision;
   }
-  [[gnu::flatten, gnu::noinline]] void reconsider(Decision& decision, const Rule& rule,
-                                                  State& state, std::int64_t n) const {
+  SECKILL_FLATTEN ABSL_ATTRIBUTE_NOINLINE void reconsider(Decision& decision, const Rule& rule,
+                                                          State& state, std::int64_t n) const {
     decision = rule.take(state, time(), n);
     if (near_miss(decision)) decision = rule.take(state, latest(), n);
   }
@@ -225,7 +226,8 @@ class Keyed {
   }
 
   // Serves a key that no guess found.
-  [[gnu::flatten, gnu::noinline]] Decision admit(KeyView key, std::uint64_t hash, std::int64_t n) {
+  SECKILL_FLATTEN ABSL_ATTRIBUTE_NOINLINE Decision admit(KeyView key, std::uint64_t hash,
+                                                         std::int64_t n) {
     const Duration now = time();
     Decision answer = Decision::table_full({});
     const auto take = [&](const Rule& rule, State& state) {

@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cstddef>
 
+#include "seckill/detail/base/compiler.hpp"
+
 #ifdef SECKILL_ATOMICS_HEADER
 #include SECKILL_ATOMICS_HEADER
 #else
@@ -17,14 +19,7 @@ namespace seckill::detail {
 template <class T>
 using Atomic = std::atomic<T>;
 
-// Tells the core that this thread is spinning.
-inline void cpu_relax() noexcept {
-#if defined(__x86_64__) || defined(__i386__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  __asm__ __volatile__("isb" ::: "memory");
-#endif
-}
+inline void cpu_relax() noexcept { spin_hint(); }
 
 // Lets another thread run. Every loop that waits for another thread ends up here.
 inline void yield_thread() noexcept { std::this_thread::yield(); }

@@ -124,8 +124,8 @@ class Pages {
     data_ = static_cast<T*>(std::align(alignment, bytes, start, room));
     auto* const first = static_cast<char*>(start);
     // A sparse array that is barely used must not cost a huge page.
-    const std::size_t small = backing == Backing::sparse ? std::min(bytes, huge_page_bytes) : 0;
-    block_->prefer_huge_pages(first + small, bytes - small);
+    const std::size_t plain = backing == Backing::sparse ? std::min(bytes, huge_page_bytes) : 0;
+    block_->prefer_huge_pages(first + plain, bytes - plain);
     for (std::size_t at = 0; backing == Backing::eager && at < bytes; at += least_page_bytes) {
       *static_cast<volatile char*>(first + at) = 0;
     }
@@ -171,24 +171,5 @@ class Pages {
   T* data_ = nullptr;
   std::size_t size_ = 0;
 };
-
-// Starts loading the cache line at `address`, for a write that follows soon.
-inline void prefetch([[maybe_unused]] const void* address) noexcept {
-#if defined(__GNUC__) && defined(__x86_64__)
-  // Without -mprfchw the builtin asks for a shared copy, and the write would wait all over again.
-  __asm__("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
-#elif defined(__GNUC__)
-  __builtin_prefetch(address, 1);
-#endif
-}
-
-// The same for a read, which leaves other cores their copies.
-inline void prefetch_to_read([[maybe_unused]] const void* address) noexcept {
-#ifdef __GNUC__
-  __builtin_prefetch(address);
-  // Or g++ takes a function that only prefetches for one with no effect, and drops calls to it.
-  __asm__ __volatile__("");
-#endif
-}
 
 }  // namespace seckill::detail

@@ -61,7 +61,7 @@ class Journal {
     SECKILL_TRY(file_->open(path));
     if (file_->found_bytes() > 0) SECKILL_TRY(read_header(sale));
     if (header_.version != journal_format::version) header_.id = random_id();
-    keeper_ = {Keeper::Kind::journal, header_.id, file_->path().string()};
+    keeper_ = {Keeper::Kind::journal, header_.id, file_->name()};
     return absl::OkStatus();
   }
 
@@ -87,7 +87,7 @@ class Journal {
   absl::Status prepare(std::size_t bytes) {
     const std::size_t blocks = bytes / block_bytes + 1;
     if (blocks > blocks_.size()) SECKILL_TRY(grow(blocks - blocks_.size()));
-    for (std::size_t i = 0; i < blocks; ++i) MappedFile::touch(blocks_[i].start, block_bytes);
+    for (std::size_t i = 0; i < blocks; ++i) MappedFile::touch({blocks_[i].start, block_bytes});
     return absl::OkStatus();
   }
 

@@ -170,11 +170,11 @@ class OrderMirror {
 
   // How many winners are worth preparing for. Thousands of small sales must cost next to nothing.
   std::size_t expected_rush(const SaleRecord& row) const {
-    constexpr std::int64_t small = 4096;
+    constexpr std::int64_t few = 4096;
     const Reservations::Binding& binding = sale_.binding;
     const bool on_order = row.terms.deduct == Deduct::on_order;
     const std::int64_t most = on_order ? row.available : binding.max_unpaid;
-    if (most <= small || binding.clock.wall() >= row.settings.closes_at) return 0;
+    if (most <= few || binding.clock.wall() >= row.settings.closes_at) return 0;
     return std::min(binding.max_backlog, static_cast<std::size_t>(most));
   }
 

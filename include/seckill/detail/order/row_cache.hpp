@@ -77,12 +77,12 @@ class RowCache {
 
   // Every order whose buyer has the same tag. It is valid until the next call.
   std::span<const Order* const> orders_near(OrderRef order) {
-    const std::uint32_t near = tag(order);
-    if (const auto found = buyers_.find(near); found != buyers_.end() && found->second.whole) {
+    const std::uint32_t buyer = tag(order);
+    if (const auto found = buyers_.find(buyer); found != buyers_.end() && found->second.whole) {
       return found->second.rows;
     }
-    load_buyers({near});
-    return buyers_[near].rows;
+    load_buyers({buyer});
+    return buyers_[buyer].rows;
   }
 
   const Order* find(OrderRef ref) {

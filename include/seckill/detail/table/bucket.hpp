@@ -9,7 +9,7 @@
 #include <optional>
 #include <utility>
 
-#ifdef __SSE2__
+#if defined(__SSE2__) || defined(_M_X64)
 #include <emmintrin.h>
 #endif
 
@@ -125,7 +125,7 @@ class Bucket {
     constexpr std::uint64_t each_byte = 0x0101'0101'0101'0101;
     const std::uint64_t low = low_tags_.load(std::memory_order_relaxed);
     const std::uint64_t high = high_tags_.load(std::memory_order_relaxed);
-#ifdef __SSE2__
+#if defined(__SSE2__) || defined(_M_X64)
     // Few instructions wait for the bucket, so the core can go on to the next call's cache miss.
     const __m128i tags = _mm_set_epi64x(static_cast<long long>(high), static_cast<long long>(low));
     const __m128i pattern = _mm_set1_epi64x(std::bit_cast<long long>(wanted * each_byte));

@@ -14,6 +14,7 @@
 
 #include "seckill/detail/base/atomic.hpp"
 #include "seckill/detail/base/backoff.hpp"
+#include "seckill/detail/base/compiler.hpp"
 #include "seckill/detail/base/pages.hpp"
 #include "seckill/detail/base/secret_hash.hpp"
 #include "seckill/detail/table/places.hpp"
@@ -115,7 +116,7 @@ class IntegerSet {
     // Needs no lock. False means nothing, since the key may be zero or have spilled.
     bool shows() const noexcept {
       unsigned hits = 0;
-#pragma GCC unroll 7
+      SECKILL_UNROLL
       for (unsigned slot = 0; slot < width; ++slot) hits += line.get(slot) == key ? 1U : 0U;
       return hits != 0 && key != Key{};
     }

@@ -1,0 +1,52 @@
+#pragma once
+
+// Hints that standard C++ and Abseil 20220623 have no word for. Without one, code is only slower.
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#include <intrin.h>
+#define SECKILL_FLATTEN
+#define SECKILL_UNROLL
+#else
+// Inlines every call in a function, and every call in those.
+#define SECKILL_FLATTEN __attribute__((flatten))
+// Unrolls the short loop that follows.
+#define SECKILL_UNROLL _Pragma("GCC unroll 7")
+#endif
+
+namespace seckill::detail {
+
+// Tells the core that this thread is spinning.
+inline void spin_hint() noexcept {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ __volatile__("isb" ::: "memory");
+#elif defined(_M_X64)
+  _mm_pause();
+#endif
+}
+
+// Starts loading the cache line at `address`, for a write that follows soon.
+inline void prefetch([[maybe_unused]] const void* address) noexcept {
+#ifdef __x86_64__
+  // Without -mprfchw the builtin asks for a shared copy, and the write would wait all over again.
+  __asm__("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#elif defined(__GNUC__) || defined(__clang__)
+  __builtin_prefetch(address, 1);
+#elif defined(_M_X64)
+  _m_prefetchw(address);
+#endif
+}
+
+// The same for a read, which leaves other cores their copies.
+inline void prefetch_to_read([[maybe_unused]] const void* address) noexcept {
+#if defined(__GNUC__) || defined(__clang__)
+  __builtin_prefetch(address);
+  // Or g++ takes a function that only prefetches for one with no effect, and drops calls to it.
+  __asm__ __volatile__("");
+#elif defined(_M_X64)
+  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);
+#endif
+}
+
+}  // namespace seckill::detail
