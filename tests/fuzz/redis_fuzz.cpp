@@ -1,4 +1,5 @@
-// The readers of what Redis holds never crash, and a queued order survives a round trip.
+// The readers of Redis URLs and of what Redis holds never crash, and a queued order survives a
+// round trip.
 
 #include <cstddef>
 #include <cstdint>
@@ -6,12 +7,17 @@
 #include <string>
 #include <string_view>
 
+#include "seckill/detail/redis/address.hpp"
 #include "seckill/detail/redis/records.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   namespace redis = seckill::detail::redis;
   const std::string_view input(reinterpret_cast<const char*>(data), size);
+  for (const char* start : {"", "redis://", "rediss+sentinel://"}) {
+    const auto address = redis::Address::parse(start + std::string(input));
+    if (address.ok() && address->seeds.at(0).port == 0) std::abort();
+  }
   redis::read_version_1("ann", input);
   redis::read_state(input, {});
   redis::read_settings(input);

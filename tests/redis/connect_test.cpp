@@ -1,6 +1,7 @@
 // URLs, logins, and servers that are unfit for a sale.
 
 #include <string>
+#include <vector>
 
 #include "redis/faults.hpp"
 #include "support/catch.hpp"
@@ -14,8 +15,8 @@ absl::Status connecting(const std::string& url) {
 
 TEST_CASE("a Redis URL carries user, password and database") {
   const RedisServer server;
-  server.cli({"ACL", "SETUSER", "shop", "on", ">p@ss:w/rd", "~seckill:*", "&seckill:*", "+@all",
-              "-@dangerous", "+info"});
+  add_documented_user(server, "shop");
+  server.cli({"ACL", "SETUSER", "shop", ">p@ss:w/rd"});
   const std::string password = GENERATE("p@ss:w/rd", "p%40ss%3Aw%2Frd");
   const auto sale = open_on_redis("redis://shop:" + password + "@" + server.address() + "/3",
                                   {.id = "s", .stock = 5});
@@ -23,6 +24,71 @@ TEST_CASE("a Redis URL carries user, password and database") {
   CHECK(contains(server.cli({"CLIENT", "LIST"}), "user=shop"));
   CHECK(server.cli({"-n", "3", "DBSIZE"}) == "6\n");
   CHECK(server.cli({"DBSIZE"}) == "0\n");
+}
+
+TEST_CASE("Redis URLs connect as they are pasted") {
+  const RedisServer server({"--requirepass", "pw"});
+  const std::string at = server.address();
+  for (const std::string& url :
+       {"redis://:pw@" + at + "/2\n", " \"REDIS://default:pw@" + at + "/2\"\r\n",
+        "valkey://pw@" + at + "?db=2", "redis://" + at + "/?password=pw&database=2&ssl=False",
+        "redis://default@" + at + "/2?password=pw",
+        "redis://:pw@" + at + "/2?family=0&protocol=3&clientName=a@b&socket_timeout=5"}) {
+    CAPTURE(url);
+    const auto about = must(RedisClient::connect(url, patient))
+                           ->await(0, nullptr, {"CLIENT", "INFO"}, [](const redisReply& reply) {
+                             return absl::StatusOr<std::string>(detail::redis::text_of(reply));
+                           });
+    CHECK(contains(must(about), " db=2 "));
+  }
+}
+
+TEST_CASE("a Redis URL asks for TLS and Sentinel in other clients' words too") {
+  using detail::redis::Address;
+  for (const char* url : {"rediss://h?ca=a&cert=b&key=c&server_name=n",
+                          "valkeys://h?cacert=a&cert=b&key=c&sni=n&skip_verify=false",
+                          "redis://h?ssl=True&ssl_ca_certs=a&ssl_certfile=b&ssl_keyfile=c&"
+                          "servername=n&ssl_cert_reqs=CERT_REQUIRED"}) {
+    CAPTURE(url);
+    const auto tls = must(Address::parse(url)).access.tls.value();
+    CHECK(tls.ca + tls.cert + tls.key + tls.server_name == "abcn");
+  }
+  for (const char* url :
+       {"rediss+sentinel://:pw@a,b:1/shop/2?sentinel_password=s@s",
+        "rediss-sentinel://pw@a,b:1/2?sentinelMasterId=shop&sentinelPassword=s%40s"}) {
+    CAPTURE(url);
+    const Address address = must(Address::parse(url));
+    CHECK(address.seeds == std::vector<detail::Endpoint>{{"a", 26'379}, {"b", 1}});
+    CHECK(address.master_name == "shop");
+    CHECK(address.access.database == "2");
+    CHECK(address.access.login.password == "pw");
+    CHECK(address.sentinel_access().login.password == "s@s");
+    CHECK(address.sentinel_access().tls.has_value());
+  }
+}
+
+TEST_CASE("the manual's Redis user can sell, rebuild and limit") {
+  const RedisServer server;
+  add_documented_user(server, "shop");
+  const auto client =
+      must(RedisClient::connect("redis://shop:PASSWORD@" + server.address(), patient));
+  const auto store = std::make_shared<MemoryStore>();
+  const auto sale = must(Sale::open(
+      store, {.id = "s", .stock = 5, .reservations = std::make_shared<RedisReservations>(client)}));
+  CHECK(count_buys(*sale, 0, 3) == 3);
+  CHECK(placed_at_rest(*sale) == 3);
+  server.cli({"FLUSHALL"});
+  CHECK(count_winners(*sale, 0, 10) == 5);
+  CHECK(placed_at_rest(*sale) == 5);
+
+  const auto spend = [](const auto& limiter) {
+    CHECK(limiter->try_acquire(2).remaining() == 1);
+    must(limiter->put_back(1));
+    must(limiter->reset());
+  };
+  spend(must(RedisLimiter<TokenBucket>::create(client, "b", {.tokens = 1, .per = 1h, .burst = 3})));
+  spend(must(RedisLimiter<SlidingWindow>::create(client, "w", {.limit = 3, .per = 1h})));
+  CHECK_FALSE(contains(server.cli({"ACL", "LOG"}), "lua"));
 }
 
 TEST_CASE("a missing Redis right is named when a sale opens, in Redis's words") {
@@ -89,14 +155,26 @@ TEST_CASE("a refused Redis login says so, without the password") {
 }
 
 TEST_CASE("a bad Redis URL is refused with the cause, without the password") {
-  for (const auto& [url, cause] : {std::pair{":hunter2@host", "scheme"},
-                                   {"http://:hunter2@host", "redis://"},
-                                   {"redis://:hunter2@", "no host"},
-                                   {"redis://user:hunter2", "port"},
-                                   {"redis://:hunter2@host:65536", "port"},
-                                   {"redis://host/hunter2", "database"},
-                                   {"redis://host?password=hunter2", "parameters"},
-                                   {"redis://:hunter2@host?ca=file", "rediss://"}}) {
+  for (const auto& [url, cause] :
+       {std::pair{":hunter2@host", "scheme"},
+        {"http://:hunter2@host", "redis://"},
+        {"redis://:hunter2@", "no host"},
+        {"redis://user:hunter2", "port"},
+        {"redis://:hunter2@host:65536", "port"},
+        {"redis://host/hunter2", "database"},
+        {"redis://host?secret=hunter2", "unknown option 'secret'"},
+        {"redis://host?sentinel_password=hunter2", "'sentinel_password'"},
+        {"redis+sentinel://:hunter2@host", "names its master"},
+        {"redis+sentinel://host/shop/hunter2", "database"},
+        {"rediss://:hunter2@host?ssl=false", "'ssl'"},
+        {"redis://:hunter2@host?tls=hunter2", "'tls'"},
+        {"rediss://:hunter2@host?ssl_cert_reqs=none", "'ssl_cert_reqs'"},
+        {"rediss://host?ssl_check_hostname=false", "'ssl_check_hostname'"},
+        {"rediss://host?verifyPeer=CA", "'verifyPeer'"},
+        {"rediss://host?skip_verify=true", "'skip_verify'"},
+        {"rediss://host?insecure", "'insecure'"},
+        {"redis://host?ssl_cert_reqs=required", "rediss://"},
+        {"redis://:hunter2@host?ca=file", "rediss://"}}) {
     const absl::Status status = detail::redis::Address::parse(url).status();
     CAPTURE(url, status);
     CHECK(absl::IsInvalidArgument(status));

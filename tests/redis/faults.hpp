@@ -3,7 +3,10 @@
 // What the tests of a failing Redis share. Their sales have a writer thread and the real clock.
 
 #include <chrono>
+#include <filesystem>
+#include <iterator>
 #include <memory>
+#include <sstream>
 #include <string>
 #include <utility>
 
@@ -26,6 +29,16 @@ inline std::unique_ptr<Sale> open_on_redis(std::shared_ptr<OrderStore> store,
 inline std::unique_ptr<Sale> open_on_redis(const std::string& url, SaleOptions options,
                                            const RedisOptions& redis = patient) {
   return open_on_redis(std::make_shared<MemoryStore>(), url, std::move(options), redis);
+}
+
+// Makes a user with the very command that the manual gives. Its password is PASSWORD.
+inline void add_documented_user(const RedisServer& server, const std::string& user) {
+  const std::string page =
+      read_file(std::filesystem::path(__FILE__).parent_path() / "../../docs/deployment.md");
+  const std::size_t start = page.find("ACL SETUSER " + user + " ");
+  std::istringstream line(page.substr(start, page.find('\n', start) - start));
+  const std::string reply = server.cli({std::istream_iterator<std::string>(line), {}});
+  if (reply != "OK\n") throw std::runtime_error(reply);
 }
 
 // What a buyer hears who retries for as long as the sale cannot answer.

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <deque>
+#include <fstream>
 #include <optional>
 #include <string>
 #include <utility>
@@ -20,6 +21,15 @@ namespace seckill::test {
 class RedisServer {
  public:
   explicit RedisServer(Process::Command flags = {}) : flags_(std::move(flags)) { start(); }
+
+  // A sentinel that needs nobody's agreement, and calls its master "shop". `settings` are more
+  // lines for its file.
+  RedisServer(const RedisServer& master, const std::string& settings) : is_sentinel_(true) {
+    std::ofstream(dir_ / "sentinel.conf")
+        << "sentinel monitor shop 127.0.0.1 " << master.port() << " 1\n"
+        << settings << '\n';
+    start();
+  }
 
   std::uint16_t port() const { return port_; }
   std::string address() const { return "127.0.0.1:" + std::to_string(port_); }
@@ -41,8 +51,10 @@ class RedisServer {
                              "--save",
                              ""};
     command.insert(command.end(), flags_.begin(), flags_.end());
+    if (is_sentinel_)
+      command.insert(command.begin() + 1, {(dir_ / "sentinel.conf").string(), "--sentinel"});
     process_.emplace(std::move(command), dir_ / "server.log");
-    process_->await_output("eady to accept connections");
+    process_->await_output(is_sentinel_ ? "+monitor master" : "eady to accept connections");
   }
 
   // What redis-cli prints for the command.
@@ -55,7 +67,59 @@ class RedisServer {
   TempDir dir_;
   std::uint16_t port_ = free_port();
   Process::Command flags_;
+  bool is_sentinel_ = false;
   std::optional<Process> process_;
+};
+
+// A master, its replica and a sentinel, ready to fail over once constructed. It does so only when
+// told to, however busy the machine.
+class WatchedRedis {
+ public:
+  WatchedRedis() {
+    eventually([&] { return says(sentinel, {"SENTINEL", "REPLICAS", "shop"}, "link-status\nok"); },
+               "the sentinel to know the replica");
+  }
+
+  std::string url(const std::string& login = "") const {
+    return "redis+sentinel://" + login + sentinel.address() + "/shop";
+  }
+
+  // The old master stays up, and never learns that it is deposed.
+  void fail_over() const {
+    master.cli({"ACL", "SETUSER", "default", "-slaveof", "-replicaof"});
+    eventually([&] { return says(sentinel, {"SENTINEL", "FAILOVER", "shop"}, "OK"); },
+               "a failover");
+    await_promotion();
+  }
+
+  void kill_master() {
+    master.kill();
+    sentinel.cli({"SENTINEL", "SET", "shop", "down-after-milliseconds", "1500"});
+    await_promotion();
+    sentinel.cli({"SENTINEL", "SET", "shop", "down-after-milliseconds", "60000"});
+  }
+
+  RedisServer master{{"--repl-diskless-sync-delay", "0"}};
+  RedisServer replica{{"--replicaof", "127.0.0.1", std::to_string(master.port())}};
+  RedisServer sentinel{once_copied(), "sentinel failover-timeout shop 5000"};
+
+ private:
+  static bool says(const RedisServer& server, Process::Command command, const std::string& part) {
+    return server.cli(std::move(command)).find(part) != std::string::npos;
+  }
+
+  // A sentinel that came earlier would not look again for ten seconds.
+  const RedisServer& once_copied() const {
+    eventually([&] { return says(replica, {"INFO", "replication"}, "link_status:up"); }, "a copy");
+    return master;
+  }
+
+  void await_promotion() const {
+    const std::string place = "127.0.0.1\n" + std::to_string(replica.port()) + "\n";
+    eventually(
+        [&] { return says(sentinel, {"SENTINEL", "GET-MASTER-ADDR-BY-NAME", "shop"}, place); },
+        "the replica to be promoted");
+  }
 };
 
 // Three masters with a replica each, ready to fail over once constructed.

@@ -49,13 +49,14 @@ struct RedisOptions {
 class RedisClient {
  public:
   // redis[s]://[[user]:password@]host[:port][/database]. For a cluster, name one node or several,
-  // with commas. Blocks.
+  // with commas. For Sentinel,
+  // redis[s]+sentinel://[[user]:password@]host[,host…]/master[/database]. Blocks.
   static absl::StatusOr<std::shared_ptr<RedisClient>> connect(std::string_view url,
                                                               const RedisOptions& options = {}) {
     SECKILL_TRY(options.validate());
     auto address = detail::redis::Address::parse(url);
     SECKILL_TRY(address);
-    if (address->tls) SECKILL_TRY(detail::redis::check_tls_support());
+    if (address->access.tls) SECKILL_TRY(detail::redis::check_tls_support());
     // A forked child has none of the threads, and shares its parent's sockets.
     const auto destroy = [process = detail::ProcessMark()](const RedisClient* client) {
       if (!process.in_child()) delete client;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <poll.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 
 #include <algorithm>
@@ -43,11 +44,20 @@ inline std::string_view error_code_of(const redisReply& reply) {
   return code.empty() ? "ERR" : code;
 }
 
+// From a reply that lists names and values in turn. Empty if it has no such text.
+inline std::string_view field_of(const redisReply& reply, std::string_view name) {
+  const auto items = items_of(reply);
+  for (std::size_t i = 0; i + 1 < items.size(); i += 2) {
+    if (text_of(*items[i]) == name) return text_of(*items[i + 1]);
+  }
+  return {};
+}
+
 // One blocking socket to one server. Any failure closes it. One thread uses it at a time.
 class Connection {
  public:
-  Connection(const Address& address, Endpoint endpoint)
-      : address_(address), endpoint_(std::move(endpoint)) {}
+  Connection(const Access& access, Endpoint endpoint)
+      : access_(access), endpoint_(std::move(endpoint)) {}
 
   // Unless it is open, connects, logs in and sees the server answer.
   absl::Status open(Instant deadline) {
@@ -117,7 +127,9 @@ class Connection {
 
   absl::Status failure(std::string_view why,
                        absl::StatusCode code = absl::StatusCode::kUnknown) const {
-    return error(code, "Redis at ", endpoint_.text(), ": ", why);
+    const bool is_sentinel = access_.role == Access::Role::sentinel;
+    return error(code, is_sentinel ? "Redis Sentinel at " : "Redis at ", endpoint_.text(), ": ",
+                 why);
   }
 
   [[nodiscard]] const Endpoint& endpoint() const noexcept { return endpoint_; }
@@ -137,20 +149,32 @@ class Connection {
     if (context_->err != 0) return failure(context_->errstr);
     redisEnableKeepAlive(context_.get());  // Or a firewall may drop an idle connection unseen.
     redisSetTimeout(context_.get(), time_left(deadline));
-    if (address_.tls) SECKILL_TRY(start_tls(*context_, address_, endpoint_.host));
-    if (!address_.password.empty()) {
-      Words login{"AUTH", address_.password};
-      if (!address_.user.empty()) login.insert(login.begin() + 1, address_.user);
+#ifdef SO_NOSIGPIPE
+    // macOS sends SIGPIPE to the whole process, so blocking it on this thread is not enough.
+    const int on = 1;
+    if (::setsockopt(context_->fd, SOL_SOCKET, SO_NOSIGPIPE, &on, sizeof on) != 0) {
+      return failure("the connection was lost");
+    }
+#endif
+    if (access_.tls) SECKILL_TRY(start_tls(*context_, *access_.tls, endpoint_.host));
+    if (const auto& [user, password] = access_.login; !password.empty()) {
+      Words login{"AUTH", password};
+      if (!user.empty()) login.insert(login.begin() + 1, user);
       SECKILL_TRY(greet(login, deadline));
     }
-    if (!address_.database.empty()) SECKILL_TRY(greet({"SELECT", address_.database}, deadline));
-    return greet({"PING"}, deadline);
+    if (!access_.database.empty()) SECKILL_TRY(greet({"SELECT", access_.database}, deadline));
+    SECKILL_TRY(greet({"PING"}, deadline));
+    if (access_.role != Access::Role::master) return absl::OkStatus();
+    // The sentinels may be behind. Unlike ROLE, HELLO is open to every user.
+    const Result hello = greet({"HELLO", "2"}, deadline);
+    if (!hello.ok() || field_of(**hello, "role") == "master") return hello.status();
+    return failure("the sentinels name it, but it is not a master", absl::StatusCode::kUnavailable);
   }
 
-  absl::Status greet(const Words& words, Instant deadline) {
+  Result greet(const Words& words, Instant deadline) {
     send(words);
-    const Result reply = receive(deadline);
-    if (!reply.ok() || (*reply)->type != REDIS_REPLY_ERROR) return reply.status();
+    Result reply = receive(deadline);
+    if (!reply.ok() || (*reply)->type != REDIS_REPLY_ERROR) return reply;
     const std::string_view text = text_of(**reply);
     // A server that does not know AUTH quotes its arguments back.
     if (words.front() == "AUTH" && !text.starts_with("ERR max number of clients")) {
@@ -160,7 +184,7 @@ class Connection {
                                                             : absl::StatusCode::kUnavailable);
   }
 
-  const Address& address_;
+  const Access& access_;
   const Endpoint endpoint_;
   Handle<redisContext, redisFree> context_;
   bool has_unsent_ = false;

@@ -17,6 +17,8 @@
 #include <utility>
 #include <vector>
 
+#include <absl/functional/any_invocable.h>
+
 #include "seckill/core/clock.hpp"
 #include "seckill/detail/base/waiting.hpp"
 #include "seckill/detail/redis/connection.hpp"
@@ -59,16 +61,34 @@ class Call {
   bool with_source = false;  // The server has lost the script.
 };
 
+// A command whose words are known from the start.
+class PlainCall final : public Call {
+ public:
+  using Done = absl::AnyInvocable<void(Result) &&>;
+
+  PlainCall(std::vector<std::string> words, Done done)
+      : words_(std::move(words)), done_(std::move(done)) {}
+
+  void compose(Words& words) override { words.insert(words.end(), words_.begin(), words_.end()); }
+
+  std::optional<Duration> finish(Result result) override {
+    std::move(done_)(std::move(result));
+    return std::nullopt;
+  }
+
+ private:
+  std::vector<std::string> words_;
+  Done done_;
+};
+
 // A thread that sends one server whatever calls have gathered, as a pipeline, and hands on the
 // replies. A server that hangs therefore delays only its own calls.
 class Link {
  public:
   using Deliver = std::function<void(Link&, std::unique_ptr<Call>, Result)>;
 
-  Link(const Address& address, Endpoint endpoint, Duration timeout, Deliver deliver)
-      : connection_(address, std::move(endpoint)),
-        timeout_(timeout),
-        deliver_(std::move(deliver)) {}
+  Link(const Access& access, Endpoint endpoint, Duration timeout, Deliver deliver)
+      : connection_(access, std::move(endpoint)), timeout_(timeout), deliver_(std::move(deliver)) {}
 
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;

@@ -7,41 +7,22 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <absl/functional/any_invocable.h>
 #include <absl/strings/numbers.h>
 
 #include "seckill/detail/redis/link.hpp"
+#include "seckill/detail/redis/sentinels.hpp"
 
 namespace seckill::detail::redis {
 
-// A command whose words are known from the start.
-class PlainCall final : public Call {
- public:
-  using Done = absl::AnyInvocable<void(Result) &&>;
-
-  PlainCall(std::vector<std::string> words, Done done)
-      : words_(std::move(words)), done_(std::move(done)) {}
-
-  void compose(Words& words) override { words.insert(words.end(), words_.begin(), words_.end()); }
-
-  std::optional<Duration> finish(Result result) override {
-    std::move(done_)(std::move(result));
-    return std::nullopt;
-  }
-
- private:
-  std::vector<std::string> words_;
-  Done done_;
-};
-
 // Takes each call to the server that has its slot, through redirections, lost scripts and
-// failovers. A single server is a cluster that never redirects. A call that may have run is never
-// sent again.
+// failovers. A single server is a cluster that never redirects, and sentinels may replace it. A
+// call that may have run is never sent again.
 //
 // Threads: any thread may call any method.
 class Router {
@@ -55,6 +36,7 @@ class Router {
   Router& operator=(const Router&) = delete;
 
   ~Router() {
+    sentinels_.reset();
     {
       const std::lock_guard lock(mutex_);
       stopping_ = true;
@@ -62,8 +44,33 @@ class Router {
     for (auto& [endpoint, link] : links_) link->stop();
   }
 
-  // Finds a seed that answers, and asks it for the cluster's map. Blocks.
-  absl::Status discover() {
+  // Finds the servers, and sees one answer. Blocks.
+  absl::Status discover() { return address_.master_name.empty() ? find_map() : find_master(); }
+
+  // Never blocks. The call is finished once, within the timeout.
+  void submit(std::unique_ptr<Call> call) {
+    call->deadline = deadline_after(timeout_);
+    forward(std::move(call));
+  }
+
+  [[nodiscard]] const Access& access() const noexcept { return address_.access; }
+
+  // The seeds and every node of the cluster, or else the master that the sentinels name.
+  [[nodiscard]] std::vector<Endpoint> nodes() {
+    const std::lock_guard lock(mutex_);
+    return nodes_;
+  }
+
+  [[nodiscard]] bool has_node(const Endpoint& endpoint) {
+    const std::lock_guard lock(mutex_);
+    return std::ranges::count(nodes_, endpoint) > 0;
+  }
+
+ private:
+  static constexpr int most_detours = 8;
+
+  // Asks the first seed that answers.
+  absl::Status find_map() {
     absl::Status status;
     for (const Endpoint& seed : address_.seeds) {
       status = wait_for<absl::Status>([&](auto done) {
@@ -75,27 +82,27 @@ class Router {
       if (!absl::IsUnimplemented(status)) continue;
       if (address_.seeds.size() == 1) return absl::OkStatus();
       return error(absl::StatusCode::kInvalidArgument, "the URL has several hosts, but ",
-                   seed.text(), " is not in a Redis Cluster, or forbids CLUSTER SLOTS");
+                   seed.text(), " is not in a Redis Cluster, or forbids CLUSTER SLOTS; ",
+                   "sentinels need redis+sentinel://");
     }
     return status;
   }
 
-  // Never blocks. The call is finished once, within the timeout.
-  void submit(std::unique_ptr<Call> call) {
-    call->deadline = deadline_after(timeout_);
-    forward(std::move(call));
+  absl::Status find_master() {
+    sentinels_.emplace(address_, timeout_, std::bind_front(&Router::follow, this));
+    SECKILL_TRY(sentinels_->start());
+    return wait_for<absl::Status>([&](auto done) {
+      submit(std::make_unique<PlainCall>(std::vector<std::string>{"PING"},
+                                         [done](const Result& pong) { done(pong.status()); }));
+    });
   }
 
-  [[nodiscard]] const Address& address() const noexcept { return address_; }
-
-  // The seeds, and every node of the cluster.
-  [[nodiscard]] std::vector<Endpoint> nodes() {
+  void follow(const Endpoint& master) {
     const std::lock_guard lock(mutex_);
-    return nodes_;
+    nodes_.assign(1, master);
+    if (Link* const link = &link_to(master); link != slots_.front())
+      std::ranges::fill(slots_, link);
   }
-
- private:
-  static constexpr int most_detours = 8;
 
   void forward(std::unique_ptr<Call> call, const Endpoint* to = nullptr) {
     std::unique_lock lock(mutex_);
@@ -212,7 +219,7 @@ class Router {
   Link& link_to(const Endpoint& endpoint) {
     std::unique_ptr<Link>& link = links_[endpoint];
     if (!link) {
-      link = std::make_unique<Link>(address_, endpoint, timeout_,
+      link = std::make_unique<Link>(address_.access, endpoint, timeout_,
                                     std::bind_front(&Router::deliver, this));
     }
     return *link;
@@ -220,6 +227,7 @@ class Router {
 
   const Address address_;
   const Duration timeout_;
+  std::optional<Sentinels> sentinels_;
 
   std::mutex mutex_;  // Guards the rest.
   std::vector<Endpoint> nodes_;

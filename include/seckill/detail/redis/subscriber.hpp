@@ -84,7 +84,7 @@ class Subscriber {
     become_io_thread();
     for (std::size_t attempt = 0;; ++attempt) {
       const std::vector<Endpoint> nodes = router_.nodes();
-      Connection connection(router_.address(), nodes[attempt % nodes.size()]);
+      Connection connection(router_.access(), nodes[attempt % nodes.size()]);
       if (announce(subscribe(connection))) listen(connection);
       std::unique_lock lock(mutex_);
       if (changed_.wait_for(lock, std::chrono::milliseconds(50), [&] { return stopping_; })) return;
@@ -114,9 +114,9 @@ class Subscriber {
     return status.ok();
   }
 
-  // Until it stops, or the server is gone or hung.
+  // Until it stops, or the server is gone, hung or deposed.
   void listen(Connection& connection) {
-    for (;;) {
+    while (router_.has_node(connection.endpoint())) {
       const bool has_reply = connection.wait_for_reply(std::chrono::seconds(1), stop_[0]);
       if (const std::lock_guard lock(mutex_); stopping_) return;
       if (!has_reply) connection.send({"PING"});
