@@ -15,31 +15,37 @@ namespace seckill::test {
 // A broker in memory that does as the test says. Touch its fields only while no other thread can.
 struct Tray final : Broker {
   struct Reader final : Inbox {
-    explicit Reader(Tray& from) : tray(from) {}
+    Reader(Tray& from, std::size_t most_held) : tray(from), prefetch(most_held) {}
+    ~Reader() override {
+      const std::lock_guard lock(tray.mutex);
+      tray.bodies.insert(tray.bodies.begin(), held.begin(), held.end());
+    }
 
     absl::StatusOr<std::vector<std::string>> receive(std::size_t most, Duration /*wait*/) override {
       std::this_thread::yield();
       const std::lock_guard lock(tray.mutex);
       std::vector<std::string> batch;
-      for (; batch.size() < most && !tray.bodies.empty(); tray.bodies.pop_front()) {
-        batch.push_back(tray.bodies.front());
+      while (batch.size() < most && held.size() < prefetch && !tray.bodies.empty()) {
+        batch.push_back(held.emplace_back(std::move(tray.bodies.front())));
+        tray.bodies.pop_front();
       }
-      held += batch.size();
       return batch;
     }
-    absl::Status dead_letter(std::string_view /*body*/, std::string_view reason) override {
+    absl::Status dead_letter(std::string_view body, std::string_view reason) override {
       const std::lock_guard lock(tray.mutex);
       tray.reasons.emplace_back(reason);
-      return absl::OkStatus();
+      const Message letter{.body = std::string(body)};
+      return tray.dead ? tray.dead->publish({&letter, 1}) : absl::OkStatus();
     }
     absl::Status acknowledge() override {
       const std::lock_guard lock(tray.mutex);
-      tray.acknowledged += std::exchange(held, 0);
+      tray.acknowledged += std::exchange(held, {}).size();
       return absl::OkStatus();
     }
 
     Tray& tray;
-    std::size_t held = 0;
+    std::size_t prefetch;
+    std::vector<std::string> held;
   };
 
   absl::Status publish(std::span<const Message> messages) override {
@@ -48,10 +54,10 @@ struct Tray final : Broker {
     for (const Message& message : messages) bodies.push_back(message.body);
     return absl::OkStatus();
   }
-  absl::StatusOr<std::unique_ptr<Inbox>> subscribe(std::size_t /*prefetch*/) override {
+  absl::StatusOr<std::unique_ptr<Inbox>> subscribe(std::size_t prefetch) override {
     const std::lock_guard lock(mutex);
     ++subscribers;
-    return std::make_unique<Reader>(*this);
+    return std::make_unique<Reader>(*this, prefetch);
   }
 
   std::mutex mutex;
@@ -60,6 +66,7 @@ struct Tray final : Broker {
   std::size_t acknowledged = 0;
   std::size_t subscribers = 0;
   std::vector<std::string> reasons;
+  std::shared_ptr<Tray> dead;  // Takes the dead letters, if it is set.
 };
 
 }  // namespace seckill::test

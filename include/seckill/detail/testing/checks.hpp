@@ -1,6 +1,6 @@
 #pragma once
 
-// What the two conformance kits share.
+// What the conformance kits share.
 
 #include <cstdint>
 #include <string>
