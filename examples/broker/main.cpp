@@ -9,6 +9,7 @@
 
 #include <absl/flags/flag.h>
 #include <absl/flags/parse.h>
+#include <absl/strings/match.h>
 
 #include <seckill/kafka.hpp>
 #include <seckill/rabbitmq.hpp>
@@ -56,7 +57,8 @@ absl::Status run(const std::string& role, const std::string& address) {
   if ((role != "seller" && role != "orders") || address.empty()) {
     return absl::InvalidArgumentError("give --role=seller or --role=orders, and --broker");
   }
-  const auto broker = address.find("://") != std::string::npos
+  const auto broker = absl::StartsWithIgnoreCase(address, "amqp://") ||
+                              absl::StartsWithIgnoreCase(address, "amqps://")
                           ? seckill::RabbitMqBroker::connect(address)
                           : seckill::KafkaBroker::connect(address);
   if (!broker.ok()) return broker.status();

@@ -5,10 +5,12 @@
 #include <librdkafka/rdkafka_mock.h>
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "brokers/scenarios.hpp"
+#include "seckill/testing/broker_conformance.hpp"
 #include "support/catch.hpp"
 #include "support/process.hpp"
 #include "support/shop.hpp"
@@ -116,6 +118,43 @@ TEST_CASE("Kafka: calls end when the broker is down or hangs, and its messages c
   eventually([&] { return broker->publish(xyz).ok(); });
 }
 
+std::vector<std::string> failures_of_kafka(const std::map<std::string, std::string>& properties) {
+  const MockCluster kafka;
+  return check_broker([&](const std::string& name) {
+    return KafkaBroker::connect(
+        kafka.servers, {.topic = name, .group = name, .timeout = 30s, .properties = properties});
+  });
+}
+
+TEST_CASE("Kafka: it passes the kit") {
+  CHECK(failures_of_kafka({{"session.timeout.ms", "3000"}, {"heartbeat.interval.ms", "300"}}) ==
+        std::vector<std::string>{});
+}
+
+TEST_CASE("Kafka: the consumer protocol passes the kit, or librdkafka is named as too old") {
+  const auto failures = failures_of_kafka({{"group.protocol", "consumer"}});
+  if (rd_kafka_version() >= 0x020c0000) {
+    CHECK(failures == std::vector<std::string>{});
+  } else if (rd_kafka_version() < 0x02030000) {  // Those between have previews of it.
+    CHECK(contains(failures.at(0), detail::concat(rd_kafka_version_str(), " does not know")));
+  }
+}
+
+TEST_CASE("Kafka: servers connect as they were pasted") {
+  const MockCluster kafka;
+  const std::string& at = kafka.servers;
+  for (const std::string& pasted :
+       {at + "\n", detail::concat("\"", at, ", ", at, ",\""), "PLAINTEXT://" + at,
+        detail::concat("kafka://", at, "/,kafka://", at)}) {
+    CAPTURE(pasted);
+    CHECK(must(KafkaBroker::connect(pasted))->publish(xyz).ok());
+  }
+  KafkaOptions options;
+  CHECK(must(detail::kafka::read_servers("kafka+ssl://a,SSL://[::1]:7", options)) ==
+        "a:9092,[::1]:7");
+  CHECK(options.properties.at("security.protocol") == "ssl");
+}
+
 TEST_CASE("Kafka: a producer is replaced after a fatal error") {
   const MockCluster kafka;
   const auto broker = connect_to(kafka.servers, "fatal");
@@ -133,6 +172,11 @@ TEST_CASE("Kafka: wrong servers, topics and properties are named, and passwords 
     return fails_with(status, why) && !fails_with(status, "sesame");
   };
   CHECK(refused("shop:sesame@" + kafka.servers, {}, "host:port"));
+  CHECK(refused("http://" + kafka.servers, {}, "host:port"));
+  CHECK(refused(" \n", {}, "host:port"));
+  CHECK(refused("kafka://" + kafka.servers + "?password=sesame", {}, "unknown option 'password'"));
+  CHECK(refused("SASL_SSL://" + kafka.servers, {.properties = {{"security.protocol", "plaintext"}}},
+                "says otherwise"));
   CHECK(refused(kafka.servers, {.topic = "a b"}, "'topic'"));
   for (const char* name : {"acks", "topic.request.required.acks", "enable.idempotence",
                            "enable.auto.commit", "auto.offset.reset", "transactional.id"}) {
@@ -140,7 +184,19 @@ TEST_CASE("Kafka: wrong servers, topics and properties are named, and passwords 
   }
   CHECK(refused(kafka.servers, {.properties = {{"max.in.flight", "6"}}}, "max.in.flight"));
   CHECK(refused(kafka.servers, {.properties = {{"sasl.pasword", "sesame"}}}, "does not know"));
-  CHECK(refused(kafka.servers, {.properties = {{"security.protocol", "sesame"}}}, "a value"));
+  CHECK(refused(kafka.servers, {.properties = {{"security.protocol", "sesame"}}},
+                "Invalid value for"));
+  CHECK(refused(kafka.servers, {.properties = {{"debug", "all,sesame"}}}, "Invalid value for"));
+  CHECK(refused(kafka.servers, {.properties = {{"debug", "sesame" + std::string(600, 'x')}}},
+                "Invalid value"));
+  CHECK(refused(kafka.servers, {.properties = {{"sasl.jaas.config", "sesame"}}},
+                "JAAS configuration is not supported"));
+  CHECK(
+      refused(kafka.servers, {.properties = {{"linger.ms", "9999999"}}}, "outside allowed range"));
+  // Debian's build lacks this feature.
+  const auto web =
+      KafkaBroker::connect(kafka.servers, {.properties = {{"builtin.features", "http"}}});
+  CHECK((web.ok() || fails_with(web, "libcurl not available at build time")));
   // The mock cluster takes no logins at all.
   CHECK(refused(kafka.servers,
                 {.properties = {{"security.protocol", "sasl_plaintext"},

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "brokers/scenarios.hpp"
+#include "seckill/testing/broker_conformance.hpp"
 #include "support/catch.hpp"
 #include "support/proxy.hpp"
 #include "support/rabbitmq_server.hpp"
@@ -13,6 +14,7 @@
 namespace seckill::test {
 namespace {
 
+using detail::rabbitmq::Address;
 using detail::rabbitmq::Channel;
 
 // One server for every case. It takes TLS on 127.0.0.1, which its certificate names, and on
@@ -47,7 +49,8 @@ Rabbit& rabbit() {
 std::string amqp_url() { return rabbit().server.url(); }
 
 std::unique_ptr<Channel> side_door(const std::string& name) {
-  return must(Channel::open(amqp_url(), {.exchange = name, .queue = name, .timeout = 30s}));
+  return must(detail::rabbitmq::Topology::open(
+      must(Address::parse(amqp_url(), {.exchange = name, .timeout = 30s}))));
 }
 
 const std::vector<Message> abc{{"k", "a"}, {"k", "b"}, {"k", "c"}};
@@ -86,15 +89,109 @@ TEST_CASE("RabbitMQ: each service hears the feed in order") {
   publish_feed_to_two_services(amqp_url());
 }
 
-TEST_CASE("RabbitMQ: what was not acknowledged comes again, and nothing else") {
-  const auto broker = connect_to(amqp_url(), "again");
-  must(broker->publish(abc));
-  auto inbox = must(broker->subscribe(1));
-  CHECK(take(*inbox, 1).front() == "a");
-  must(inbox->acknowledge());
-  CHECK(must(inbox->receive(10, 60s)) == std::vector<std::string>{"b"});
-  inbox.reset();
-  CHECK(take(*must(broker->subscribe(10)), 2) == std::vector<std::string>{"b", "c"});
+TEST_CASE("RabbitMQ: classic and quorum queues pass the kit") {
+  const bool quorum = GENERATE(false, true);
+  const std::string url = amqp_url();
+  const auto connect = [&](const std::string& name) {
+    return RabbitMqBroker::connect(url, {.exchange = name, .timeout = 30s, .quorum = quorum});
+  };
+  CHECK(check_broker(connect) == std::vector<std::string>{});
+}
+
+TEST_CASE("RabbitMQ: a queue that exists is used, unless it is less than was asked for") {
+  using detail::rabbitmq::bytes;
+  const auto channel = side_door("classic");
+  const auto declare = [&](const char* name, const char* argument, const char* value,
+                           int auto_delete) {
+    amqp_table_entry_t entry{bytes(argument), {AMQP_FIELD_KIND_UTF8, {.bytes = bytes(value)}}};
+    amqp_queue_declare(channel->state(), Channel::id, bytes(name), 0, 1, 0, auto_delete,
+                       {1, &entry});
+    return channel->replied();
+  };
+  const auto connect = [](const char* name, bool quorum) {
+    return RabbitMqBroker::connect(amqp_url(),
+                                   {.exchange = name, .timeout = 30s, .quorum = quorum});
+  };
+  must(declare("replicated", "x-queue-type", "quorum", 0));
+  must(declare("limited", "x-overflow", "reject-publish", 0));
+  for (const char* name : {"replicated", "limited"}) {
+    const auto broker = must(connect(name, false));
+    must(broker->publish(abc));
+    CHECK(take(*must(broker->subscribe(10)), 3).back() == "c");
+  }
+  must(declare("fleeting", "x-queue-type", "classic", 1));
+  CHECK(fails_with(connect("fleeting", false), "'auto_delete'"));
+  CHECK(fails_with(connect("classic", true), "'x-queue-type'"));
+
+  side_door("asked.dead");
+  CHECK(must(must(connect("asked", true))->subscribe(1))->dead_letter("body", "why").ok());
+  CHECK(fails_with(declare("asked", "x-queue-type", "classic", 0), "current is"));
+}
+
+TEST_CASE("RabbitMQ: users who may not declare sell and store through what an operator made") {
+  const RabbitMqServer& server = rabbit().server;
+  server.eval(R"([begin
+      rabbit_auth_backend_internal:add_user(User, <<"a@b/c?d">>, <<"test">>),
+      rabbit_auth_backend_internal:set_permissions(User, <<"/">>, <<"^$">>, Write, Read, <<"test">>)
+    end || {User, Write, Read} <- [{<<"seller">>, <<"^made">>, <<"^$">>},
+                                   {<<"clerk">>, <<"^made.dead$">>, <<"^made$">>}]].)");
+  const auto url_of = [&](const char* user) {
+    return detail::concat("amqp://", user, ":a@b/c?d@127.0.0.1:", server.port());
+  };
+  const absl::Status missing =
+      RabbitMqBroker::connect(url_of("seller"), {.exchange = "made", .timeout = 30s}).status();
+  CAPTURE(missing);
+  CHECK(fails_with(missing, "ACCESS_REFUSED"));
+  CHECK(fails_with(missing, "does not exist"));
+
+  must(RabbitMqBroker::connect(amqp_url(), {.exchange = "made", .timeout = 30s, .quorum = true}));
+  const auto dead = must(connect_to(amqp_url(), "made.dead")->subscribe(1));
+  Shop shop;
+  const auto seller = connect_to(url_of("seller"), "made");
+  must(seller->publish({{{"k", "nonsense"}}}));
+  const auto sale = shop.open({.stock = 100, .broker = seller});
+  CHECK(count_buys(*sale, 0, 100) == 100);
+  const auto consumer = must(OrderConsumer::start(shop.store, connect_to(url_of("clerk"), "made")));
+  CHECK(settle(*sale).placed == 100);
+  CHECK(take(*dead, 1).front() == "nonsense");
+  CHECK(fails_with(seller->subscribe(1), "ACCESS_REFUSED"));
+}
+
+TEST_CASE("RabbitMQ: a URL means what it does to rabbitmq-c") {
+  for (const char* url :
+       {"amqp://", "amqps://", "amqp://host", "amqp://host/", "amqp://host/%2f", "amqp://host/%2Fa",
+        "amqp:///shop", "amqp://:1234", "amqp://ann@host", "amqp://ann:@host", "amqp://:word@",
+        "amqps://a%40b:c%3A+d,e&f=g@ho%73t:1/v+1,x%20y%3F%252F", "amqp://[::1]",
+        "amqp://ann:word@[::1]:1234/Shop"}) {
+    CAPTURE(url);
+    std::string scratch = url;
+    amqp_connection_info theirs{};
+    REQUIRE(amqp_parse_url(scratch.data(), &theirs) == AMQP_STATUS_OK);
+    const Address ours = must(Address::parse(url, {}));
+    CHECK(ours.nodes.at(0).text() == detail::concat(theirs.host, ":", theirs.port));
+    CHECK(ours.tls == (theirs.ssl != 0));
+    CHECK(ours.user == theirs.user);
+    CHECK(ours.password == theirs.password);
+    CHECK(ours.vhost == (*theirs.vhost == '\0' ? "/" : theirs.vhost));
+  }
+}
+
+TEST_CASE("RabbitMQ: URLs connect as they were pasted") {
+  const std::string url = amqp_url();
+  for (const std::string& pasted :
+       {url + "\n", "AMQP" + url.substr(4), detail::concat(" \"", url, "/%2F\"\r\n"), url + "//",
+        url + "?heartbeat=30", url + "/?connection_timeout=30000&channel_max=10&frameMax=8192",
+        detail::concat("amqp://shop:open-sesame@127.0.0.1:", free_port(),
+                       ",127.0.0.1:", rabbit().server.port()),
+        detail::concat(rabbit().tls_url(), "?verify=verify_peer&server_name_indication=127.0.0.1",
+                       "&cacertfile=", rabbit().pem)}) {
+    CAPTURE(pasted);
+    CHECK(must(RabbitMqBroker::connect(pasted, {.timeout = 30s}))->publish(abc).ok());
+  }
+  const Address tuned =
+      must(Address::parse(url + "?heartbeat=17&connection_timeout=20000", {.timeout = 30s}));
+  CHECK(tuned.connect_timeout == 20s);
+  CHECK(amqp_get_heartbeat(must(Channel::open(tuned))->state()) == 17);
 }
 
 TEST_CASE("RabbitMQ: a deleted queue is an error, and is then declared again") {
@@ -169,7 +266,14 @@ TEST_CASE("RabbitMQ: a wrong URL or password is named, and the password is not")
   const std::vector<std::pair<std::string, std::string>> cases{
       {server.url("sesame-street"), "ACCESS_REFUSED"},
       {server.url() + "/nowhere", "vhost nowhere not found"},
-      {server.url("open/sesame"), "percent-encoded"},
+      {server.url("open/sesame"), "ACCESS_REFUSED"},
+      {server.url() + "?pasword=sesame", "unknown option 'pasword'"},
+      {server.url() + "?heartbeat=sesame", "'heartbeat'"},
+      {server.url() + "?connection_timeout=5", "milliseconds"},
+      {server.url() + "?verify=verify_none", "always checked"},
+      {server.url() + "?auth_mechanism=external", "'auth_mechanism'"},
+      {server.url() + "?server_name_indication=other", "the URL's host"},
+      {"amqp://shop:open-sesame", "port"},
       {"http" + server.url().substr(4), "amqp[s]://"}};
   for (const auto& [url, why] : cases) {
     const absl::Status status = RabbitMqBroker::connect(url, {.timeout = 30s}).status();

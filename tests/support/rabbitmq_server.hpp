@@ -1,8 +1,11 @@
 #pragma once
 
 // Debian's RabbitMQ on loopback ports, with its data in a temporary folder.
+// SECKILL_RABBITMQ_BIN may name the folder of another rabbitmq-server and rabbitmqctl, whose Erlang
+// must be first on the PATH.
 
 #include <cstdint>
+#include <cstdlib>
 #include <optional>
 #include <string>
 
@@ -48,6 +51,8 @@ class RabbitMqServer {
  private:
   // The package's inner scripts, which run as any user. Those on the PATH switch to `rabbitmq`.
   Process::Command command(const std::string& program) const {
+    const char* chosen = std::getenv("SECKILL_RABBITMQ_BIN");  // NOLINT(concurrency-mt-unsafe)
+    const std::string folder = chosen ? chosen : "/usr/lib/rabbitmq/bin";
     const std::string home = dir_.path();
     return {"env",
             "HOME=" + home,
@@ -64,7 +69,7 @@ class RabbitMqServer {
             "RABBITMQ_MNESIA_BASE=" + home,
             "RABBITMQ_LOG_BASE=" + home,
             "RABBITMQ_LOGS=-",
-            "/usr/lib/rabbitmq/bin/" + program};
+            folder + "/" + program};
   }
 
   TempDir dir_;

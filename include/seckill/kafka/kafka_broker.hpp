@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "seckill/detail/kafka/member.hpp"
+#include "seckill/detail/kafka/servers.hpp"
 
 namespace seckill {
 
@@ -17,17 +18,13 @@ class KafkaBroker final : public Broker {
   struct Key {};  // Only connect() can construct.
 
  public:
-  // `servers` is host:port[,host:port…]. Blocks.
+  // `servers` is [protocol://]host:port[,…]. Blocks.
   static absl::StatusOr<std::shared_ptr<Broker>> connect(std::string_view servers,
                                                          KafkaOptions options = {}) {
     SECKILL_TRY(options.validate());
-    // Errors quote the list, so it must hold no login.
-    if (servers.empty() || servers.find_first_of("@/") != std::string_view::npos) {
-      return detail::error(absl::StatusCode::kInvalidArgument,
-                           "Kafka's servers are host:port[,host:port...]; TLS and a login go in "
-                           "'properties'");
-    }
-    auto broker = std::make_shared<KafkaBroker>(Key{}, servers, std::move(options));
+    const auto list = detail::kafka::read_servers(servers, options);
+    SECKILL_TRY(list);
+    auto broker = std::make_shared<KafkaBroker>(Key{}, *list, std::move(options));
     SECKILL_TRY(broker->producer_.find_topic());
     return broker;
   }

@@ -21,6 +21,9 @@ struct RabbitMqOptions {
   std::string ca_file{};
   std::string cert_file{};
   std::string key_file{};
+  // Declares quorum queues, which a cluster replicates, and refuses a queue of another type.
+  // Otherwise a new queue has the server's default type, and one that exists may have any.
+  bool quorum = false;
 
   [[nodiscard]] absl::Status validate() const {
     using detail::invalid_option;

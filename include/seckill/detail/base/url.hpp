@@ -108,9 +108,7 @@ struct Url {
     return malformed(concat("has the unknown option '", query.begin()->first, "'"));
   }
 
- private:
-  static constexpr std::size_t npos = std::string_view::npos;
-
+  // Without the blanks and quotes that came along when it was pasted.
   static std::string_view unwrapped(std::string_view text) {
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
     text = trimmed(text);
@@ -118,6 +116,9 @@ struct Url {
                         text.back() == text.front();
     return quoted ? trimmed(text.substr(1, text.size() - 2)) : text;
   }
+
+ private:
+  static constexpr std::size_t npos = std::string_view::npos;
 
   // The first `?` that a name and `=` follow.
   static std::size_t start_of_options(std::string_view text) {

@@ -20,6 +20,7 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/detail/base/handle.hpp"
+#include "seckill/detail/base/percent.hpp"
 #include "seckill/detail/base/status.hpp"
 #include "seckill/kafka/kafka_options.hpp"
 
@@ -42,12 +43,11 @@ class Client {
     const auto properties = settle_properties(servers, options);
     SECKILL_TRY(properties);
     Handle<rd_kafka_conf_t, rd_kafka_conf_destroy> conf(rd_kafka_conf_new());
-    for (const auto& [name, value] : *properties) {
-      // librdkafka's own message may quote the value, which may be a secret.
-      const auto result = rd_kafka_conf_set(conf.get(), name.c_str(), value.c_str(), nullptr, 0);
-      if (result == RD_KAFKA_CONF_OK) continue;
-      return refuse(name, result == RD_KAFKA_CONF_UNKNOWN ? "librdkafka does not know"
-                                                          : "has a value that librdkafka refuses");
+    for (const auto& [name, value] : *properties) SECKILL_TRY(set(conf.get(), name, value));
+    // A dead consumer keeps its partitions until its session ends. In the consumer protocol, only
+    // the cluster may say when that is.
+    if (!properties->contains("session.timeout.ms") && !has_consumer_protocol(conf.get())) {
+      SECKILL_TRY(set(conf.get(), "session.timeout.ms", "10000"));
     }
 
     auto client = std::make_unique<Client>();
@@ -56,7 +56,7 @@ class Client {
     rd_kafka_conf_set_log_cb(conf.get(), [](const rd_kafka_t*, int, const char*, const char*) {});
     rd_kafka_conf_set_error_cb(conf.get(), on_error);
     rd_kafka_conf_set_dr_msg_cb(conf.get(), on_delivery);
-    std::array<char, 512> why{};
+    Reason why{};
     client->handle_.reset(rd_kafka_new(type, conf.get(), why.data(), why.size()));
     if (!client->handle_) return invalid_option("properties", concat("is refused: ", why.data()));
     [[maybe_unused]] const auto* now_the_handles = conf.release();
@@ -65,12 +65,20 @@ class Client {
 
   [[nodiscard]] rd_kafka_t* get() const noexcept { return handle_.get(); }
 
-  // Adds the latest trouble with a connection, which is usually the cause.
-  absl::Status check(rd_kafka_resp_err_t code, std::string_view topic) {
-    const std::string cause = std::exchange(trouble_, {});
+  // Adds the reason: a fatal error's, the one that came with `code`, or else the latest trouble
+  // with a connection.
+  absl::Status check(rd_kafka_resp_err_t code, std::string_view topic,
+                     std::string_view reason = {}) {
+    std::string cause = std::exchange(trouble_, {});
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return absl::OkStatus();
+    const std::string_view summary = rd_kafka_err2str(code);
+    if (!reason.empty() && reason != summary) cause = reason;
+    if (Reason why{};
+        rd_kafka_fatal_error(get(), why.data(), why.size()) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+      cause = why.data();
+    }
     return error(absl::StatusCode::kUnavailable, "Kafka at ", servers_, ", topic '", topic,
-                 "': ", rd_kafka_err2str(code), cause.empty() ? "" : "; ", cause);
+                 "': ", summary, cause.empty() ? "" : "; ", cause);
   }
 
   // Each holds until the caller clears it.
@@ -79,6 +87,7 @@ class Client {
 
  private:
   using Properties = std::map<std::string, std::string>;
+  using Reason = std::array<char, 512>;
 
   // Plain rd_kafka_destroy would wait for ever for a consumer's group to answer.
   static void destroy(rd_kafka_t* handle) {
@@ -87,6 +96,33 @@ class Client {
 
   static absl::Status refuse(std::string_view name, std::string_view why) {
     return invalid_option("properties", concat("has '", name, "', which ", why));
+  }
+
+  static absl::Status set(rd_kafka_conf_t* conf, const std::string& name,
+                          const std::string& value) {
+    Reason why{};
+    const auto result =
+        rd_kafka_conf_set(conf, name.c_str(), value.c_str(), why.data(), why.size());
+    if (result == RD_KAFKA_CONF_OK) return absl::OkStatus();
+    return refuse(name, concat("librdkafka ", rd_kafka_version_str(),
+                               result == RD_KAFKA_CONF_UNKNOWN
+                                   ? " does not know"
+                                   : concat(" refuses: ", without_value(trimmed(why.data())))));
+  }
+
+  // librdkafka writes `… value "…" for …`, and that may be a secret under the wrong name.
+  static std::string without_value(std::string_view reason) {
+    const std::string_view head = take_until(reason, " value \"");
+    if (reason.empty()) return std::string(head);
+    const std::size_t end = reason.rfind("\" for ");
+    return concat(head, " value", end == std::string_view::npos ? "" : reason.substr(end + 1));
+  }
+
+  static bool has_consumer_protocol(const rd_kafka_conf_t* conf) {
+    std::array<char, 32> protocol{};
+    std::size_t size = protocol.size();
+    return rd_kafka_conf_get(conf, "group.protocol", protocol.data(), &size) == RD_KAFKA_CONF_OK &&
+           std::string_view(protocol.data()) == "consumer";
   }
 
   static absl::StatusOr<Properties> settle_properties(const std::string& servers,
@@ -113,9 +149,8 @@ class Client {
       }
     }
     all.insert(options.properties.begin(), options.properties.end());
-    // Defaults. A dead consumer keeps its partitions until its session ends.
+    // Defaults.
     all.insert({{"socket.timeout.ms", timeout},
-                {"session.timeout.ms", "10000"},
                 {"fetch.wait.max.ms", "100"},
                 {"reconnect.backoff.max.ms", "1000"}});
     return all;

@@ -65,7 +65,8 @@ class Member final : public Inbox {
       const Handle<rd_kafka_message_t, rd_kafka_message_destroy> message(
           rd_kafka_consumer_poll(client_->get(), bodies.empty() ? milliseconds(wait) : 0));
       if (!message) break;
-      SECKILL_TRY(client_->check(message->err, topic_));
+      const char* reason = rd_kafka_message_errstr(message.get());
+      SECKILL_TRY(client_->check(message->err, topic_, reason ? reason : ""));
       client_->outage = RD_KAFKA_RESP_ERR_NO_ERROR;
       bodies.emplace_back(std::string_view(static_cast<char*>(message->payload), message->len));
       next_offsets_[message->partition] = message->offset + 1;
@@ -90,7 +91,8 @@ class Member final : public Inbox {
     const rd_kafka_resp_err_t code = commit(offsets);
     // The partitions' next owner repeats the batch. Leaving would only start another rebalance.
     const bool rebalanced = code == RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS ||
-                            code == RD_KAFKA_RESP_ERR_ILLEGAL_GENERATION;
+                            code == RD_KAFKA_RESP_ERR_ILLEGAL_GENERATION ||
+                            static_cast<int>(code) == stale_member_epoch;
     return rebalanced ? absl::OkStatus() : client_->check(code, topic_);
   }
 
@@ -98,6 +100,9 @@ class Member final : public Inbox {
   using Event = Handle<rd_kafka_event_t, rd_kafka_event_destroy>;
   using Queue = Handle<rd_kafka_queue_t, rd_kafka_queue_destroy>;
   using Partitions = Handle<rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy>;
+
+  // The consumer protocol's word for a rebalance, which older headers lack.
+  static constexpr int stale_member_epoch = 113;
 
   // Not rd_kafka_commit, which takes no timeout.
   rd_kafka_resp_err_t commit(const Partitions& offsets) const {

@@ -2,14 +2,29 @@
 
 // rabbitmq-c, whose headers moved in 0.12, and its strings and tables.
 
+// A build without SSL lacks the header for it. Define this as 0 if the compiler would find another
+// installation's.
+#ifndef SECKILL_RABBITMQ_TLS
+#if __has_include(<rabbitmq-c/ssl_socket.h>) || \
+    (!__has_include(<rabbitmq-c/amqp.h>) && __has_include(<amqp_ssl_socket.h>))
+#define SECKILL_RABBITMQ_TLS 1
+#else
+#define SECKILL_RABBITMQ_TLS 0
+#endif
+#endif
+
 #if __has_include(<rabbitmq-c/amqp.h>)
 #include <rabbitmq-c/amqp.h>
-#include <rabbitmq-c/ssl_socket.h>
 #include <rabbitmq-c/tcp_socket.h>
+#if SECKILL_RABBITMQ_TLS
+#include <rabbitmq-c/ssl_socket.h>
+#endif
 #else
 #include <amqp.h>
-#include <amqp_ssl_socket.h>
 #include <amqp_tcp_socket.h>
+#if SECKILL_RABBITMQ_TLS
+#include <amqp_ssl_socket.h>
+#endif
 #endif
 
 #include <span>

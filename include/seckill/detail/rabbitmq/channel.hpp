@@ -16,36 +16,29 @@
 
 #include "seckill/detail/base/handle.hpp"
 #include "seckill/detail/base/status.hpp"
-#include "seckill/detail/rabbitmq/amqp.hpp"
+#include "seckill/detail/rabbitmq/socket.hpp"
 #include "seckill/detail/rabbitmq/watchdog.hpp"
-#include "seckill/rabbitmq/rabbitmq_options.hpp"
 
 namespace seckill::detail::rabbitmq {
 
-// A connection with one channel, on which the exchange and the queue have been declared. After an
-// error it is good for nothing.
+// A connection with one channel. After an error it is good for nothing, unless that was a refusal()
+// and it has been reopened.
 //
 // Threads: one at a time.
 class Channel {
  public:
   static constexpr amqp_channel_t id = 1;
 
-  static absl::StatusOr<std::unique_ptr<Channel>> open(std::string url,
-                                                       const RabbitMqOptions& options) {
-    amqp_connection_info address{};  // Points into `url`.
-    amqp_default_connection_info(&address);
-    if (amqp_parse_url(url.data(), &address) != AMQP_STATUS_OK) {
-      return error(absl::StatusCode::kInvalidArgument,
-                   "a RabbitMQ URL is amqp[s]://user:password@host[:port][/vhost], with any "
-                   "punctuation in its parts percent-encoded");
+  // To the first node that lets it in. Otherwise the error is the last node's.
+  static absl::StatusOr<std::unique_ptr<Channel>> open(const Address& address) {
+    absl::Status status;
+    for (const Endpoint& node : address.nodes) {
+      auto channel = std::make_unique<Channel>();
+      status = channel->dial(node, address);
+      if (status.ok()) status = channel->in_time([&] { return channel->log_in(address); });
+      if (status.ok()) return channel;
     }
-    auto channel = std::make_unique<Channel>();
-    SECKILL_TRY(channel->dial(address, options));
-    SECKILL_TRY(channel->in_time([&] {
-      SECKILL_TRY(channel->log_in(address));
-      return channel->declare(options);
-    }));
-    return channel;
+    return status;
   }
 
   Channel() = default;
@@ -101,6 +94,21 @@ class Channel {
   // What the latest request with a reply came to.
   absl::Status replied() const { return check(amqp_get_rpc_reply(state())); }
 
+  // The code with which the broker closed the channel in answer to that request, or 0.
+  [[nodiscard]] int refusal() const {
+    const amqp_rpc_reply_t reply = amqp_get_rpc_reply(state());
+    const bool closed = reply.reply_type == AMQP_RESPONSE_SERVER_EXCEPTION &&
+                        reply.reply.id == AMQP_CHANNEL_CLOSE_METHOD;
+    return closed ? static_cast<amqp_channel_close_t*>(reply.reply.decoded)->reply_code : 0;
+  }
+
+  absl::Status reopen() const {
+    amqp_channel_close_ok_t agreed{};
+    SECKILL_TRY(check(amqp_send_method(state(), id, AMQP_CHANNEL_CLOSE_OK_METHOD, &agreed)));
+    amqp_channel_open(state(), id);
+    return replied();
+  }
+
   absl::Status check(int code) const {
     return code == AMQP_STATUS_OK ? absl::OkStatus() : failure(amqp_error_string2(code));
   }
@@ -112,9 +120,6 @@ class Channel {
   }
 
  private:
-  // Lets each side notice that the other has gone. An idle publisher is dropped, and dials again.
-  static constexpr int heartbeat_seconds = 30;
-
   static timeval to_timeval(Duration span) {
     const auto micros = std::chrono::ceil<std::chrono::microseconds>(span).count();
     return {static_cast<time_t>(micros / 1'000'000), static_cast<suseconds_t>(micros % 1'000'000)};
@@ -141,41 +146,22 @@ class Channel {
     }
   }
 
-  absl::Status dial(const amqp_connection_info& address, const RabbitMqOptions& options) {
-    place_ = concat(address.host, ":", address.port);
-    const bool tls = address.ssl != 0;
-    if (tls && options.ca_file.empty()) return invalid_option("ca_file", "is needed for amqps://");
-    if (!tls && !(options.ca_file.empty() && options.cert_file.empty())) {
-      return invalid_option("ca_file", "and 'cert_file' need an amqps:// URL");
-    }
+  absl::Status dial(const Endpoint& node, const Address& address) {
+    place_ = node.text();
     if (!state_) return check(AMQP_STATUS_NO_MEMORY);
-    amqp_socket_t* socket = tls ? amqp_ssl_socket_new(state()) : amqp_tcp_socket_new(state());
-    if (!socket) return check(AMQP_STATUS_NO_MEMORY);
-    if (tls) SECKILL_TRY(secure(socket, options));
-    timeval limit = to_timeval(options.timeout);
-    SECKILL_TRY(check(amqp_socket_open_noblock(socket, address.host, address.port, &limit)));
+    const auto socket = new_socket(state(), address);
+    SECKILL_TRY(socket);
+    if (!*socket) return check(AMQP_STATUS_NO_MEMORY);
+    timeval limit = to_timeval(address.connect_timeout);
+    SECKILL_TRY(check(amqp_socket_open_noblock(*socket, node.host.c_str(), node.port, &limit)));
 
     const int duplicate = ::fcntl(amqp_get_sockfd(state()), F_DUPFD_CLOEXEC, 0);
     if (duplicate < 0) return failure("this process has too many open files");
-    watchdog_.emplace(duplicate, options.timeout);
+    watchdog_.emplace(duplicate, address.options.timeout);
     return absl::OkStatus();
   }
 
-  static absl::Status secure(amqp_socket_t* socket, const RabbitMqOptions& options) {
-    amqp_ssl_socket_set_verify_peer(socket, 1);
-    amqp_ssl_socket_set_verify_hostname(socket, 1);
-    if (amqp_ssl_socket_set_cacert(socket, options.ca_file.c_str()) != AMQP_STATUS_OK) {
-      return invalid_option("ca_file", "names no PEM file that can be read");
-    }
-    if (!options.cert_file.empty() &&
-        amqp_ssl_socket_set_key(socket, options.cert_file.c_str(), options.key_file.c_str()) !=
-            AMQP_STATUS_OK) {
-      return invalid_option("cert_file", "and 'key_file' name no PEM pair that can be read");
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status log_in(const amqp_connection_info& address) const {
+  absl::Status log_in(const Address& address) const {
     // Unless asked, the broker blocks a publisher or drops a consumer without a word.
     const amqp_field_value_t yes{AMQP_FIELD_KIND_BOOLEAN, {.boolean = 1}};
     std::array notices{amqp_table_entry_t{bytes("connection.blocked"), yes},
@@ -183,24 +169,10 @@ class Channel {
     amqp_table_entry_t capabilities{bytes("capabilities"),
                                     {AMQP_FIELD_KIND_TABLE, {.table = table(notices)}}};
     const amqp_table_t properties = table({&capabilities, 1});
-    const char* vhost = *address.vhost == '\0' ? "/" : address.vhost;
     SECKILL_TRY(check(amqp_login_with_properties(
-        state(), vhost, id, AMQP_DEFAULT_FRAME_SIZE, heartbeat_seconds, &properties,
-        AMQP_SASL_METHOD_PLAIN, address.user, address.password)));
+        state(), address.vhost.c_str(), id, AMQP_DEFAULT_FRAME_SIZE, address.heartbeat_seconds,
+        &properties, AMQP_SASL_METHOD_PLAIN, address.user.c_str(), address.password.c_str())));
     amqp_channel_open(state(), id);
-    return replied();
-  }
-
-  absl::Status declare(const RabbitMqOptions& options) const {
-    const amqp_bytes_t exchange = bytes(options.exchange);
-    const amqp_bytes_t queue = bytes(options.queue);
-    amqp_exchange_declare(state(), id, exchange, bytes("fanout"), /*passive=*/0, /*durable=*/1,
-                          /*auto_delete=*/0, /*internal=*/0, amqp_empty_table);
-    SECKILL_TRY(replied());
-    amqp_queue_declare(state(), id, queue, /*passive=*/0, /*durable=*/1, /*exclusive=*/0,
-                       /*auto_delete=*/0, amqp_empty_table);
-    SECKILL_TRY(replied());
-    amqp_queue_bind(state(), id, queue, exchange, bytes(""), amqp_empty_table);
     return replied();
   }
 

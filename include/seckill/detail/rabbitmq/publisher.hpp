@@ -4,12 +4,11 @@
 #include <memory>
 #include <set>
 #include <span>
-#include <string>
 #include <string_view>
 #include <utility>
 
 #include "seckill/broker/message.hpp"
-#include "seckill/detail/rabbitmq/channel.hpp"
+#include "seckill/detail/rabbitmq/topology.hpp"
 
 namespace seckill::detail::rabbitmq {
 
@@ -19,8 +18,7 @@ namespace seckill::detail::rabbitmq {
 // Threads: one at a time.
 class Publisher {
  public:
-  Publisher(std::string url, RabbitMqOptions options)
-      : url_(std::move(url)), options_(std::move(options)) {}
+  explicit Publisher(Address address) : address_(std::move(address)) {}
 
   absl::Status connect() {
     // A connection that was closed while it was idle should not cost a failure.
@@ -28,7 +26,7 @@ class Publisher {
       return absl::OkStatus();
     }
     channel_.reset();
-    auto opened = Channel::open(url_, options_);
+    auto opened = Topology::open(address_);
     SECKILL_TRY(opened);
     Channel& channel = **opened;
     SECKILL_TRY(channel.in_time([&] {
@@ -64,9 +62,10 @@ class Publisher {
     std::set<std::uint64_t> unconfirmed;  // Confirms may come in any order.
     for (const Message& message : messages) {
       // Mandatory, or the broker would confirm a message that reached no queue.
-      SECKILL_TRY(channel_->check(amqp_basic_publish(
-          channel_->state(), Channel::id, bytes(options_.exchange), bytes(""), /*mandatory=*/1,
-          /*immediate=*/0, &properties, bytes(message.body))));
+      SECKILL_TRY(channel_->check(
+          amqp_basic_publish(channel_->state(), Channel::id, bytes(address_.options.exchange),
+                             bytes(""), /*mandatory=*/1,
+                             /*immediate=*/0, &properties, bytes(message.body))));
       unconfirmed.insert(unconfirmed.end(), ++sent_);
     }
     while (!unconfirmed.empty()) {
@@ -80,8 +79,7 @@ class Publisher {
     return absl::OkStatus();
   }
 
-  const std::string url_;
-  const RabbitMqOptions options_;
+  const Address address_;
   std::unique_ptr<Channel> channel_;
   std::uint64_t sent_ = 0;  // On this channel.
 };

@@ -17,10 +17,9 @@ namespace seckill::detail::rabbitmq {
 // publisher does not read its acknowledgements either.
 class Subscription final : public Inbox {
  public:
-  static absl::StatusOr<std::unique_ptr<Inbox>> open(const std::string& url,
-                                                     RabbitMqOptions options,
-                                                     std::uint16_t prefetch) {
-    auto opened = Channel::open(url, options);
+  static absl::StatusOr<std::unique_ptr<Inbox>> open(Address address, std::uint16_t prefetch) {
+    RabbitMqOptions& options = address.options;
+    auto opened = Topology::open(address);
     SECKILL_TRY(opened);
     Channel& channel = **opened;
     SECKILL_TRY(channel.in_time([&] {
@@ -31,11 +30,11 @@ class Subscription final : public Inbox {
       return channel.replied();
     }));
     options.exchange = options.queue += dead_letter_suffix;
-    return std::make_unique<Subscription>(*std::move(opened), url, std::move(options));
+    return std::make_unique<Subscription>(*std::move(opened), std::move(address));
   }
 
-  Subscription(std::unique_ptr<Channel> channel, std::string url, RabbitMqOptions dead_letters)
-      : channel_(std::move(channel)), dead_letters_(std::move(url), std::move(dead_letters)) {}
+  Subscription(std::unique_ptr<Channel> channel, Address dead_letters)
+      : channel_(std::move(channel)), dead_letters_(std::move(dead_letters)) {}
 
   absl::StatusOr<std::vector<std::string>> receive(std::size_t most, Duration wait) override {
     std::vector<std::string> bodies;
