@@ -40,6 +40,7 @@ TEST_CASE("an @ may be in a password or in an option") {
   const Url in_option = must(Url::parse("postgres://db/shop?user=ann@azure&password=p@ss", 5432));
   CHECK(in_option.endpoints.front().host == "db");
   CHECK(in_option.query.at("password") == "p@ss");
+  CHECK(must(Url::parse("redis://db:7000?password=p@ss", 6379)).query.at("password") == "p@ss");
   for (const std::string password : {"ab?cd=ef", "12?cd=ef", "a/b?c=d"}) {
     const Url url = must(Url::parse("mysql://ann:" + password + "@db/shop", 3306));
     CHECK(url.password == password);

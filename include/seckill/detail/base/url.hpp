@@ -69,8 +69,7 @@ struct Url {
     absl::StatusOr<Url> url = read(text, address.rfind('@'), default_port, host);
     if (last != npos && last > address.size()) {
       if (url.ok()) url->ambiguous = true;
-      if (!url.ok() || !(url->path || url->has_password))
-        url = read(text, last, default_port, host);
+      if (!url.ok() || !url->is_whole()) url = read(text, last, default_port, host);
     }
     if (url.ok()) url->scheme = std::move(scheme);
     return url;
@@ -109,6 +108,11 @@ struct Url {
   }
 
   // Without the blanks and quotes that came along when it was pasted.
+  // Or else its host and port may be a user and the start of a password.
+  [[nodiscard]] bool is_whole() const {
+    return path || has_password || query.contains("password") || query.contains("user");
+  }
+
   static std::string_view unwrapped(std::string_view text) {
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
     text = trimmed(text);
