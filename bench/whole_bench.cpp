@@ -181,7 +181,7 @@ void carts(Trial& trial, Site& site) {
       options.items.push_back({"sku-" + std::to_string(options.items.size()), stock});
     }
     std::vector<Line> lines(buyers.size() * each);
-    for (std::size_t i = 0; i < lines.size(); ++i) {
+    for (std::size_t i = 0; items > 0 && i < lines.size(); ++i) {
       lines[i].item = options.items[(each == 1 ? random() : i) % items].id;
     }
     const Stopwatch opening;

@@ -108,9 +108,10 @@ class Target {
   std::string damage(FuzzedDataProvider& input) const {
     const auto somewhere = [&] {
       const auto order = input.ConsumeIntegralInRange<std::size_t>(0, records_.size());
-      const Stretch part = order == records_.size() ? header
-                           : input.ConsumeBool()    ? records_[order].front()
-                                                    : records_[order].back();
+      Stretch part = header;
+      if (order < records_.size()) {
+        part = input.ConsumeBool() ? records_[order].front() : records_[order].back();
+      }
       return part.start + input.ConsumeIntegralInRange<std::size_t>(0, part.size + 100);
     };
     std::string bytes = whole_;

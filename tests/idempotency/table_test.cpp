@@ -129,7 +129,7 @@ TEST_CASE("a key that cannot be allocated costs no room") {
 }
 
 TEST_CASE("only runs of cells that hold no key are offered as gaps") {
-  constexpr std::uint64_t keys = 3 * 4096;
+  constexpr std::uint64_t keys = std::uint64_t{3} * 4096;
   Table<PlainCells<true>> table(keys, keys);
   for (std::uint64_t key = 0; key < keys; ++key) {
     REQUIRE(put(table, key, {}, Duration(key == 5000 ? 2 : 1)));

@@ -138,6 +138,7 @@ TEST_CASE("idle sales run no script, and their client still hears of each one's 
   const auto store = std::make_shared<MemoryStore>();
   const auto shared = client();
   std::vector<std::unique_ptr<Sale>> sales;
+  sales.reserve(100);
   for (int sale = 0; sale < 100; ++sale) {
     sales.push_back(
         must(Sale::open(store, {.id = "idle" + std::to_string(sale),

@@ -151,6 +151,7 @@ TEST_CASE("money seller", "[.]") {
   const auto sale = join_sale(setting("SECKILL_REDIS"), setting("SECKILL_STORE"));
   const std::uint64_t seed = std::stoull(setting("SECKILL_SEED"));
   std::vector<std::jthread> callers;
+  callers.reserve(4);
   for (std::uint64_t caller = 0; caller < 4; ++caller) {
     callers.emplace_back([&, caller] {
       for (std::mt19937_64 random(4 * seed + caller);;) call_once(*sale, log, random);
@@ -203,7 +204,8 @@ class Inquiry {
     std::ostringstream found;
     for (const auto& [first, second] : find(sql)) found << first << ' ' << second << ';';
     INFO(fault);
-    CHECK(found.str() == std::string());
+    INFO(found.str());
+    CHECK(found.str().empty());
   }
 
   void check_promises() {

@@ -138,14 +138,15 @@ class Twins {
   }
 
   void store_strangers() {
-    std::vector<Order> orders;
-    for (int i = 0; i < 5; ++i) orders.push_back(wish(true));
+    std::vector<Order> orders(5);
+    for (Order& order : orders) order = wish(true);
     ++strangers_;
     store(orders, pick(2) == 0 ? OrderState::cancelled : OrderState::placed);
   }
 
   void change_stored() {
     std::vector<Order> orders;
+    orders.reserve(stored_.size());
     for (const auto& [name, order] : stored_) {
       if (is_live(order.state) && pick(3) == 0) orders.push_back(order);
     }
@@ -187,6 +188,7 @@ class Twins {
       const Balances all = must(probe->balances());
       const Snapshot& now = all.snapshot;
       std::vector<std::tuple<std::string, std::int64_t, std::int64_t, std::int64_t>> rows;
+      rows.reserve(all.items.size());
       for (const Balances::Row& row : all.items) {
         rows.emplace_back(row.item, row.available, row.reserved, probe->available(row.item));
       }

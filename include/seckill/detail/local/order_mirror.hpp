@@ -144,6 +144,7 @@ class OrderMirror {
 
   std::vector<std::string> claims() const {
     std::vector<std::string> names;
+    names.reserve(claims_.size());
     for (const auto& [name, held] : claims_) names.push_back(name);
     std::ranges::sort(names);
     return names;
