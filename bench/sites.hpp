@@ -25,10 +25,13 @@ namespace seckill::bench {
 
 enum class Database : std::uint8_t { sqlite, postgres, mariadb };
 enum class Front : bool { journal, redis };
+enum class Route : bool { direct, pgbouncer };  // Of the store. A peer always goes direct.
 
 class Site {
  public:
-  Site(Database database, Front front) : database_(database), front_(front) {
+  Site(Database database, Front front, Route route = Route::direct)
+      : database_(database), front_(front) {
+    if (route == Route::pgbouncer) pooler_.emplace(server<test::PostgresServer>());
     if (front == Front::redis) shared_redis().cli({"FLUSHALL"});
   }
   Site(const Site&) = delete;
@@ -100,24 +103,26 @@ class Site {
  private:
   // Starts the server the first time that a study asks.
   template <class Server>
-  static std::string url_of() {
-    static const Server server(test::Disk::durable);
-    return server.url();
+  static const Server& server() {
+    static const Server started(test::Disk::durable);
+    return started;
   }
 
   std::string url() const {
-    return database_ == Database::postgres ? url_of<test::PostgresServer>()
-                                           : url_of<test::MysqlServer>();
+    return database_ == Database::postgres ? server<test::PostgresServer>().url()
+                                           : server<test::MysqlServer>().url();
   }
   std::string file() const { return data_ / "shop.db"; }
 
   absl::StatusOr<std::shared_ptr<OrderStore>> open_store() const {
     if (database_ == Database::sqlite) return SqliteStore::open(file());
+    if (pooler_) return PostgresStore::open(pooler_->url());
     return database_ == Database::postgres ? PostgresStore::open(url()) : MysqlStore::open(url());
   }
 
   Database database_;
   Front front_;
+  std::optional<test::PgBouncer> pooler_;
   TempDir data_;
   TempDir journals_;
   std::shared_ptr<OrderStore> store_;

@@ -321,15 +321,17 @@ void mass_expiry(Trial& trial, Site& site) {
   require(must(sale->audit()).placed == 0, "every hold expired");
 }
 
-void add_studies(Table& table, const std::string& store, Database database, Front front) {
+void add_studies(Table& table, const std::string& store, Database database, Front front,
+                 Route route = Route::direct) {
   const auto add = [&](const std::string& name, Runs runs, void (*play)(Trial&, Site&)) {
     table.studies.push_back({name, runs, [=](Trial& trial) {
-                               Site site(database, front);
+                               Site site(database, front, route);
                                play(trial, site);
                              }});
   };
   add("whole/" + store + "/20k", Runs::each_round, whole_sale<20'000>);
   add("whole/" + store + "/1M", Runs::once, whole_sale<1'000'000>);
+  if (route == Route::pgbouncer) return;
   add("carts/" + store, Runs::once, carts);
   add("quiet/" + store, Runs::once, quiet_sale);
   add("idle/" + store, Runs::once, idle_sales);
@@ -339,6 +341,7 @@ void add_studies(Table& table, const std::string& store, Database database, Fron
 const Family whole_studies([](Table& table) {
   add_studies(table, "sqlite", Database::sqlite, Front::journal);
   add_studies(table, "postgres", Database::postgres, Front::journal);
+  add_studies(table, "pgbouncer", Database::postgres, Front::journal, Route::pgbouncer);
   add_studies(table, "mariadb", Database::mariadb, Front::journal);
   add_studies(table, "redis", Database::postgres, Front::redis);
 });

@@ -47,7 +47,7 @@ TEST_CASE("statements that are built anew each time do not pile up on the server
   must(db->select(database.is_postgres() ? "SELECT 0, COUNT(*) FROM pg_prepared_statements"
                                          : "SHOW GLOBAL STATUS LIKE 'Prepared_stmt_count'",
                   {}, [&](const SqlRow& row) { prepared = row.integer(1); }));
-  CHECK((prepared > 0 && prepared <= 256));
+  CHECK(prepared <= (database.is_postgres() ? 0 : 256));
 }
 
 }  // namespace

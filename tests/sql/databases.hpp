@@ -53,7 +53,7 @@ inline Database postgres() {
   static PostgresServer server;
   return {"postgres", &server, PostgresStore::open,
           [](std::string_view url, auto timeout) -> Dialled {
-            return PostgresConnection::open(std::string(url), timeout);
+            return PostgresConnection::open(url, timeout);
           },
           &detail::postgres::dialect};
 }

@@ -33,7 +33,7 @@ TEST_CASE("a server that is killed mid-sale loses and doubles nothing") {
 TEST_CASE("a commit whose reply is lost counts once") {
   SECKILL_ON_EVERY_SERVER();
   Proxy proxy(database.server->port());
-  Shop shop(database.backend({}, {.port = proxy.port()}));
+  Shop shop(database.backend({}, {.port = proxy.port(), .options = "?sslmode=disable"}));
   const auto sale = shop.open({.stock = 10});
   CHECK(count_buys(*sale, 0, 20) == 10);
   proxy.cut_reply_to("COMMIT");
@@ -74,7 +74,7 @@ TEST_CASE("a client that freezes loses the sale's row") {
   Shop shop(database.backend());
   const auto sale = shop.open({.stock = 1});
   const auto frozen = must(database.dial(database.url(), 1s));
-  must(frozen->execute("BEGIN"));
+  must(frozen->begin(detail::sql::Access::write));
   must(frozen->execute("UPDATE seckill_sales SET available = 0 WHERE sale = ?",
                        {SqlBytes{shop.id}}));
   buy(*sale, 0);

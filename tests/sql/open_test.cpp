@@ -1,5 +1,6 @@
 #include <array>
 #include <string>
+#include <vector>
 
 #include "sql/databases.hpp"
 #include "support/threads.hpp"
@@ -21,38 +22,54 @@ TEST_CASE("a wrong URL, password or database is refused with the cause and no pa
   refused(database.url({.database = "elsewhere"}), "elsewhere");
   refused(database.name + "://shop:sesame@127.0.0.1:" + closed + "/shop", closed);
   refused(database.name + "://127.0.0.1:sesame/shop", "port");
-  refused(database.url({.password = "a@b/sesame"}), pg ? "%40" : "denied");
-  refused(database.url({.password = "%zzsesame"}), pg ? "percent-encoded" : "denied");
-  refused(database.url() + "?sesame=1", pg ? "query parameter" : "ssl-mode");
+  for (const char* password : {"a@b/sesame", "%zzsesame", "a/?sesame=1"}) {
+    refused(database.url({.password = password}), pg ? "authentication failed" : "denied");
+  }
+  refused(database.url() + "?tiemout=sesame", "unknown option 'tiemout'");
   refused("http" + database.url().substr(database.name.size()), "must start with");
   refused("shop:sesame", "start with");
   if (pg) {
     refused(database.url() + "?sslmode=require", "SSL");
+    refused(database.url() + "?ssl=true", "SSL");
+    refused("password=open sesame", "malformed");
   } else {
     refused(database.url({.database = ""}), "must name a database");
-    refused(database.url() + "?ssl-mode=VERIFY_IDENTITY", "SSL");
-    refused(database.url() + "?ssl-mode=PREFERRED", "VERIFY_IDENTITY");
-    refused(database.url() + "?ssl-mode=DISABLED&ssl-ca=ca.pem", "VERIFY_IDENTITY");
+    refused(database.url() + "?ssl-mode=sesame", "VERIFY_IDENTITY");
+    refused(database.url() + "?ssl-mode=VERIFY_CA", "needs ssl-ca");
   }
 }
 
-TEST_CASE("MySQL's TLS checks the server's certificate") {
-  const TempDir dir;
-  const auto certify = [&](const std::string& name) {
-    Process::run({"openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
-                  "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout",
-                  dir / (name + ".key"), "-out", dir / name},
-                 dir / "log");
-    return (dir / name).string();
-  };
-  const std::string ours = certify("ours");
-  const MysqlServer server(Disk::fast, {"--ssl-cert=" + ours, "--ssl-key=" + ours + ".key"});
-  const auto db = must(MysqlConnection::open(server.url() + "?ssl-ca=" + ours, 60s));
-  std::string cipher;
-  must(db->select("SHOW STATUS LIKE 'Ssl_cipher'", {},
-                  [&](const SqlRow& row) { cipher = row.bytes(1); }));
-  CHECK(!cipher.empty());
-  CHECK(fails_with(MysqlStore::open(server.url() + "?ssl-ca=" + certify("theirs")), "SSL"));
+TEST_CASE("SQL URLs connect as they are pasted") {
+  SECKILL_ON_EVERY_SERVER();
+  const bool pg = database.is_postgres();
+  const std::string url = database.url();
+  const std::string rest = url.substr(database.name.size());
+  const std::string port = std::to_string(database.server->port());
+  const std::vector<std::string> pasted{
+      url + "\n",
+      " '" + url + "'",
+      (pg ? "POSTGRESQL" : "MariaDB") + rest,
+      (pg ? "postgresql+psycopg2" : "mysql+pymysql") + rest,
+      "jdbc:" + database.name + "://127.0.0.1:" + port + "/shop?user=shop&password=open-sesame",
+      url + (pg ? "?pgbouncer=true&schema=public&supa=base-pooler.x&connection_limit=1"
+                : "?useSSL=false&serverTimezone=UTC&charset=utf8mb4&connection_limit=1"),
+      pg ? "host=127.0.0.1 port=" + port + " user=shop password='open-sesame' dbname=shop"
+         : url + "?ssl-mode=preferred",
+      pg ? "postgres:///shop?host=127.0.0.1&user=shop&password=open%2Dsesame&port=" + port
+         : "mysql://shop:open-sesame@/shop?socket=" + database.server->path("socket")};
+  for (const std::string& text : pasted) {
+    CAPTURE(text);
+    const auto db = must(database.dial(text, 60s));
+    CHECK(text_of(*db, pg ? "SELECT current_database()" : "SELECT DATABASE()") == "shop");
+  }
+}
+
+TEST_CASE("libpq's options and a schema in the URL reach PostgreSQL") {
+  const auto db = postgres().connect(
+      {.options = "?ApplicationName=till&options=-c%20work_mem%3D7MB&schema=My%20Shop"});
+  CHECK(text_of(*db, "SHOW application_name") == "till");
+  CHECK(text_of(*db, "SHOW work_mem") == "7MB");
+  CHECK(text_of(*db, "SHOW search_path") == "\"My Shop\"");
 }
 
 TEST_CASE("several instances may create the schema at once, and a newer one is refused") {

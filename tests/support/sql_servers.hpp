@@ -1,10 +1,11 @@
 #pragma once
 
-// PostgreSQL and MariaDB, each on a loopback port with its data in a temporary folder.
+// PostgreSQL, PgBouncer and MariaDB, each on a loopback port with its data in a temporary folder.
 
 #include <unistd.h>
 
 #include <csignal>
+#include <cstddef>
 #include <cstdint>
 #include <cstdlib>
 #include <optional>
@@ -28,6 +29,7 @@ class SqlServer {
     std::string password = "open-sesame";
     std::string database = "shop";
     std::uint16_t port = 0;
+    std::string options{};  // Such as "?sslmode=disable".
   };
 
   std::uint16_t port() const { return port_; }
@@ -35,7 +37,7 @@ class SqlServer {
   std::string url(const Login& login) const {
     return scheme_ + "://" + login.user + ":" + login.password +
            "@127.0.0.1:" + std::to_string(login.port != 0 ? login.port : port_) + "/" +
-           login.database;
+           login.database + login.options;
   }
 
   // Ends it as a crash would, so that start() has to recover.
@@ -49,6 +51,9 @@ class SqlServer {
 
   void signal(int number) const { process_.value().signal(number); }
 
+  // Such as "socket", which MySQL listens on.
+  std::string path(const std::string& name) const { return dir_ / name; }
+
  protected:
   SqlServer(std::string scheme, std::string ready, int fatal_signal)
       : scheme_(std::move(scheme)), ready_(std::move(ready)), fatal_signal_(fatal_signal) {}
@@ -58,9 +63,33 @@ class SqlServer {
     return head;
   }
 
-  std::string path(const std::string& name) const { return dir_ / name; }
   std::string run(Process::Command command) const {
     return Process::run(std::move(command), dir_ / "setup.log");
+  }
+
+  // In its folder. PostgreSQL and PgBouncer refuse to run as root.
+  Process::Command as_postgres(const Process::Command& command) const {
+    Process::Command as{"env", "-C", path(""), "LC_ALL=C"};
+    if (::geteuid() == 0) {
+      run({"chown", "-R", "postgres", path("")});
+      as = join(as, {"setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"});
+    }
+    return join(as, command);
+  }
+
+  std::string postgres_tool(const std::string& name) const {
+    std::string bin = run({"pg_config", "--bindir"});
+    bin.back() = '/';
+    return bin + name;
+  }
+
+  std::string psql(const std::string& database, const std::string& sql) const {
+    return run({postgres_tool("psql"), "-XAt", url({.database = database}), "-c", sql});
+  }
+
+  void stop(int signal_number) {
+    signal(signal_number);
+    process_.value().wait();
   }
 
   void launch(Process::Command command) {
@@ -80,23 +109,81 @@ class SqlServer {
 
 class PostgresServer : public SqlServer {
  public:
-  // SIGQUIT ends every backend with no checkpoint. SIGKILL would leave them and shared memory.
-  explicit PostgresServer(Disk disk = Disk::fast)
-      : SqlServer("postgres", "ready to accept connections", SIGQUIT) {
-    std::string bin = run({"pg_config", "--bindir"});
-    bin.back() = '/';
+  struct StandbyOf {
+    const PostgresServer& primary;
+  };
+
+  explicit PostgresServer(Disk disk = Disk::fast) : PostgresServer(nullptr) {
     write_file(path("password"), Login{}.password);
-    Process::Command as{"env", "-C", path(""), "LC_ALL=C"};
-    if (::geteuid() == 0) {  // It refuses to run as root.
-      run({"chown", "-R", "postgres", path("")});
-      as = join(as, {"setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"});
-    }
-    run(join(as, {bin + "initdb", "-D", "data", "-U", "shop", "-A", "scram-sha-256",
-                  "--pwfile=password", "-E", "UTF8", "--no-sync"}));
-    launch(join(as, {bin + "postgres", "-D", "data", "-h", "127.0.0.1", "-k", "", "-p",
-                     std::to_string(port()), disk == Disk::fast ? "--fsync=off" : "--fsync=on"}));
-    run({bin + "psql", "-X", url({.database = "postgres"}), "-c", "CREATE DATABASE shop"});
+    run(as_postgres({postgres_tool("initdb"), "-D", "data", "-U", "shop", "-A", "scram-sha-256",
+                     "--pwfile=password", "-E", "UTF8", "--no-sync"}));
+    serve(disk);
+    psql("postgres", "CREATE DATABASE shop");
   }
+
+  explicit PostgresServer(StandbyOf source) : PostgresServer(nullptr) {
+    run(as_postgres({postgres_tool("pg_basebackup"), "-D", "data", "-d", source.primary.url(),
+                     "--checkpoint=fast", "--no-sync", "--write-recovery-conf"}));
+    serve(Disk::fast);
+  }
+
+  // Sends its standbys all that it has, and comes back as a standby that follows nobody.
+  void demote() {
+    stop(SIGINT);
+    write_file(path("data/standby.signal"), "");
+    start();
+  }
+
+  // Replays what `primary` has now, and then falls behind.
+  void pause_after(const PostgresServer& primary) const {
+    const std::string wanted = primary.psql("shop", "SELECT quote_literal(pg_current_wal_lsn())");
+    eventually(
+        [&] { return psql("shop", "SELECT pg_last_wal_replay_lsn() >= " + wanted) == "t\n"; });
+    psql("shop", "SELECT pg_wal_replay_pause()");
+  }
+
+  void promote() const { psql("postgres", "SELECT pg_promote()"); }
+
+ private:
+  // SIGQUIT ends every backend with no checkpoint. SIGKILL would leave them and shared memory.
+  explicit PostgresServer(std::nullptr_t /*unstarted*/)
+      : SqlServer("postgres", "database system is ready to accept", SIGQUIT) {}
+
+  void serve(Disk disk) {
+    launch(
+        as_postgres({postgres_tool("postgres"), "-D", "data", "-h", "127.0.0.1", "-k", "", "-p",
+                     std::to_string(port()), disk == Disk::fast ? "--fsync=off" : "--fsync=on"}));
+  }
+};
+
+// In transaction mode, before the database `shop`. `settings` are more lines for its file.
+class PgBouncer : public SqlServer {
+ public:
+  explicit PgBouncer(const SqlServer& server, std::string settings = "")
+      : SqlServer("postgres", "process up", SIGKILL), settings_(std::move(settings)) {
+    write_file(path("users"), R"("shop" ")" + Login{}.password + "\"\n");
+    configure(server);
+    launch(as_postgres({"/usr/sbin/pgbouncer", "pgbouncer.ini"}));
+  }
+
+  // Its clients stay connected.
+  void lead_to(const SqlServer& server) const {
+    configure(server);
+    psql("pgbouncer", "RELOAD");
+  }
+
+ private:
+  void configure(const SqlServer& server) const {
+    write_file(
+        path("pgbouncer.ini"),
+        "[databases]\nshop = host=127.0.0.1 port=" + std::to_string(server.port()) +
+            "\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = " + std::to_string(port()) +
+            "\nunix_socket_dir =\npool_mode = transaction\nadmin_users = shop"
+            "\nauth_type = scram-sha-256\nauth_file = users\n" +
+            settings_);
+  }
+
+  std::string settings_;
 };
 
 // MariaDB, or the MySQL or MariaDB server that the variable SECKILL_MYSQLD names.
@@ -118,12 +205,13 @@ class MysqlServer : public SqlServer {
       run(join(join({mysqld}, common), {"--initialize-insecure"}));
       common.emplace_back("--mysqlx=OFF");
     }
-    write_file(path("init.sql"),
-               "CREATE DATABASE IF NOT EXISTS shop CHARACTER SET utf8mb4;\n"
-               "CREATE USER IF NOT EXISTS shop@'127.0.0.1' IDENTIFIED BY '" +
-                   Login{}.password +
-                   "';\n"
-                   "GRANT ALL ON *.* TO shop@'127.0.0.1' WITH GRANT OPTION;\n");
+    std::string script = "CREATE DATABASE IF NOT EXISTS shop CHARACTER SET utf8mb4;\n";
+    for (const std::string user : {"shop@'127.0.0.1'", "shop@localhost"}) {
+      script +=
+          "CREATE USER IF NOT EXISTS " + user + " IDENTIFIED BY '" + Login{}.password + "';\n";
+      script += "GRANT ALL ON *.* TO " + user + " WITH GRANT OPTION;\n";
+    }
+    write_file(path("init.sql"), script);
     launch(join(
         join(join({mysqld}, common), flags),
         {"--bind-address=127.0.0.1", "--port=" + std::to_string(port()),

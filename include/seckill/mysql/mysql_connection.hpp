@@ -17,8 +17,10 @@
 #include "seckill/detail/base/status.hpp"
 #include "seckill/detail/mysql/address.hpp"
 #include "seckill/detail/mysql/binding.hpp"
+#include "seckill/detail/mysql/connect.hpp"
 #include "seckill/detail/mysql/dialect.hpp"
 #include "seckill/detail/mysql/errors.hpp"
+#include "seckill/detail/sql/servers.hpp"
 #include "seckill/detail/sql/session.hpp"
 #include "seckill/detail/sql/statement_cache.hpp"
 #include "seckill/detail/sql/text_row.hpp"
@@ -29,25 +31,18 @@ namespace seckill {
 // A connection to MySQL 8.0.16 or newer, or MariaDB. A statement with parameters is prepared once.
 class MysqlConnection final : public detail::sql::Session {
  public:
-  // The server ends a wait for a lock after `timeout`, rounded up to seconds, and a transaction
-  // that idles for twice as long. If the server is silent for a second more, we give up. Blocks.
+  // Connects to the first host that is writable. The server ends a wait for a lock after `timeout`,
+  // rounded up to seconds, and a transaction that idles for twice as long. If the server is silent
+  // for a second more, we give up. Blocks.
   static absl::StatusOr<std::unique_ptr<MysqlConnection>> open(std::string_view url,
                                                                std::chrono::milliseconds timeout) {
     const auto address = detail::mysql::Address::parse(url);
     SECKILL_TRY(address);
     const auto seconds =
         static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(timeout).count());
-    std::unique_ptr<MysqlConnection> db(new MysqlConnection());
-    SECKILL_TRY(db->connect(*address, seconds + 1));
-    SECKILL_TRY(db->execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"));
-    // MySQL can only limit all idleness. The pool replaces a connection that it has closed.
-    const bool mariadb = mariadb_connection(db->db_.get()) != 0;
-    SECKILL_TRY(db->execute(detail::concat(
-        "SET autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
-        ", innodb_lock_wait_timeout = ", seconds, ", lock_wait_timeout = ", seconds,
-        ", net_read_timeout = ", 2 * seconds, ", net_write_timeout = ", 2 * seconds,
-        mariadb ? ", idle_transaction_timeout = " : ", wait_timeout = ", 2 * seconds)));
-    return db;
+    return detail::sql::open_first(address->servers, [&](const detail::Endpoint& server) {
+      return open_server(*address, server, seconds);
+    });
   }
 
   absl::Status query(std::string_view sql, std::span<const SqlValue> params,
@@ -63,7 +58,37 @@ class MysqlConnection final : public detail::sql::Session {
   using Statement = detail::Handle<MYSQL_STMT, mysql_stmt_close>;
   using Result = detail::Handle<MYSQL_RES, mysql_free_result>;
 
-  MysqlConnection() = default;
+  MysqlConnection(detail::mysql::Link db, detail::Endpoint server)
+      : db_(std::move(db)), server_(std::move(server)) {}
+
+  static absl::StatusOr<std::unique_ptr<MysqlConnection>> open_server(
+      const detail::mysql::Address& address, const detail::Endpoint& server, unsigned seconds) {
+    auto link = detail::mysql::connect(address, server, seconds + 1);
+    SECKILL_TRY(link);
+    std::unique_ptr<MysqlConnection> db(new MysqlConnection(*std::move(link), server));
+    SECKILL_TRY(db->require_writable());
+    SECKILL_TRY(db->execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"));
+    // MySQL can only limit all idleness. The pool replaces a connection that it has closed.
+    const bool mariadb = mariadb_connection(db->db_.get()) != 0;
+    SECKILL_TRY(db->execute(detail::concat(
+        "SET autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
+        ", innodb_lock_wait_timeout = ", seconds, ", lock_wait_timeout = ", seconds,
+        ", net_read_timeout = ", 2 * seconds, ", net_write_timeout = ", 2 * seconds,
+        mariadb ? ", idle_transaction_timeout = " : ", wait_timeout = ", 2 * seconds)));
+    return db;
+  }
+
+  // A read-only server would answer reads, and even take an administrator's writes.
+  absl::Status require_writable() {
+    bool writable = false;
+    SECKILL_TRY(select(detail::concat("SELECT TRUE", dialect().and_writable), {},
+                       [&](const SqlRow& row) { writable = row.integer(0) != 0; }));
+    if (!writable) {
+      lost_ = detail::error(absl::StatusCode::kUnavailable, "MySQL at ", server_.text(),
+                            " is read-only");
+    }
+    return lost_;
+  }
 
   const detail::sql::Dialect& dialect() const override { return detail::mysql::dialect; }
 
@@ -71,7 +96,8 @@ class MysqlConnection final : public detail::sql::Session {
     if (access == detail::sql::Access::read) {
       SECKILL_TRY(execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"));
     }
-    return execute("START TRANSACTION");
+    SECKILL_TRY(execute("START TRANSACTION"));
+    return require_writable();
   }
 
   absl::Status write(const detail::sql::Table& table, detail::sql::Write how,
@@ -95,38 +121,6 @@ class MysqlConnection final : public detail::sql::Session {
     unsigned long abilities = 0;
     mariadb_get_info(db_.get(), MARIADB_CONNECTION_EXTENDED_SERVER_CAPABILITIES, &abilities);
     return (abilities & (MARIADB_CLIENT_STMT_BULK_OPERATIONS >> 32U)) != 0;
-  }
-
-  absl::Status connect(const detail::mysql::Address& address, unsigned patience) {
-    MYSQL* db = db_.get();
-    if (!db) return detail::error(absl::StatusCode::kResourceExhausted, "MySQL: out of memory");
-    const my_bool tls = address.tls ? 1 : 0;
-    const unsigned no = 0;
-    const char* socket = address.option("socket");
-    const unsigned protocol = socket ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
-    const std::initializer_list<std::pair<mysql_option, const void*>> options{
-        {MYSQL_OPT_CONNECT_TIMEOUT, &patience},
-        {MYSQL_OPT_READ_TIMEOUT, &patience},
-        {MYSQL_OPT_WRITE_TIMEOUT, &patience},
-        {MYSQL_OPT_PROTOCOL, &protocol},
-        {MYSQL_OPT_LOCAL_INFILE, &no},
-        {MYSQL_SET_CHARSET_NAME, "utf8mb4"},
-        {MYSQL_OPT_SSL_ENFORCE, &tls},
-        {MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &tls},
-        {MYSQL_OPT_SSL_CA, address.option("ssl-ca")},
-        {MYSQL_OPT_SSL_CERT, address.option("ssl-cert")},
-        {MYSQL_OPT_SSL_KEY, address.option("ssl-key")}};
-    for (const auto& [name, value] : options) {
-      if (value && mysql_options(db, name, value) != 0) return failure(db);
-    }
-    const detail::Url& url = address.url;
-    const detail::Endpoint& server = url.endpoints.front();
-    if (!mysql_real_connect(db, server.host.c_str(), url.user.c_str(), url.password.c_str(),
-                            url.path->c_str(), server.port, socket, 0)) {
-      return detail::error(absl::StatusCode::kUnavailable, "MySQL at ", server.text(), ": ",
-                           mysql_error(db));
-    }
-    return absl::OkStatus();
   }
 
   absl::Status run_once(std::string_view sql, OnRow on_row) {
@@ -210,7 +204,8 @@ class MysqlConnection final : public detail::sql::Session {
     return status;
   }
 
-  detail::Handle<MYSQL, mysql_close> db_{mysql_init(nullptr)};
+  detail::mysql::Link db_;
+  detail::Endpoint server_;
   detail::StatementCache<Statement> statements_;  // After db_, so that it is closed first.
   absl::Status lost_;
 };

@@ -18,7 +18,7 @@ namespace seckill {
 class MysqlStore {
  public:
   // mysql://user:password@host:3306/database?ssl-mode=VERIFY_IDENTITY&ssl-ca=ca.pem
-  // Creates or upgrades the tables. Blocks.
+  // Of several hosts, uses the first that is writable. Creates or upgrades the tables. Blocks.
   static absl::StatusOr<std::shared_ptr<OrderStore>> open(std::string_view url,
                                                           const SqlOptions& options = {}) {
     return detail::sql::SqlStore::open(

@@ -17,10 +17,12 @@
 
 #include "seckill/detail/base/handle.hpp"
 #include "seckill/detail/base/status.hpp"
+#include "seckill/detail/postgres/address.hpp"
 #include "seckill/detail/postgres/binary.hpp"
 #include "seckill/detail/postgres/dialect.hpp"
 #include "seckill/detail/postgres/link.hpp"
 #include "seckill/detail/postgres/placeholders.hpp"
+#include "seckill/detail/sql/servers.hpp"
 #include "seckill/detail/sql/session.hpp"
 #include "seckill/detail/sql/statement_cache.hpp"
 #include "seckill/detail/sql/text_row.hpp"
@@ -28,27 +30,30 @@
 
 namespace seckill {
 
-// A connection to PostgreSQL 12 or newer. A statement with parameters is prepared once.
+// A connection to PostgreSQL 12 or newer. No statement has a name and no setting outlasts its
+// transaction, so a pooler may lend the server to others in between.
 class PostgresConnection final : public detail::sql::Session {
  public:
-  // The server ends a statement after `timeout`, and a transaction that idles for twice as long.
-  // If the server hangs, we give up a second after `timeout`. Blocks.
+  // Connects to the first host that is writable. In the store's transactions, the server ends a
+  // statement after `timeout`, and idleness after twice as long. Whatever the statement, we give up
+  // a second after `timeout`. Blocks.
   static absl::StatusOr<std::unique_ptr<PostgresConnection>> open(
-      const std::string& url, std::chrono::milliseconds timeout) {
-    auto link = Link::open(url, timeout + std::chrono::seconds(1));
+      std::string_view url, std::chrono::milliseconds timeout) {
+    const auto servers = detail::postgres::read_address(url);
+    SECKILL_TRY(servers);
+    auto link = detail::sql::open_first(*servers, [&](const auto& server) -> absl::StatusOr<Link> {
+      auto opened = Link::open(server, timeout + std::chrono::seconds(1));
+      SECKILL_TRY(opened);
+      SECKILL_TRY(opened->require_writable(std::string(ask_read_only)));
+      return opened;
+    });
     SECKILL_TRY(link);
-    const std::string settings = detail::concat(
-        "SET statement_timeout = ", timeout.count(),
-        "; SET idle_in_transaction_session_timeout = ", 2 * timeout.count(),
-        "; SET tcp_user_timeout = ", 2 * timeout.count(),  // For a client that stops reading.
-        "; SET standard_conforming_strings = on");
-    SECKILL_TRY(link->request(PQsendQuery, settings.c_str()));
-    return std::unique_ptr<PostgresConnection>(new PostgresConnection(*std::move(link)));
+    return std::unique_ptr<PostgresConnection>(new PostgresConnection(*std::move(link), timeout));
   }
 
   absl::Status query(std::string_view sql, std::span<const SqlValue> params,
                      OnRow on_row) override {
-    const auto result = params.empty() ? run_once(sql) : run_prepared(sql, params);
+    const auto result = params.empty() ? run_once(sql) : run_bound(sql, params);
     SECKILL_TRY(result);
     // PostgreSQL reports no error for this.
     if (sql == "COMMIT" && std::string_view(PQcmdStatus(result->get())) == "ROLLBACK") {
@@ -66,25 +71,35 @@ class PostgresConnection final : public detail::sql::Session {
   using Parameters = detail::postgres::Parameters;
 
   struct Statement {
-    std::string name;
+    std::string text;
     std::vector<Oid> types{};  // Of the parameters, as the server inferred them.
   };
 
-  explicit PostgresConnection(Link link) : link_(std::move(link)) {}
+  static constexpr std::string_view ask_read_only = "SHOW transaction_read_only";
+
+  // A sale fills its tables faster than statistics follow, so the planner is left only indexes.
+  PostgresConnection(Link link, std::chrono::milliseconds timeout)
+      : link_(std::move(link)),
+        settings_(detail::concat(
+            "; SET LOCAL statement_timeout = ", timeout.count(),
+            "; SET LOCAL idle_in_transaction_session_timeout = ", 2 * timeout.count(),
+            "; SET LOCAL tcp_user_timeout = ", 2 * timeout.count(),  // If we stop reading.
+            "; SET LOCAL standard_conforming_strings = on; SET LOCAL jit = off"
+            "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off"
+            "; SET LOCAL max_parallel_workers_per_gather = 0; ")) {}
 
   const detail::sql::Dialect& dialect() const override { return detail::postgres::dialect; }
 
-  // A sale fills its tables faster than statistics follow, so the planner is left only indexes.
+  // All in one round trip.
   absl::Status begin(detail::sql::Access access) override {
-    const std::string script = detail::concat(
-        "BEGIN ISOLATION LEVEL ",
-        access == detail::sql::Access::write ? "READ COMMITTED" : "REPEATABLE READ READ ONLY",
-        "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
-        "; SET LOCAL max_parallel_workers_per_gather = 0");
-    return link_.request(PQsendQuery, script.c_str()).status();
+    const bool writes = access == detail::sql::Access::write;
+    absl::Status status = link_.require_writable(
+        detail::concat("BEGIN ISOLATION LEVEL ", writes ? "READ COMMITTED" : "REPEATABLE READ",
+                       settings_, ask_read_only));
+    if (!status.ok()) run_once("ROLLBACK").IgnoreError();
+    return status;
   }
 
-  // The store's statements have no names, so they leave nothing behind on the server.
   absl::Status fetch(std::string_view sql, Params params, OnRow on_row) override {
     Parameters parameters;
     parameters.add(params);
@@ -135,8 +150,8 @@ class PostgresConnection final : public detail::sql::Session {
                          nullptr, nullptr, nullptr, nullptr, 0);
   }
 
-  absl::StatusOr<Result> run_prepared(std::string_view sql, std::span<const SqlValue> params) {
-    const auto cached = statements_.get(sql, [&] { return prepare(sql); });
+  absl::StatusOr<Result> run_bound(std::string_view sql, std::span<const SqlValue> params) {
+    const auto cached = statements_.get(sql, [&] { return describe(sql); });
     SECKILL_TRY(cached);
     const Statement& statement = **cached;
     const std::size_t count = params.size();
@@ -157,8 +172,8 @@ class PostgresConnection final : public detail::sql::Session {
         return Link::failure(absl::StatusCode::kFailedPrecondition, "only a bytea can hold a NUL");
       }
     }
-    return link_.request(PQsendQueryPrepared, statement.name.c_str(), static_cast<int>(count),
-                         values.data(), lengths.data(), binary.data(), 0);
+    return link_.execute(statement.text, static_cast<int>(count), values.data(), lengths.data(),
+                         binary.data());
   }
 
   static std::string text_of(const SqlValue& value) {
@@ -167,12 +182,14 @@ class PostgresConnection final : public detail::sql::Session {
     return std::string(std::get<std::string_view>(value));
   }
 
-  absl::StatusOr<Statement> prepare(std::string_view sql) {
-    if (statements_.empty() && prepared_ > 0) SECKILL_TRY(run_once("DEALLOCATE ALL"));
-    Statement statement{detail::concat("seckill_", ++prepared_)};
-    SECKILL_TRY(link_.request(PQsendPrepare, statement.name.c_str(),
-                              detail::postgres::number_placeholders(sql).c_str(), 0, nullptr));
-    const auto described = link_.request(PQsendDescribePrepared, statement.name.c_str());
+  absl::StatusOr<Statement> describe(std::string_view sql) {
+    Statement statement{detail::postgres::number_placeholders(sql)};
+    // Only a transaction makes a pooler send both requests to one server.
+    const bool alone = link_.idle();
+    if (alone) SECKILL_TRY(run_once("BEGIN"));
+    auto described = link_.request(PQsendPrepare, "", statement.text.c_str(), 0, nullptr);
+    if (described.ok()) described = link_.request(PQsendDescribePrepared, "");
+    if (alone) run_once("ROLLBACK").IgnoreError();
     SECKILL_TRY(described);
     for (int i = 0; i < PQnparams(described->get()); ++i) {
       statement.types.push_back(PQparamtype(described->get(), i));
@@ -210,8 +227,8 @@ class PostgresConnection final : public detail::sql::Session {
   }
 
   Link link_;
+  std::string settings_;
   detail::StatementCache<Statement> statements_;
-  std::uint64_t prepared_ = 0;
 };
 
 }  // namespace seckill

@@ -17,8 +17,8 @@ namespace seckill {
 // Orders in PostgreSQL, beside your own tables: all of ours start with `seckill_`.
 class PostgresStore {
  public:
-  // Takes any URL that libpq does: postgres://user:password@host:5432/database?sslmode=verify-full
-  // Creates or upgrades the tables. Blocks.
+  // postgres://user:password@host:5432,standby/database?sslmode=verify-full, with any of libpq's
+  // options. Uses the first host that is writable. Creates or upgrades the tables. Blocks.
   static absl::StatusOr<std::shared_ptr<OrderStore>> open(std::string_view url,
                                                           const SqlOptions& options = {}) {
     return detail::sql::SqlStore::open(

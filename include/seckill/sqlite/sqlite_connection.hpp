@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -49,6 +50,7 @@ class SqliteConnection final : public detail::sql::Session {
     }
     SECKILL_TRY(db->execute("PRAGMA synchronous = FULL"));
     SECKILL_TRY(db->execute("PRAGMA fullfsync = ON"));  // On macOS a plain fsync does not flush.
+    SECKILL_TRY(db->execute("PRAGMA foreign_keys = ON"));
     return db;
   }
 
@@ -87,6 +89,17 @@ class SqliteConnection final : public detail::sql::Session {
       SECKILL_TRY(execute("PRAGMA wal_autocheckpoint = 32768"));
     }
     return execute("BEGIN IMMEDIATE");
+  }
+
+  bool rolled_back() const override { return sqlite3_get_autocommit(db_.get()) != 0; }
+
+  absl::Status check_deferred() const override {
+    int violated = 0;
+    int most = 0;
+    sqlite3_db_status(db_.get(), SQLITE_DBSTATUS_DEFERRED_FKS, &violated, &most, 0);
+    if (violated == 0) return absl::OkStatus();
+    return detail::error(absl::StatusCode::kFailedPrecondition, "SQLite database '", path_,
+                         "': a deferred FOREIGN KEY constraint failed");
   }
 
   struct Binder {
@@ -133,10 +146,22 @@ class SqliteConnection final : public detail::sql::Session {
   SqliteConnection(sqlite3* db, std::string path) : db_(db), path_(std::move(path)) {}
 
   absl::StatusOr<Statement> prepare(std::string_view sql) {
+    std::string_view rest = sql;
+    auto first = prepare_next(rest);
+    if (!first.ok() || rest.empty()) return first;
+    // Blanks and comments make no statement.
+    if (const auto second = prepare_next(rest); second.ok() && !*second) return first;
+    return detail::error(absl::StatusCode::kInternal, "a call runs only one statement, not: ", sql);
+  }
+
+  // Removes the first statement from `sql`.
+  absl::StatusOr<Statement> prepare_next(std::string_view& sql) {
     sqlite3_stmt* raw = nullptr;
+    const char* tail = nullptr;
     const int code = sqlite3_prepare_v3(db_.get(), sql.data(), static_cast<int>(sql.size()),
-                                        SQLITE_PREPARE_PERSISTENT, &raw, nullptr);
+                                        SQLITE_PREPARE_PERSISTENT, &raw, &tail);
     if (code != SQLITE_OK) return failure(code);
+    sql.remove_prefix(static_cast<std::size_t>(tail - sql.data()));
     return Statement(raw);
   }
 

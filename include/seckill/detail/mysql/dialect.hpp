@@ -15,7 +15,11 @@ inline constexpr sql::Dialect dialect{
         " WHERE table_schema = DATABASE() AND table_name = ?",
     // It outlasts the commits that DDL makes. The connection's own timeout ends the wait.
     .lock_schema = "SELECT GET_LOCK(CONCAT('seckill_schema_', CRC32(DATABASE())), 100000)",
-    .unlock_schema = "SELECT RELEASE_LOCK(CONCAT('seckill_schema_', CRC32(DATABASE())))",
+    .after_schema = "SELECT RELEASE_LOCK(CONCAT('seckill_schema_', CRC32(DATABASE())))",
+    // Aurora's readers set only the second. Some servers spell the values out.
+    .and_writable =
+        " AND CONCAT(@@global.read_only) IN ('0', 'OFF')"
+        " AND CONCAT(@@global.innodb_read_only) IN ('0', 'OFF')",
     .use_index = {" FORCE INDEX (", ")"},
     .new_value = {"VALUES(", ")"},
     .keep_sale = " ON DUPLICATE KEY UPDATE sale = sale",

@@ -21,6 +21,7 @@ inline constexpr sql::Dialect dialect{
     .after_table = " WITH (fillfactor = 90)",
     .count_tables = "SELECT COUNT(*) FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)",
     .lock_schema = "SELECT pg_advisory_xact_lock(hashtext('seckill_schema'))",
-    .before_renaming = before_renaming};
+    .before_renaming = before_renaming,
+    .and_writable = " AND current_setting('transaction_read_only') = 'off'"};
 
 }  // namespace seckill::detail::postgres

@@ -6,62 +6,40 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <chrono>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
 #include "seckill/detail/base/handle.hpp"
 #include "seckill/detail/base/status.hpp"
+#include "seckill/detail/postgres/address.hpp"
 
 namespace seckill::detail::postgres {
 
 using Result = Handle<PGresult, PQclear>;
 
-// libpq quotes what it cannot parse or reach, and in a malformed URL that may be the password.
-inline absl::Status check_url(const std::string& url) {
-  const auto malformed = [](std::string_view why) {
-    return error(absl::StatusCode::kInvalidArgument, "the PostgreSQL URL is malformed: ", why);
-  };
-  if (!url.starts_with("postgres://") && !url.starts_with("postgresql://")) {
-    return malformed("it must start with postgres:// or postgresql://");
-  }
-  const std::size_t at = url.rfind('@');
-  if (at != std::string::npos && url.find_first_of("@/?", url.find("://") + 3) != at) {
-    return malformed("in a password or an option, write @ as %40, / as %2F and ? as %3F");
-  }
-  char* raw = nullptr;
-  const Handle<PQconninfoOption, PQconninfoFree> options(PQconninfoParse(url.c_str(), &raw));
-  const Handle<char, PQfreemem> complaint(raw);
-  if (!options) {
-    const std::string_view why = raw ? raw : "out of memory";
-    return malformed(why.substr(0, why.find_first_of(":\"")));
-  }
-  for (const PQconninfoOption* option = options.get(); option->keyword; ++option) {
-    if (option->val != nullptr && std::string_view(option->keyword) == "port" &&
-        std::string_view(option->val).find_first_not_of("0123456789,") != std::string::npos) {
-      return malformed("its port is not a number");
-    }
-  }
-  return absl::OkStatus();
-}
-
 class Link {
  public:
   // Gives up on a server that is silent for `patience`.
-  static absl::StatusOr<Link> open(const std::string& url, std::chrono::milliseconds patience) {
-    SECKILL_TRY(check_url(url));
+  static absl::StatusOr<Link> open(const Options& options, std::chrono::milliseconds patience) {
     const std::string seconds = concat(std::chrono::ceil<std::chrono::seconds>(patience).count());
-    // The URL comes last, so that it overrides the others.
-    const std::array<const char*, 5> names{"connect_timeout", "client_encoding",
-                                           "fallback_application_name", "dbname", nullptr};
-    const std::array<const char*, 5> values{seconds.c_str(), "UTF8", "seckill", url.c_str(),
-                                            nullptr};
-    Link link(PQconnectdbParams(names.data(), values.data(), /*expand_dbname=*/1), patience);
+    // Of two values that are not empty, the later counts.
+    std::vector<const char*> names{"connect_timeout", "client_encoding",
+                                   "fallback_application_name"};
+    std::vector<const char*> values{seconds.c_str(), "UTF8", "seckill"};
+    for (const auto& [name, value] : options) {
+      names.push_back(name.c_str());
+      values.push_back(value.c_str());
+    }
+    names.push_back(nullptr);
+    values.push_back(nullptr);
+    Link link(PQconnectdbParams(names.data(), values.data(), /*expand_dbname=*/0), patience);
     if (PQstatus(link.db_.get()) != CONNECTION_OK || PQsetnonblocking(link.db_.get(), 1) != 0) {
       return link.lost();
     }
@@ -71,11 +49,35 @@ class Link {
   }
 
   [[nodiscard]] bool usable() const { return db_ != nullptr; }
+  [[nodiscard]] bool idle() const { return PQtransactionStatus(db_.get()) == PQTRANS_IDLE; }
 
   // Calls one of libpq's PQsend functions, and waits for the last result.
   absl::StatusOr<Result> request(auto send, auto... arguments) {
     if (!db_) return closed();
     return send(db_.get(), arguments...) == 0 ? lost() : last_result({});
+  }
+
+  // Runs `sql` as the unnamed statement. If that comes twice in a row, it is parsed once, but only
+  // within a transaction: between two, a pooler may change the server.
+  absl::StatusOr<Result> execute(const std::string& sql, int count, const char* const* values,
+                                 const int* lengths, const int* formats) {
+    auto result =
+        unnamed_ == sql
+            ? request(PQsendQueryPrepared, "", count, values, lengths, formats, 0)
+            : request(PQsendQueryParams, sql.c_str(), count, nullptr, values, lengths, formats, 0);
+    if (result.ok() && !idle()) unnamed_ = sql;
+    return result;
+  }
+
+  // Runs `script`, which ends by selecting transaction_read_only, and hangs up if that is on.
+  absl::Status require_writable(const std::string& script) {
+    const auto result = request(PQsendQuery, script.c_str());
+    SECKILL_TRY(result);
+    const char* read_only = PQgetvalue(result->get(), 0, 0);
+    if (read_only != nullptr && std::string_view(read_only) == "off") return absl::OkStatus();
+    return drop(absl::StatusCode::kUnavailable,
+                concat("the server at ", PQhost(db_.get()), ":", PQport(db_.get()),
+                       " is a standby or read-only"));
   }
 
   // Runs a COPY FROM STDIN.
@@ -95,6 +97,7 @@ class Link {
 
   absl::StatusOr<Result> last_result(std::string_view copy_data) {
     const Deadline deadline = std::chrono::steady_clock::now() + patience_;
+    unnamed_.reset();
     Result last;
     for (;;) {
       SECKILL_TRY(await_result(deadline));
@@ -140,10 +143,7 @@ class Link {
     // What depends on a table. Other details may quote a buyer's data.
     const char* detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
     if (state == "2BP01" && detail != nullptr) why += concat(": ", detail);
-    // A new connection may cure these: a primary that was demoted, a statement that is stale.
-    if (state == "25006" || state == "26000" || state == "0A000") {
-      return drop(absl::StatusCode::kUnavailable, why);
-    }
+    if (state == "25006") return drop(absl::StatusCode::kUnavailable, why);  // It is read-only.
     return failure(classify(state), why);
   }
 
@@ -176,6 +176,7 @@ class Link {
 
   Handle<PGconn, PQfinish> db_;
   std::chrono::milliseconds patience_;
+  std::optional<std::string> unnamed_;  // What execute() may run again without parsing it.
 };
 
 }  // namespace seckill::detail::postgres

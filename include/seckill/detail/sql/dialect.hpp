@@ -22,11 +22,13 @@ struct Dialect {
   Words create_view = "CREATE OR REPLACE VIEW ";
 
   Words count_tables;  // Of the name that is its parameter.
-  // These keep instances from changing the schema at once. The second follows the transaction.
-  Words lock_schema{};
-  Words unlock_schema{};
+  // Before a transaction that changes the schema, at its start, and after it.
+  Words before_schema{};
+  Words lock_schema{};  // Keeps other instances from changing it too.
+  Words after_schema{};
   std::span<const Words> before_renaming{};
 
+  Words and_writable{};  // A condition that no row meets on a standby or a read-only server.
   Words lock_row = " FOR UPDATE";
   // Each pair encloses a name: of the index to use, and of the value that met an existing row.
   std::array<Words, 2> use_index{};

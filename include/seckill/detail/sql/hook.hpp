@@ -13,6 +13,7 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/detail/base/status.hpp"
+#include "seckill/detail/sql/session.hpp"
 #include "seckill/store/order_store.hpp"
 #include "seckill/store/sql_connection.hpp"
 #include "seckill/store/sql_options.hpp"
@@ -24,7 +25,7 @@ namespace seckill::detail::sql {
 // own, whatever the hook makes of them.
 class HookRunner final : private SqlConnection {
  public:
-  HookRunner(const SqlHook& hook, SqlConnection& db) : hook_(hook), db_(db) {}
+  HookRunner(const SqlHook& hook, Session& db) : hook_(hook), db_(db) {}
 
   [[nodiscard]] std::span<const Veto> vetoes() const noexcept { return vetoes_; }
 
@@ -36,12 +37,23 @@ class HookRunner final : private SqlConnection {
   absl::StatusOr<bool> accepts(const Update& update) {
     const auto accepted = std::exchange(hopeful_, false) ? accepts_all(update) : try_each(update);
     SECKILL_TRY(trouble_);
+    if (!std::exchange(rollback_, absl::OkStatus()).ok()) {
+      SECKILL_TRY(db_.begin(Access::write));
+      SECKILL_TRY(begin());
+      return false;
+    }
     SECKILL_TRY(accepted);
     if (!*accepted) SECKILL_TRY(db_.execute("ROLLBACK TO SAVEPOINT seckill_batch"));
     return *accepted;
   }
 
  private:
+  using Key = std::tuple<std::string, std::string, OrderState, ChangeKind>;
+
+  static Key key_of(const Change& change) {
+    return {change.order.buyer, change.order.key, change.order.state, change.kind};
+  }
+
   // A retake that came to nothing changes no order.
   static bool concerns_hook(const Change& change) {
     if (change.kind != ChangeKind::order) {
@@ -59,10 +71,12 @@ class HookRunner final : private SqlConnection {
   absl::Status query(std::string_view sql, std::span<const SqlValue> params,
                      OnRow on_row) override {
     SECKILL_TRY(trouble_);
+    SECKILL_TRY(rollback_);  // What follows would commit by itself.
     absl::Status status = db_.query(sql, params, on_row);
     const bool general = absl::IsUnavailable(status) || absl::IsAborted(status) ||
                          absl::IsResourceExhausted(status) || absl::IsDataLoss(status);
     if (general || !db_.usable()) trouble_ = status;
+    if (!status.ok() && db_.rolled_back()) rollback_ = status;
     return status;
   }
 
@@ -82,9 +96,21 @@ class HookRunner final : private SqlConnection {
 #endif
   }
 
+  // No savepoint contains a rollback of the whole transaction. So the change that caused one is
+  // vetoed at once, and if it stands nonetheless, the hook does not see it again.
+  absl::Status offer(const SaleRecord& sale, const Change& change) {
+    if (!ruinous_.empty() && ruinous_.contains(key_of(change))) return absl::OkStatus();
+    absl::Status status = call(sale, change);
+    if (rollback_.ok()) return status.ok() ? db_.check_deferred() : status;
+    status.Update(rollback_);
+    ruinous_.insert(key_of(change));
+    veto(change, status);
+    return status;
+  }
+
   absl::StatusOr<bool> accepts_all(const Update& update) {
     for (const Change& change : update.changes) {
-      if (concerns_hook(change) && !call(update.sale, change).ok()) return false;
+      if (concerns_hook(change) && !offer(update.sale, change).ok()) return false;
     }
     // On PostgreSQL this fails if the hook has hidden an error.
     return execute("RELEASE SAVEPOINT seckill_batch").ok();
@@ -96,7 +122,7 @@ class HookRunner final : private SqlConnection {
     for (const Change& change : update.changes) {
       if (!concerns_hook(change)) continue;
       SECKILL_TRY(execute("SAVEPOINT seckill_change"));
-      absl::Status status = call(update.sale, change);
+      absl::Status status = offer(update.sale, change);
       if (status.ok()) status = execute("RELEASE SAVEPOINT seckill_change");
       if (status.ok()) continue;
       SECKILL_TRY(execute("ROLLBACK TO SAVEPOINT seckill_change"));
@@ -108,7 +134,7 @@ class HookRunner final : private SqlConnection {
 
   void veto(const Change& change, const absl::Status& cause) {
     const Order& order = change.order;
-    if (!vetoed_.emplace(order.buyer, order.key, order.state, change.kind).second) return;
+    if (!vetoed_.insert(key_of(change)).second) return;
     const bool rejected = is_rejection(cause);
     const std::string_view what =
         change.kind == ChangeKind::order ? to_string(order.state) : to_string(change.kind);
@@ -120,11 +146,13 @@ class HookRunner final : private SqlConnection {
   }
 
   const SqlHook& hook_;
-  SqlConnection& db_;
+  Session& db_;
   bool hopeful_ = true;
-  absl::Status trouble_;  // An outage, a deadlock or a timeout. It fails the transaction.
+  absl::Status trouble_;   // An outage, a deadlock or a timeout. It fails the transaction.
+  absl::Status rollback_;  // The error that ended the transaction, as RAISE(ROLLBACK) does.
   std::vector<Veto> vetoes_;
-  absl::flat_hash_set<std::tuple<std::string, std::string, OrderState, ChangeKind>> vetoed_;
+  absl::flat_hash_set<Key> vetoed_;
+  absl::flat_hash_set<Key> ruinous_;
 };
 
 }  // namespace seckill::detail::sql

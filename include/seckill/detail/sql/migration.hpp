@@ -112,6 +112,7 @@ class Migration {
   // Another instance may have taken `step` by the time we have the lock.
   absl::Status take_step(Step& step) {
     const Dialect& dialect = db_.dialect();
+    if (!dialect.before_schema.empty()) SECKILL_TRY(db_.execute(dialect.before_schema));
     absl::Status status = db_.transaction(Access::write, [&] {
       if (!dialect.lock_schema.empty()) SECKILL_TRY(db_.execute(dialect.lock_schema));
       const auto next = next_step();
@@ -122,7 +123,7 @@ class Migration {
       if (step == Step::move) return move();
       return step == Step::drop ? drop() : absl::OkStatus();
     });
-    if (!dialect.unlock_schema.empty()) status.Update(db_.execute(dialect.unlock_schema));
+    if (!dialect.after_schema.empty()) status.Update(db_.execute(dialect.after_schema));
     return status;
   }
 

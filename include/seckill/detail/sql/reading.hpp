@@ -36,11 +36,12 @@ inline std::vector<std::int64_t> sorted(std::vector<std::int64_t> keys) {
 enum class Lock : std::uint8_t { none, row };
 
 inline absl::StatusOr<std::optional<StoredSale>> find_sale(Session& db, std::string_view id,
-                                                           Lock lock) {
+                                                           Lock lock,
+                                                           std::string_view condition = "") {
   std::optional<StoredSale> sale;
   SECKILL_TRY(read_each(db,
                         concat(select_record<StoredSale>(), " FROM seckill_sales WHERE sale = ?",
-                               lock == Lock::row ? db.dialect().lock_row : ""),
+                               condition, lock == Lock::row ? db.dialect().lock_row : ""),
                         {SqlBytes{id}},
                         [&](RowReader& column) { record(sale.emplace(), column); }));
   return sale;

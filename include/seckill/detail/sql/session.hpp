@@ -33,7 +33,15 @@ class Session : public SqlConnection {
   using Params = std::span<const SqlValue>;
 
   [[nodiscard]] virtual const Dialect& dialect() const = 0;
+
+  // If the server is a standby or read-only, this fails and the connection is no longer usable.
   virtual absl::Status begin(Access access) = 0;
+
+  // Whether the statement that has just failed took the whole transaction with it.
+  [[nodiscard]] virtual bool rolled_back() const { return false; }
+
+  // Fails if a deferred constraint is known to stand in the way of a commit.
+  [[nodiscard]] virtual absl::Status check_deferred() const { return absl::OkStatus(); }
 
   // query(), for the store's own statements. Their parameters have the types of their columns,
   // and each column of a result is an integer or a string, and is read as such.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -73,11 +74,11 @@ class SqlStore final : public OrderStore {
     SaleView view;
     const bool row_alone = query.list == Query::List::none && query.buyers.empty() &&
                            query.payers.empty() && query.items.empty() && query.keys.empty();
-    const auto work = [&](Session& db, const StoredSale& stored) {
+    if (row_alone) return read_row(sale);
+    SECKILL_TRY(with_sale(sale, Access::read, [&](Session& db, const StoredSale& stored) {
       view = {{}, stored.record};
       return SaleReader(db, stored).load(query, view);
-    };
-    SECKILL_TRY(with_sale(sale, row_alone ? std::nullopt : std::optional(Access::read), work));
+    }));
     return view;
   }
 
@@ -102,18 +103,20 @@ class SqlStore final : public OrderStore {
   }
 
   absl::StatusOr<std::vector<SaleStamp>> sales(const SaleQuery& query) override {
-    constexpr std::string_view select = "SELECT sale, uid, stamp FROM seckill_sales WHERE ";
     const std::vector<std::int64_t> uids = sorted({query.uids.begin(), query.uids.end()});
     std::vector<SaleStamp> stamps;
-    SECKILL_TRY(pool_.run([&](Session& db) {
+    SECKILL_TRY(glance([&](Session& db, std::string_view condition) -> absl::StatusOr<bool> {
+      const std::string select =
+          concat("SELECT sale, uid, stamp FROM seckill_sales WHERE 1 = 1", condition, " AND ");
       stamps.clear();
       const auto keep = [&](const SqlRow& row) {
         stamps.push_back({std::string(row.bytes(0)), row.integer(1),
                           static_cast<std::uint64_t>(row.integer(2))});
       };
-      if (!uids.empty()) return db.fetch_any(concat(select, "uid"), uids, keep);
-      return db.fetch(concat(select, "sale > ? ORDER BY sale LIMIT ?"),
-                      Values{SqlBytes{query.after}, bounded(query.limit)}, keep);
+      SECKILL_TRY(uids.empty() ? db.fetch(concat(select, "sale > ? ORDER BY sale LIMIT ?"),
+                                          Values{SqlBytes{query.after}, bounded(query.limit)}, keep)
+                               : db.fetch_any(concat(select, "uid"), uids, keep));
+      return !stamps.empty() && stamps.size() >= uids.size();
     }));
     return stamps;
   }
@@ -130,22 +133,51 @@ class SqlStore final : public OrderStore {
  private:
   Pool& writers() { return sole_writer_ ? *sole_writer_ : pool_; }
 
-  // Without `access`, there is no transaction. `work` may be run again.
-  absl::Status with_sale(std::string_view sale, std::optional<Access> access,
+  // `work` may be run again.
+  absl::Status with_sale(std::string_view sale, Access access,
                          absl::FunctionRef<absl::Status(Session&, const StoredSale&)> work) {
     const bool writes = access == Access::write;
     return (writes ? writers() : pool_).run([&](Session& db) {
-      const auto find_and_work = [&] {
+      return db.transaction(access, [&] {
         const auto found = find_sale(db, sale, writes ? Lock::row : Lock::none);
         SECKILL_TRY(found);
         return *found ? work(db, **found) : no_such_sale(sale);
-      };
-      return access ? db.transaction(*access, find_and_work) : find_and_work();
+      });
     });
   }
 
+  // Reads in one round trip where it can. `select` adds `condition` to its own, and says whether it
+  // found all that it sought. If not, the server may be a replica, whose old data would pass for a
+  // rollback: a transaction then asks again, or refuses.
+  absl::Status glance(
+      absl::FunctionRef<absl::StatusOr<bool>(Session&, std::string_view condition)> select) {
+    return pool_.run([&](Session& db) {
+      absl::StatusOr<bool> found = false;
+      if (answering_) found = select(db, db.dialect().and_writable);
+      if (found.ok() && !*found) {
+        const absl::Status asked =
+            db.transaction(Access::read, [&] { return select(db, "").status(); });
+        if (!asked.ok()) found = asked;
+      }
+      answering_ = found.ok();
+      return found.status();
+    });
+  }
+
+  absl::StatusOr<SaleView> read_row(std::string_view sale) {
+    std::optional<StoredSale> stored;
+    SECKILL_TRY(glance([&](Session& db, std::string_view condition) -> absl::StatusOr<bool> {
+      auto found = find_sale(db, sale, Lock::none, condition);
+      SECKILL_TRY(found);
+      stored = *std::move(found);
+      return stored.has_value();
+    }));
+    if (!stored) return no_such_sale(sale);
+    return SaleView{{}, std::move(stored->record)};
+  }
+
   // A veto changes what the rules decide for the orders after it, so they decide again.
-  absl::Status decide_and_save(Session& db, const StoredSale& stored, Decide decide,
+  absl::Status decide_and_save(Session& db, StoredSale stored, Decide decide,
                                absl::Status& refusal) const {
     absl::Status loading;
     const auto load = [&](const Query& query) -> absl::StatusOr<Rows> {
@@ -170,12 +202,20 @@ class SqlStore final : public OrderStore {
       if (!hook_) return absl::OkStatus();
       const auto accepted = hook.accepts(update);
       if (!accepted.ok() || *accepted) return accepted.status();
+      // The hook may have cost us the row's lock for a moment.
+      auto found = find_sale(db, stored.record.id, Lock::row);
+      SECKILL_TRY(found);
+      if (!*found) return no_such_sale(stored.record.id);
+      stored = **std::move(found);
     }
   }
 
   SqlHook hook_;
   std::unique_ptr<Pool> sole_writer_;
   Pool pool_;
+  // PostgreSQL limits waits only within a transaction. While reads fail they go there, or each one
+  // that we gave up on would keep a connection of the server's.
+  std::atomic<bool> answering_ = true;
 };
 
 }  // namespace seckill::detail::sql

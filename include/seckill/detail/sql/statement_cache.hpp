@@ -27,8 +27,6 @@ class StatementCache {
     return &cache_.emplace(sql, *std::move(prepared)).first->second;
   }
 
-  [[nodiscard]] bool empty() const { return cache_.empty(); }
-
  private:
   static constexpr std::size_t capacity = 256;
   std::map<std::string, Statement, std::less<>> cache_;
