@@ -55,13 +55,19 @@ TEST_CASE("MySQL's five ssl-modes, on a server with TLS") {
 TEST_CASE("MySQL's five ssl-modes, on a server without TLS") {
   const MysqlServer server(
       Disk::fast, {"--loose-skip-ssl", "--loose-auto-generate-certs=OFF", "--tls-version="});
-  CHECK(transport(server.url()) == "plain");
-  CHECK(transport(server.url() + "?ssl-mode=DISABLED") == "plain");
   for (const char* option : {"?ssl-mode=REQUIRED", "?ssl-mode=VERIFY_CA&ssl-ca=ca.pem",
                              "?ssl-mode=VERIFY_IDENTITY", "?useSSL=true", "?tls=skip-verify"}) {
     CAPTURE(option);
     CHECK(transport(server.url() + option) == "refused");
   }
+  // The refusal comes before any password is sent.
+  if (mysql_get_client_version() < 30400) {
+    CHECK(transport(server.url({.password = "wrong", .options = "?ssl-mode=REQUIRED"})) ==
+          "refused");
+  }
+  CHECK(transport(server.url()) == "plain");
+  CHECK(transport(server.url() + "?ssl-mode=PREFERRED") == "plain");
+  CHECK(transport(server.url() + "?ssl-mode=DISABLED") == "plain");
 }
 
 volatile std::sig_atomic_t broken_pipe = 0;
