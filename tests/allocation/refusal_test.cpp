@@ -82,6 +82,8 @@ TEST_CASE("refusing a buyer allocates nothing") {
 TEST_CASE("nor does refusing the longest cart, for one item that is sold out while others sell") {
   std::vector<Item> items;
   std::vector<Line> cart;
+  items.reserve(max_lines);
+  cart.reserve(max_lines);
   for (std::size_t i = 0; i < max_lines; ++i) {
     items.push_back({.id = "an item with a long name, " + std::to_string(i), .stock = 1});
   }

@@ -15,7 +15,7 @@ foreach(adapter IN LISTS seckill_adapters)
 endforeach()
 
 set(sources "")
-set(everything "")
+set(everything "// NOLINTBEGIN(readability-duplicate-include)\n")
 foreach(header IN LISTS headers)
   # Twice, which catches a missing `#pragma once`.
   string(APPEND everything "#include \"${header}\"\n#include \"${header}\"\n")
@@ -25,7 +25,8 @@ foreach(header IN LISTS headers)
     list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/${header}.cpp)
   endif()
 endforeach()
-file(CONFIGURE OUTPUT every_header.hpp CONTENT "${everything}")
+file(CONFIGURE OUTPUT every_header.hpp CONTENT
+  "${everything}// NOLINTEND(readability-duplicate-include)\n")
 
 # Unused inline functions make no code, so this costs no more than parsing does. clang-tidy meets
 # these headers in first.cpp instead.

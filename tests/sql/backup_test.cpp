@@ -9,8 +9,8 @@ namespace {
 // Made and restored by the database's own tools, while it is in use.
 class Backup {
  public:
-  Backup(const Database& database, SqlServer::Login login)
-      : database_(database), login_(std::move(login)) {
+  Backup(Database database, SqlServer::Login login)
+      : database_(std::move(database)), login_(std::move(login)) {
     if (!database_.server) {
       copy(database_.url(login_), file());
     } else if (database_.is_postgres()) {

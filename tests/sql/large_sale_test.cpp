@@ -94,11 +94,11 @@ TEST_CASE("a large sale is erased whole, and its neighbour is left") {
     });
   };
   const std::string before = rows();
-  const auto sale = shop.open({.stock = 3 * crowd, .pay_within = 900s});
+  const auto sale = shop.open({.stock = std::int64_t{3} * crowd, .pay_within = 900s});
   count_buys(*sale, 0, 3 * crowd);
   must(sale->add_stock(1, "more"));
   must(sale->confirm_refund({"0"}, "early"));
-  CHECK(settle(*sale).placed == 3 * crowd);
+  CHECK(settle(*sale).placed == std::int64_t{3} * crowd);
   must(sale->shutdown(60s));
 
   must(shop.store->erase(shop.id));

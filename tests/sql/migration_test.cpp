@@ -126,7 +126,7 @@ TEST_CASE("sales that 0.1 left open whole, and its tables stay readable") {
   SECKILL_ON_EVERY_DATABASE();
   const OldDatabase old(database, "old_whole");
   const std::string before = old.readable();
-  const auto store = must(old.open());
+  auto store = must(old.open());
   CHECK(old.readable() == before);
   CHECK(!old.has_old_tables());
   // 0.1 runs this before any write, and the other when it starts.
@@ -150,7 +150,7 @@ TEST_CASE("an upgrade that is killed after each statement in turn loses nothing"
     REQUIRE(kills < 1000);
     int left = allowed;
     const auto store = Tap::open(database, old.login, [&](auto& link, auto sql, auto run) {
-      const absl::Status status = run();
+      absl::Status status = run();
       if (sql == "COMMIT") allowed = 0;  // The next step, too, is cut short at every point.
       if (--left == 0) link.reset();
       return status;
@@ -169,9 +169,8 @@ TEST_CASE("instances that start together upgrade a large sale once") {
   const OldDatabase old(database, "old_contested");
   // 21 × 21 × 21 buyers order, and all pay, which for most is on a later page of the feed.
   const std::string number = "(a.seq + 21 * b.seq + 441 * c.seq - 462)";
-  const std::string buyer = database.is_postgres() ? "int8send" + number
-                            : database.server      ? number
-                                                   : "CAST(" + number + " AS BLOB)";
+  std::string buyer = database.server ? number : "CAST(" + number + " AS BLOB)";
+  if (database.is_postgres()) buyer = "int8send" + number;
   const auto insert = [&](const std::string& into, const std::string& values) {
     must(old.db->execute(detail::concat(
         "INSERT INTO seckill_", into, " SELECT s.sale, ", buyer, ", a.order_key, ", values,

@@ -108,6 +108,7 @@ class Link {
       if (type == PGRES_COPY_IN && !copy_data.empty()) {
         // libpq grows its buffer for what the socket does not take.
         const int size = static_cast<int>(copy_data.size());
+        // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is given the size.
         if (PQputCopyData(db_.get(), copy_data.data(), size) != 1) return lost();
         if (PQputCopyEnd(db_.get(), nullptr) != 1) return lost();
       } else if (type == PGRES_COPY_IN || type == PGRES_COPY_OUT) {
