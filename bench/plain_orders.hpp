@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "crowd.hpp"
+#include "seckill/detail/base/status.hpp"
 #include "seckill/store/sql_connection.hpp"
 
 namespace seckill::bench {
@@ -30,22 +31,26 @@ class PlainOrders {
     must(db.execute("INSERT INTO item VALUES ('sale', ?)", {stock}));
   }
 
+  // For Trips::one. PostgresConnection names no statement, so the peer prepares its own.
+  static void prepare(SqlConnection& db) {
+    must(db.execute(
+        "PREPARE place (text, bigint, bigint) AS WITH placed AS (INSERT INTO bought VALUES"
+        " ('sale', $1, '', 1, 'placed', $2, $2, $3, '', '')) " +
+        std::string(deduct)));
+  }
+
+  // `buyer` has only letters, digits and dashes.
   static void place(SqlConnection& db, std::string_view buyer, Trips trips = Trips::four) {
-    static const std::string insert =
-        "INSERT INTO bought VALUES ('sale', ?, '', 1, 'placed', ?, ?, ?, '', '')";
-    static const std::string deduct = "UPDATE item SET stock = stock - 1 WHERE sale = 'sale'";
-    static const std::string both = "WITH placed AS (" + insert + ") " + deduct;
     const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-    const auto write = [&](const std::string& sql) {
-      must(db.execute(sql,
-                      {buyer, now.count(), now.count(), (now + std::chrono::hours(1)).count()}));
-    };
+    const std::int64_t deadline = (now + std::chrono::hours(1)).count();
     if (trips == Trips::one) {
-      write(both);
+      must(db.execute(
+          detail::concat("EXECUTE place ('", buyer, "', ", now.count(), ", ", deadline, ")")));
       return;
     }
     must(db.execute("BEGIN"));
-    write(insert);
+    must(db.execute("INSERT INTO bought VALUES ('sale', ?, '', 1, 'placed', ?, ?, ?, '', '')",
+                    {buyer, now.count(), now.count(), deadline}));
     must(db.execute(deduct));  // Last, since it takes the lock that everyone wants.
     must(db.execute("COMMIT"));
   }
@@ -63,6 +68,8 @@ class PlainOrders {
 
  private:
   static constexpr std::int64_t stock = 1'000'000'000;
+  static constexpr std::string_view deduct =
+      "UPDATE item SET stock = stock - 1 WHERE sale = 'sale'";
 };
 
 }  // namespace seckill::bench

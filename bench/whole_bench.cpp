@@ -107,6 +107,9 @@ double transaction_per_order(const Trial& trial, const Site& site, Ids buyers) {
   std::vector<std::unique_ptr<SqlConnection>> clients(one_writer ? 1 : 8);
   std::ranges::generate(clients, [&] { return site.connect(); });
   PlainOrders::create(*clients.front());
+  if (trips == PlainOrders::Trips::one) {
+    for (const auto& client : clients) PlainOrders::prepare(*client);
+  }
 
   std::atomic<std::size_t> next = 0;
   double best = 0;
