@@ -8,6 +8,7 @@ endfunction()
 # For open_store.hpp: each SQL server whose client library is here.
 add_library(example_stores INTERFACE)
 target_include_directories(example_stores INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(example_stores INTERFACE absl::strings)
 foreach(adapter postgres mysql)
   if(seckill_${adapter}_found)
     string(TOUPPER ${adapter} macro)

@@ -4,8 +4,11 @@
 // SECKILL_EXAMPLE_MYSQL where it finds their client libraries.
 
 #include <memory>
+#include <string>
 #include <string_view>
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <seckill/sqlite.hpp>
 #ifdef SECKILL_EXAMPLE_POSTGRES
 #include <seckill/postgres.hpp>
@@ -20,11 +23,15 @@ namespace example {
 inline absl::StatusOr<std::shared_ptr<seckill::OrderStore>> open_store(
     std::string_view db, const seckill::SqlOptions& options = {}) {
   if (db.find("://") == std::string_view::npos) return seckill::SqliteStore::open(db, options);
+  [[maybe_unused]] const auto scheme_has = [&](const char* word) {
+    return absl::StrContains(absl::AsciiStrToLower(std::string(db.substr(0, db.find("://")))),
+                             word);
+  };
 #ifdef SECKILL_EXAMPLE_POSTGRES
-  if (db.starts_with("postgres")) return seckill::PostgresStore::open(db, options);
+  if (scheme_has("postgres")) return seckill::PostgresStore::open(db, options);
 #endif
 #ifdef SECKILL_EXAMPLE_MYSQL
-  if (db.starts_with("mysql") || db.starts_with("mariadb")) {
+  if (scheme_has("mysql") || scheme_has("mariadb")) {
     return seckill::MysqlStore::open(db, options);
   }
 #endif
