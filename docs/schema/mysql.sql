@@ -43,6 +43,7 @@ CREATE TABLE IF NOT EXISTS seckill_sales (
   keeper_name MEDIUMBLOB NOT NULL,
   sellers MEDIUMBLOB NOT NULL,
   request MEDIUMBLOB NOT NULL,
+  waiting_may_fit BIGINT NOT NULL,
   UNIQUE (sale), CHECK (available BETWEEN 0 AND stock),
   INDEX seckill_sales_by_uid (uid)
 ) ENGINE = InnoDB;

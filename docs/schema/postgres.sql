@@ -43,6 +43,7 @@ CREATE TABLE IF NOT EXISTS seckill_sales (
   keeper_name bytea NOT NULL,
   sellers text NOT NULL,
   request bytea NOT NULL,
+  waiting_may_fit bigint NOT NULL,
   UNIQUE (sale), CHECK (available BETWEEN 0 AND stock)
 ) WITH (fillfactor = 90);
 CREATE INDEX IF NOT EXISTS seckill_sales_by_uid ON seckill_sales (uid);

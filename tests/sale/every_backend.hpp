@@ -11,4 +11,6 @@
 #include "sale/orders_test.cpp"
 #include "sale/payment_test.cpp"
 #include "sale/recovery_test.cpp"
+#include "sale/waiting_test.cpp"
+#include "sale/watch_test.cpp"
 // NOLINTEND(bugprone-suspicious-include)

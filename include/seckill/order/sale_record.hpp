@@ -125,7 +125,8 @@ struct SaleRecord {
   // A random number for each instance that has opened it and not shut down clean. With none,
   // nothing can be queued.
   std::vector<std::uint64_t> sellers{};
-  std::string request{};  // What a SaleAdmin has asked a seller to do.
+  std::string request{};         // What a SaleAdmin has asked a seller to do.
+  bool waiting_may_fit = false;  // An entry of the waiting list may have stock to take.
 
   [[nodiscard]] std::int64_t count(OrderState state) const noexcept {
     return orders[static_cast<std::size_t>(state)];

@@ -150,6 +150,7 @@ class SaleAdmin {
                                 !books.sale().settings.halted && !books.find(call.order.ref());
       result =
           unseen == Unseen::ask && maybe_queued ? absl::AbortedError("") : call.run(books, reserve);
+      detail::rules::ListServer(books, reserve).serve();
       return absl::OkStatus();
     }));
     return result;

@@ -23,6 +23,7 @@
 #include "seckill/order/sale_record.hpp"
 #include "seckill/reconcile/audit.hpp"
 #include "seckill/sale/stats.hpp"
+#include "seckill/sale/watch.hpp"
 
 namespace seckill {
 
@@ -66,6 +67,19 @@ class Sale {
     // NOLINTNEXTLINE(bugprone-use-after-move): it is moved only if there is no refusal.
     if (refused) std::move(done)(*refused);
   }
+
+  // Buys, or if that is sold out joins the waiting list and answers `waiting`. It stays `sold_out`
+  // if the list is off or full, which is known from memory. To leave the list, cancel. Blocks while
+  // the store takes the entry. The second form calls `done` as buy_async does, or on a worker.
+  virtual Reply join_waiting_list(const Purchase& purchase) = 0;
+  virtual void join_waiting_list_async(const Purchase& purchase, Callback<Reply> done) = 0;
+
+  // An order's place on the waiting list, from 1, or 0 if it is not there. Does no I/O.
+  [[nodiscard]] virtual std::int64_t waiting_place(OrderRef order) const = 0;
+
+  // Calls back with the order as it is now, in the state `none` if there is none, and then with
+  // each change that any instance stores, until the Watch is destroyed. Never blocks.
+  virtual absl::StatusOr<Watch> watch(OrderRef order, Watch::Callback callback) = 0;
 
   // The units of an item or pool that are on sale, as far as this instance knows. Does no I/O.
   [[nodiscard]] virtual std::int64_t available(std::string_view item = {}) const = 0;

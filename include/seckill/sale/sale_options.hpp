@@ -89,6 +89,8 @@ struct SaleOptions {
   // How long a hold lasts at least after begin_payment. By default five minutes or `pay_within`,
   // whichever is less.
   std::optional<Duration> payment_grace{};
+  // The most orders on the waiting list. A new sale has no list unless this is set.
+  std::optional<std::int64_t> max_waiting{};
 
   [[nodiscard]] Terms terms() const {
     // Unpaid orders that never expired would fill max_unpaid for good.
@@ -98,7 +100,7 @@ struct SaleOptions {
 
   // Those that may differ from one opening to the next.
   [[nodiscard]] Amendment amendable() const {
-    return {.opens_at = opens_at, .closes_at = closes_at};
+    return {.opens_at = opens_at, .closes_at = closes_at, .max_waiting = max_waiting};
   }
 
   // Sale::open also checks the items against each other.
@@ -123,7 +125,9 @@ struct SaleOptions {
     if (!journal.path.empty() && reservations) {
       return invalid_option("journal", "cannot be used together with 'reservations'");
     }
-    SECKILL_TRY(detail::check(Amendment{max_per_buyer, pay_within, opens_at, closes_at}));
+    SECKILL_TRY(
+        detail::check(Amendment{max_per_buyer, pay_within, opens_at, closes_at, max_waiting}));
+    SECKILL_TRY(detail::check_waiting(terms(), max_waiting.value_or(0)));
     SECKILL_TRY(detail::check_span("payment_grace", payment_grace));
     if (max_backlog < 1 || max_backlog > 16'777'216) {
       return invalid_option("max_backlog", "must be from 1 to 16,777,216");

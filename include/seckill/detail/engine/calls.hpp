@@ -13,6 +13,7 @@
 #include "seckill/detail/order/cart.hpp"
 #include "seckill/detail/order/money_rules.hpp"
 #include "seckill/detail/order/sale_rules.hpp"
+#include "seckill/detail/order/waiting_rules.hpp"
 
 namespace seckill::detail {
 
@@ -67,6 +68,14 @@ inline auto cancel(const SaleRecord& sale, OrderRef order) {
   return on_order<absl::StatusOr<OrderState>>(
       sale, order, {},
       [](Books& books, OrderRef ref, Reserve) { return rules::cancel(books, ref); });
+}
+
+inline Call<absl::StatusOr<Reply>> join_list(Order entry, const Reply& sold_out) {
+  OrderName name(entry.ref());
+  return {.order = std::move(name),
+          .rule = [entry = std::move(entry), sold_out](Books& books, OrderRef, Reserve) {
+            return rules::join_list(books, entry, sold_out);
+          }};
 }
 
 inline absl::Status check(const Refund& part) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +14,7 @@
 #include "seckill/detail/engine/kept_commands.hpp"
 #include "seckill/detail/engine/ownership.hpp"
 #include "seckill/detail/engine/sweeper.hpp"
+#include "seckill/detail/order/waiting_rules.hpp"
 #include "seckill/reconcile/reconciler.hpp"
 
 namespace seckill::detail {
@@ -26,8 +28,9 @@ struct Batch {
   std::vector<const Order*> put_off{};  // Those of `pending` that the store would not take yet.
 };
 
-// Commits a batch in one transaction: new orders, then commands, then expiry. In that order, a
-// payment finds an order that was still queued, and beats a sweep that is due in the same round.
+// Commits a batch in one transaction: new orders, commands, expiry, and then the waiting list. In
+// that order, a payment finds an order that was still queued, and beats a sweep that is due in the
+// same round; and the list gets whatever was freed.
 //
 // Threads: one at a time.
 class Committer {
@@ -72,9 +75,16 @@ class Committer {
       for (const Order& order : batch.pending) {
         if (!rules::place(books, order)) batch.put_off.push_back(&order);
       }
-      run(books, commands, old_claims);
+      Claiming claiming{*this, books, old_claims};
+      const auto reserve = std::ref(claiming);
+      rules::ListServer list(books, reserve);
+      // What the list is owed already ranks above late payers and renewals.
+      if (!commands.empty()) list.serve();
+      run(books, commands, reserve);
       // Payments go on while the reservations cannot be read.
       if (check_outbox(books.sale()).ok()) swept_ = sweeper_.sweep(books, batch.cutoff);
+      list.serve();
+      list_has_more_ = list.more();
       return absl::OkStatus();
     });
     sweeper_.finish(written.ok());
@@ -82,6 +92,9 @@ class Committer {
   }
 
   [[nodiscard]] const absl::Status& swept() const noexcept { return swept_; }
+
+  // Whether the last commit left work that is due.
+  [[nodiscard]] bool more() const noexcept { return sweeper_.more() || list_has_more_; }
 
   // Call once the feed is applied, so that callers see their own effects. Returns the commands that
   // need another round.
@@ -140,25 +153,33 @@ class Committer {
     return absl::OkStatus();
   }
 
-  void run(Books& books, const std::vector<Command*>& commands, bool old_claims) {
-    const absl::Status outbox = place_queued(books, commands);
-    std::size_t claims = 0;
-    std::optional<bool> level;
-    const auto reserve = [&](const Claim& claim) -> absl::StatusOr<bool> {
+  // One transaction's claims.
+  struct Claiming {
+    Committer& owner;
+    Books& books;
+    bool old_claims;
+    std::size_t made = 0;
+    std::optional<bool> level{};
+
+    absl::StatusOr<bool> operator()(const Claim& claim) {
       if (!level) {
-        SECKILL_TRY(check_outbox(books.sale()));
-        const auto snapshot = reservations_.snapshot();
+        SECKILL_TRY(owner.check_outbox(books.sale()));
+        const auto snapshot = owner.reservations_.snapshot();
         SECKILL_TRY(snapshot);
         level = snapshot->place.cursor == books.opened_at() && !old_claims;
       }
-      if (++claims > most_claims) return not_yet();
-      const auto granted = reservations_.claim({&claim, 1});
-      if (!granted.ok() || granted->front()) claims_.push_back(claim.name);
+      if (++made > most_claims) return not_yet();
+      const auto granted = owner.reservations_.claim({&claim, 1});
+      if (!granted.ok() || granted->front()) owner.claims_.push_back(claim.name);
       SECKILL_TRY(granted);
       // The units may be free, though the reservations are behind or hold them for a failed round.
       if (!granted->front() && (!*level || books.freed_units())) return not_yet();
       return bool{granted->front()};
-    };
+    }
+  };
+
+  void run(Books& books, const std::vector<Command*>& commands, rules::Reserve reserve) {
+    const absl::Status outbox = place_queued(books, commands);
     for (Command* command : commands) {
       const OrderName& order = command->order();
       if (!outbox.ok() && !order.empty() && !books.find(order.ref())) {
@@ -184,6 +205,7 @@ class Committer {
   KeptCommands kept_;
   std::vector<std::string> claims_;
   absl::Status swept_;
+  bool list_has_more_ = false;
 };
 
 }  // namespace seckill::detail

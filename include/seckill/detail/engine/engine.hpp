@@ -7,11 +7,13 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "seckill/detail/base/retry_delay.hpp"
+#include "seckill/detail/engine/announcer.hpp"
 #include "seckill/detail/engine/calls.hpp"
 #include "seckill/detail/engine/committer.hpp"
 #include "seckill/detail/engine/dispatcher.hpp"
@@ -24,7 +26,7 @@
 namespace seckill::detail {
 
 // The parts of an open sale, and the round that drives them: commit one batch, apply the feed,
-// check that the sale is still ours, and answer the batch's commands.
+// check that the sale is still ours, tell those who watch, and answer the batch's commands.
 //
 // A round that fails is simply run again after a delay. It never releases stock, since a commit may
 // have happened even though its reply was lost.
@@ -41,10 +43,13 @@ class Engine {
         reconciler(store, reservations, {.sale = sale.id}, clock),
         ownership(*store, *reservations, sale, options),
         reporter(options.on_error),
+        waiting_list(sale, clock),
         watcher_(std::move(watcher)),
+        watchers_(sale),
         sweeper_(*reservations, payment_grace, clock),
         committer_(*store, *reservations, reconciler, ownership, sweeper_, sale, clock),
         dispatcher_(*reservations, sale, options),
+        announcer_(*store, *reservations, watchers_, waiting_list),
         rounds_(watcher_->workers(), [this] { return round(); }),
         alarm_{rounds_.task(), clock} {}
 
@@ -81,6 +86,7 @@ class Engine {
     const auto progress = reconciler.catch_up();
     SECKILL_TRY(progress);
     review(progress);
+    SECKILL_TRY(announcer_.announce(progress->sale, {}));
     watcher_->add(sale.uid, alarm_);
     rounds_.task().start();
     return absl::OkStatus();
@@ -99,7 +105,31 @@ class Engine {
 
   template <class Result>
   Result run(Call<Result> call) {
-    return rounds_.await<Result>([&](auto done) { submit(std::move(call), done); });
+    return await<Result>([&](auto done) { submit(std::move(call), done); });
+  }
+
+  template <class Result>
+  Result await(const auto& start) {
+    return rounds_.await<Result>(start);
+  }
+
+  // Puts a purchase that is sold out on the waiting list, if that has room.
+  void enlist(Order entry, const Reply& sold_out, Admission::Completion done) {
+    if (!waiting_list.make_room()) {
+      std::move(done)(sold_out);
+      return;
+    }
+    submit(calls::join_list(std::move(entry), sold_out),
+           [this, done = std::move(done)](const absl::StatusOr<Reply>& reply) mutable {
+             waiting_list.arrived();
+             std::move(done)(reply.value_or(Reply{.outcome = Outcome::in_doubt}));
+           });
+  }
+
+  absl::StatusOr<Watch> watch(OrderRef order, Watch::Callback callback) {
+    auto added = watchers_.add(order, std::move(callback));
+    rounds_.task().wake();
+    return added;
   }
 
   // Runs a blocking read on a worker, outside any transaction.
@@ -150,6 +180,7 @@ class Engine {
   Reconciler reconciler;
   Ownership ownership;
   Reporter reporter;
+  WaitingList waiting_list;
 
  private:
   // While others are storing our backlog.
@@ -169,12 +200,15 @@ class Engine {
     Batch batch{.cutoff = clock.wall(), .commands = commands_.take()};
     // Payments and expiry go on while the outbox cannot be read.
     const absl::StatusOr<Duration> held_back = dispatcher_.fill(batch);
-    const bool sweeps = alarm_.until.load() <= batch.cutoff;
+    // A SaleAdmin may have ended a pause, and the list must be served before buyers learn of that.
+    const bool due = alarm_.until.load() <= batch.cutoff || list_is_owed_;
     const bool commits =
-        sweeps || !batch.pending.empty() || committer_.owes() ||
+        due || !batch.pending.empty() || committer_.owes() ||
         std::ranges::any_of(batch.commands, [](const auto& command) { return command->writes(); });
     absl::StatusOr<Update> written = Update{};
+    const Duration start = clock.now();
     if (commits) written = committer_.commit(batch);
+    const Duration took = clock.now() - start;
     if (written.ok()) dispatcher_.note(batch);
     const auto progress = written.ok() ? reconciler.catch_up(*written) : reconciler.catch_up();
 
@@ -184,7 +218,8 @@ class Engine {
     if (commits) end.status.Update(committer_.swept());
     review(progress);
     if (end.status.ok()) end.status = committer_.release_claims();
-    if (!ownership.erased()) reporter.note(end.status, written);
+    if (progress.ok()) end.status.Update(announce(progress->sale, written));
+    if (!ownership.erased()) reporter.note(end.status, written, took);
     end.answered =
         commands_.put_back(committer_.answer(std::move(batch.commands), written.status()));
 
@@ -196,10 +231,17 @@ class Engine {
     }
     if (!end.status.ok()) return end;
     end.snapshot = progress->reservations;
-    end.swept = commits ? !sweeper_.more() : alarm_.until.load() > batch.cutoff;
+    end.swept = commits ? !committer_.more() : alarm_.until.load() > batch.cutoff;
     end.rest = {std::min(*held_back, StoreWatcher::interval), longest_rest(end, batch)};
     end.rest.at_most = std::max(end.rest.at_most, end.rest.at_least);
     return end;
+  }
+
+  absl::Status announce(const SaleRecord& row, const absl::StatusOr<Update>& written) {
+    const auto more =
+        announcer_.announce(row, written.ok() ? written->changes : std::span<const Change>());
+    if (more.value_or(false)) rounds_.task().wake();
+    return more.status();
   }
 
   Duration longest_rest(const RoundEnd& end, const Batch& batch) {
@@ -207,7 +249,8 @@ class Engine {
     const std::size_t backlog = end.snapshot.backlog;
     if (backlog > dispatcher_.put_off())
       return batch.pending.size() == batch.put_off.size() ? busy_rest : Duration::zero();
-    const bool settled = backlog == 0 && committer_.settled() && end.snapshot.place.ready();
+    const bool settled = backlog == 0 && committer_.settled() && end.snapshot.place.ready() &&
+                         watchers_.newcomers() == 0;
     return settled ? Duration::max() : StoreWatcher::interval;
   }
 
@@ -220,7 +263,9 @@ class Engine {
     sweeper_.observe(row);
     alarm_.stamp.store(row.stamp);
     alarm_.from.store(sweeper_.plausible_from(row));
-    alarm_.until.store(sweeper_.due_at(row, clock.wall()));
+    alarm_.until.store(std::min(sweeper_.due_at(row, clock.wall()), rules::list_due_at(row)));
+    waiting_list.observe(row);
+    list_is_owed_ = row.waiting_may_fit && row.settings.paused && !ownership.given_up();
     if (std::exchange(request_, row.request) != row.request && !row.request.empty() &&
         !ownership.given_up()) {
       // If it fails and stays in the row, the next round takes it up again.
@@ -233,12 +278,15 @@ class Engine {
   const std::shared_ptr<StoreWatcher> watcher_;
   bool attached_ = false;
   CommandQueue commands_;
+  Watchers watchers_;
 
   // Only rounds touch these, one at a time.
   Sweeper sweeper_;
   Committer committer_;
   Dispatcher dispatcher_;
+  Announcer announcer_;
   RetryDelay retry_;
+  bool list_is_owed_ = false;
   std::string request_;
 
   Rounds rounds_;

@@ -60,7 +60,12 @@ class Follower {
   }
 
   absl::Status apply(std::span<const Change> changes) {
-    return tell(changes, [](News& news, const Change& change) {
+    const bool has_list = sale_.settings.max_waiting > 0 || sale_.count(OrderState::waiting) > 0;
+    return tell(changes, [&](News& news, const Change& change) {
+      // The list may have had these units in a later slice, so until then nobody may buy them.
+      if (has_list && may_free_units(change)) {
+        news.to.ready_at = std::max(news.to.ready_at, sale_.sequence);
+      }
       if (change.has_order()) news.orders.push_back(&change.order);
       if (const Adjustment* adjustment = change.adjustment())
         news.items.push_back(&adjustment->item);
@@ -72,6 +77,11 @@ class Follower {
 
  private:
   static constexpr std::size_t page_size = 16'384;
+
+  static bool may_free_units(const Change& change) noexcept {
+    return change.adjustment() != nullptr || change.kind == ChangeKind::units_returned ||
+           (is_live(change.previous) && !is_live(change.order.state));
+  }
 
   absl::Status load_items() {
     const auto after = static_cast<std::int64_t>(now_.place.items);

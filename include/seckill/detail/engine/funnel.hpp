@@ -51,9 +51,36 @@ class Funnel {
       if (refused) {
         counts_.add(refused->outcome);
       } else {
-        finish_buying(formed, later());
+        finish_buying(formed, counting(later()));
       }
       return refused;
+    });
+  }
+
+  // Takes over a purchase that is sold out: its order, that reply, and the callback.
+  using Otherwise = std::function<void(Order, const Reply&, Admission::Completion)>;
+
+  // Here a loser may yet cost the store a row, so they meet the guards and the limiters too.
+  void buy_or(const Purchase& purchase, Otherwise otherwise, Admission::Completion tell) {
+    in_form(purchase, [&](const Purchase& formed, std::string_view why) {
+      auto refused = screen(formed, why);
+      if (refused && refused->outcome == Outcome::sold_out) {
+        refused.reset();
+        if (blocked(formed)) refused = Reply{.outcome = Outcome::blocked};
+      }
+      if (!refused && !limiters_.remote()) refused = throttle(formed.buyer);
+      if (refused) {
+        std::move(tell)(counted(*refused));
+        return;
+      }
+      finish_buying(formed, [order = order_of(formed), otherwise = std::move(otherwise),
+                             done = counting(std::move(tell))](const Reply& reply) mutable {
+        if (reply.outcome == Outcome::sold_out) {
+          otherwise(std::move(order), reply, std::move(done));
+        } else {
+          std::move(done)(reply);
+        }
+      });
     });
   }
 
@@ -124,10 +151,13 @@ class Funnel {
     return decision ? std::nullopt : std::optional(refusal(decision));
   }
 
-  void finish_buying(const Purchase& purchase, Admission::Completion tell) {
-    Admission::Completion done = [this, tell = std::move(tell)](const Reply& reply) mutable {
+  Admission::Completion counting(Admission::Completion tell) {
+    return [this, tell = std::move(tell)](const Reply& reply) mutable {
       std::move(tell)(counted(reply));
     };
+  }
+
+  void finish_buying(const Purchase& purchase, Admission::Completion done) {
     if (!limiters_.remote()) {
       admission_.reserve(purchase, std::move(done));
       return;

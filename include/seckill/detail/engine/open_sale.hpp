@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,6 +37,32 @@ class OpenSale final : public Sale {
   std::optional<Reply> start_buying(const Purchase& purchase,
                                     absl::FunctionRef<Callback<Reply>()> later) override {
     return engine_->funnel.start_buying(purchase, later);
+  }
+
+  Reply join_waiting_list(const Purchase& purchase) override {
+    if (!engine_->waiting_list.has_room()) return buy(purchase);
+    return engine_
+        ->await<absl::StatusOr<Reply>>([&](auto done) { join_waiting_list_async(purchase, done); })
+        .value_or(Reply{.reason = waits_for_itself});
+  }
+  void join_waiting_list_async(const Purchase& purchase, Callback<Reply> done) override {
+    if (!engine_->waiting_list.has_room()) {
+      buy_async(purchase, std::move(done));
+      return;
+    }
+    engine_->funnel.buy_or(purchase, std::bind_front(&Engine::enlist, engine_.get()),
+                           std::move(done));
+  }
+
+  std::int64_t waiting_place(OrderRef order) const override {
+    return engine_->funnel.in_child() ? 0 : engine_->waiting_list.place(order);
+  }
+
+  absl::StatusOr<Watch> watch(OrderRef order, Watch::Callback callback) override {
+    SECKILL_TRY(engine_->check_process());
+    SECKILL_TRY(check(engine_->sale, order));
+    SECKILL_TRY(invalid_unless(callback != nullptr, "the callback is empty"));
+    return engine_->watch(order, std::move(callback));
   }
 
   std::int64_t available(std::string_view item) const override {
@@ -180,6 +207,9 @@ class OpenSale final : public Sale {
     stats.outcomes = engine_->funnel.counts().totals();
     stats.available = std::max<std::int64_t>(snapshot.available, 0);
     stats.backlog = snapshot.backlog;
+    stats.orders[static_cast<std::size_t>(OrderState::queued)] =
+        static_cast<std::int64_t>(snapshot.backlog);
+    stats.paused = snapshot.settings.paused;
     stats.oldest_queued = now - std::min(snapshot.oldest.value_or(now), now);
     return stats;
   }

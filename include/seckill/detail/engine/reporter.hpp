@@ -46,6 +46,11 @@ class Reporter {
   }
 
   void observe(const SaleRecord& sale) {
+    {
+      const std::lock_guard lock(mutex_);
+      stats_.orders = sale.orders;
+      stats_.refunds_due = sale.refunds_due;
+    }
     if (!sale.settings.halted) {
       set(halted_, absl::OkStatus());
     } else if (std::exchange(rollbacks_, sale.settings.rollbacks) != sale.settings.rollbacks) {
@@ -55,10 +60,13 @@ class Reporter {
     }
   }
 
-  void note(const absl::Status& round, const absl::StatusOr<Update>& written) {
+  void note(const absl::Status& round, const absl::StatusOr<Update>& written, Duration took) {
     std::unique_lock lock(mutex_);
     std::vector<absl::Status> errors = std::exchange(posted_, {});
-    stats_.store_writes += written.ok() && !written->changes.empty() ? 1U : 0U;
+    if (written.ok() && !written->changes.empty()) {
+      ++stats_.store_writes;
+      stats_.commit_latency.add(took);
+    }
     stats_.store_errors += round.ok() ? 0U : 1U;
     stats_.last_error = round;
     for (const absl::Status& trouble : errors) stats_.last_error.Update(trouble);

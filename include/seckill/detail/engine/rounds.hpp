@@ -7,6 +7,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <string_view>
 #include <thread>
 #include <utility>
 
@@ -15,6 +16,9 @@
 #include "seckill/sale/workers.hpp"
 
 namespace seckill::detail {
+
+inline constexpr std::string_view waits_for_itself =
+    "a blocking call from a sale's own callback would wait for itself";
 
 // What a round has left, for those who wait for it.
 struct RoundEnd {
@@ -43,8 +47,7 @@ class Rounds {
 
   static absl::Status check_may_block() {
     if (!Task::inside_step() && !on_io_thread) return absl::OkStatus();
-    return error(absl::StatusCode::kFailedPrecondition,
-                 "a blocking call from a sale's own callback would wait for itself");
+    return error(absl::StatusCode::kFailedPrecondition, waits_for_itself);
   }
 
   // Calls `start` with a callback, and waits for what that is given.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <map>
 #include <optional>
@@ -49,6 +50,16 @@ class Books : public RowCache {
   // Whether this transaction has made units available, which the reservations cannot know yet.
   [[nodiscard]] bool freed_units() const noexcept { return freed_units_; }
 
+  // How many, of one item or pool.
+  [[nodiscard]] std::int64_t freed(std::string_view id) const {
+    const auto found = freed_.find(id);
+    return found == freed_.end() ? 0 : found->second;
+  }
+
+  // The entries that it has added to the waiting list, as they were then. The store cannot list
+  // them.
+  [[nodiscard]] std::span<const Order* const> joined() const noexcept { return joined_; }
+
   // Whether its hold has ended, though no sweep has recorded that yet.
   [[nodiscard]] bool lapsed(const Order& order) const noexcept {
     return state_at(order.state, order.deadline, now_) != order.state;
@@ -65,6 +76,7 @@ class Books : public RowCache {
   }
 
   // Why `order` cannot enter `state` beside its buyer's other orders. An unknown item has no stock.
+  // Entries of the waiting list count only against a further one.
   std::optional<Shortfall> lack(const Order& order, OrderState state, std::int64_t cap) {
     const Terms& terms = sale_.terms;
     const bool takes = terms.units_held(state, 1) > terms.units_held(stored_state(order), 1);
@@ -82,8 +94,9 @@ class Books : public RowCache {
     });
     std::int64_t owned = 0;
     for (const Order* other : orders_near(order.ref())) {
-      if (!is_live(other->state) || other->buyer != order.buyer || other->key == order.key)
-        continue;
+      const bool counts =
+          is_live(other->state) || (state == OrderState::waiting && other->state == state);
+      if (!counts || other->buyer != order.buyer || other->key == order.key) continue;
       other->for_each_line([&](std::string_view id, std::int64_t units) {
         owned += units;
         for (Want& want : cart) want.owned += want.item == id ? units : 0;
@@ -108,13 +121,15 @@ class Books : public RowCache {
                     ChangeKind kind = ChangeKind::order, Change::Detail detail = {}) {
     if (const Veto* objection = veto(next.ref(), next.state, kind, heed)) return objection;
     const OrderState previous = order ? stored_state(*order) : OrderState::none;
+    const bool frees =
+        is_live(previous) && (!is_live(next.state) || next.returned > order->returned);
     if (previous == OrderState::none) {
       next.number = sale_.sequence + 1;
     } else {
-      count(*order, -1);
+      count(*order, -1, frees);
     }
-    count(next, +1);
-    freed_units_ |= is_live(previous) && (!is_live(next.state) || next.returned > order->returned);
+    count(next, +1, frees);
+    if (frees) note_freed_units();
     if (next.state != OrderState::placed) next.deadline.reset();
     if (next.deadline) {
       sale_.first_deadline = std::min(sale_.first_deadline, *next.deadline);
@@ -122,7 +137,9 @@ class Books : public RowCache {
       sale_.last_deadline = std::max(sale_.last_deadline, *next.deadline);
       sale_.longest_hold = std::max(sale_.longest_hold, *next.deadline - now_);
     }
-    replace(order, append(std::move(next), previous, kind, std::move(detail)).order);
+    const Order& written = append(std::move(next), previous, kind, std::move(detail)).order;
+    replace(order, written);
+    if (written.state == OrderState::waiting) joined_.push_back(&written);
     return nullptr;
   }
 
@@ -137,13 +154,17 @@ class Books : public RowCache {
 
   void write(const Settings& settings) {
     sale_.settings = settings;
+    sale_.waiting_may_fit = sale_.count(OrderState::waiting) > 0;
     append({}, OrderState::none, ChangeKind::amended, settings);
   }
 
   // Changes the stock of a shelf() alone, and not of its pool.
   void adjust(std::string_view id, std::int64_t units, std::string_view key,
               std::optional<ChangeKind> kind = std::nullopt) {
-    freed_units_ |= units > 0;
+    if (units > 0) note_freed_units();
+    // A removal was reserved first. A write-off, which has no key, takes units that are coming
+    // back.
+    if (units > 0 || key.empty()) freed_[std::string(id)] += units;
     ItemRecord* item = id.empty() ? nullptr : edit_item(id);
     if (item) {
       item->stock += units;
@@ -182,14 +203,21 @@ class Books : public RowCache {
     return order.number == 0 ? OrderState::none : order.state;
   }
 
-  void count(const Order& order, std::int64_t sign) {
+  void note_freed_units() noexcept {
+    freed_units_ = true;
+    sale_.waiting_may_fit = sale_.count(OrderState::waiting) > 0;
+  }
+
+  void count(const Order& order, std::int64_t sign, bool frees) {
     sale_.orders[static_cast<std::size_t>(order.state)] += sign;
     const std::int64_t holds = sale_.terms.units_held(order.state, sign);
     if (holds == 0) return;
     order.for_each_line([&](std::string_view id, std::int64_t units) {
       sale_.available -= holds * units;
+      if (frees && id.empty()) freed_[{}] -= holds * units;
       for (ItemRecord* item = nullptr; !id.empty() && (item = edit_item(id)) != nullptr;) {
         item->available -= holds * units;
+        if (frees) freed_[item->id] -= holds * units;
         id = item->pool;
       }
     });
@@ -227,6 +255,8 @@ class Books : public RowCache {
   std::uint64_t opened_at_ = sale_.sequence;
   WallTime first_deadline_given_ = WallTime::max();
   bool freed_units_ = false;
+  std::map<std::string, std::int64_t, std::less<>> freed_;
+  std::vector<const Order*> joined_;
   ItemRecord unnamed_;
   std::vector<std::vector<Change>> changes_;
 };

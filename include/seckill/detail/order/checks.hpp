@@ -50,10 +50,15 @@ inline absl::Status check(const Amendment& terms) {
   if (terms.opens_at && terms.closes_at && *terms.closes_at <= *terms.opens_at) {
     return invalid_option("closes_at", "must be later than 'opens_at'");
   }
-  if (const std::int64_t most = terms.max_waiting.value_or(0); most < 0 || most > 10'000'000) {
-    return invalid_option("max_waiting", "must be from 0 to 10,000,000");
+  if (const std::int64_t most = terms.max_waiting.value_or(0); most < 0 || most > 100'000) {
+    return invalid_option("max_waiting", "must be from 0 to 100,000");
   }
   return check_span("pay_within", terms.pay_within);
+}
+
+inline absl::Status check_waiting(const Terms& terms, std::int64_t max_waiting) {
+  if (max_waiting == 0 || terms.deduct == Deduct::on_order) return absl::OkStatus();
+  return invalid_option("max_waiting", "needs Deduct::on_order, since the list hands out holds");
 }
 
 inline absl::Status check_write_rate(std::optional<std::int64_t> rate) {

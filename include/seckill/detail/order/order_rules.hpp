@@ -29,6 +29,15 @@ inline absl::StatusOr<bool> reserve_first(Books& books, Reserve reserve, const C
   return reserve(claim);
 }
 
+// For units of an item or a pool alone.
+inline Claim removal(std::string_view name, const ItemRecord& item, std::int64_t units) {
+  Claim claim{.name = concat(name, ":", units, ":", item.id),
+              .quantity = item.is_pool ? 0 : units,
+              .removal = true};
+  if (!item.id.empty()) claim.lines.push_back({item.id, units});
+  return claim;
+}
+
 inline absl::Status outcome(const Veto* veto) {
   if (!veto) return absl::OkStatus();
   // These two would tell a webhook not to retry.
@@ -56,6 +65,14 @@ inline std::string why_failed(Books& books, const Shortfall& lack) {
   return concat(to_string(lack.outcome), lack.item.empty() ? "" : ": ", lack.item);
 }
 
+// `stored` is null for a new order.
+inline const Veto* fail(Books& books, const Order* stored, const Order& order, std::string reason) {
+  Order failed = moved(order, OrderState::failed);
+  failed.reason = std::move(reason);
+  failed.reason.resize(std::min<std::size_t>(failed.reason.size(), 512));
+  return books.write(stored, std::move(failed), Heed::deferrals);
+}
+
 // Stores an accepted order. It checks the stock and the caps again, whatever the funnel believed. A
 // refusal is stored too; otherwise a redelivery could succeed later. False if the store has put it
 // off: the books then have it as `queued`.
@@ -67,10 +84,8 @@ inline bool place(Books& books, const Order& pending) {
   const auto lack = books.lack(pending, OrderState::placed, cap);
   const Veto* veto = lack ? nullptr : books.write(nullptr, with_new_hold(books, pending));
   if (lack || (veto && !veto->deferred)) {
-    Order failed = moved(pending, OrderState::failed);
-    failed.reason = lack ? why_failed(books, *lack) : std::string(veto->reason.message());
-    failed.reason.resize(std::min<std::size_t>(failed.reason.size(), 512));
-    veto = books.write(nullptr, std::move(failed), Heed::deferrals);
+    veto = fail(books, nullptr, pending,
+                lack ? why_failed(books, *lack) : std::string(veto->reason.message()));
   }
   if (veto) books.keep(moved(pending, OrderState::queued));
   return veto == nullptr;
@@ -137,6 +152,9 @@ inline absl::StatusOr<bool> begin_payment(Books& books, OrderRef ref, Duration g
   if (order->state == OrderState::expired || books.lapsed(*order)) {
     if (order->retakes > 0 || gate(books.sale().settings, books.now()) || !passes_guards(*order)) {
       return false;
+    }
+    if (order->state == OrderState::placed && books.sale().count(OrderState::waiting) > 0) {
+      return error(absl::StatusCode::kAborted, "the waiting list comes first; try again");
     }
     auto renewed = renew(books, *order, reserve);
     if (!renewed.value_or(false)) return renewed;

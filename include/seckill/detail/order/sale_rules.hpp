@@ -41,10 +41,7 @@ inline absl::Status adjust_stock(Books& books, std::int64_t units, std::string_v
   if (!item) return no_such_item(books.sale(), id);
   SECKILL_TRY(check_room_for(books, *item, units));
   if (units < 0) {
-    Claim claim{.name = concat("stock:", -units, ":", key, ":", id),
-                .quantity = item->is_pool ? 0 : -units,
-                .removal = true};
-    if (!id.empty()) claim.lines.push_back({std::string(id), -units});
+    const Claim claim = removal(concat("stock:", key.size(), ":", key), *item, -units);
     const bool stored = -units <= item->available;
     const auto granted = stored ? reserve_first(books, reserve, claim) : false;
     SECKILL_TRY(granted);
@@ -101,6 +98,7 @@ inline absl::Status amend(Books& books, const Amendment& amendment) {
   SaleRecord& sale = books.sale();
   const Settings next = amended(sale.settings, amendment);
   SECKILL_TRY(check(Amendment{.opens_at = next.opens_at, .closes_at = next.closes_at}));
+  SECKILL_TRY(check_waiting(sale.terms, next.max_waiting));
   if (next.max_per_buyer < sale.settings.max_per_buyer) {
     sale.highest_cap = std::max(sale.highest_cap, sale.settings.max_per_buyer);
     sale.cap_since = sale.sequence + 1;

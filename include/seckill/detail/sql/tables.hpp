@@ -94,6 +94,7 @@ void sale_state(Is<SaleRecord> auto& sale, auto& column) {
   column("keeper_name", sale.keeper.name, {Type::bytes});
   column("sellers", sale.sellers);
   column("request", sale.request, {Type::bytes});
+  column("waiting_may_fit", sale.waiting_may_fit);
 }
 
 void record(Is<SaleRecord> auto& sale, auto& column) {

@@ -61,6 +61,7 @@ inline absl::Status keeps_the_sale(StoreProbe& probe) {
     sale.last_options = {19, Duration(20), WallTime::min(), WallTime::max(), 0, false};
     sale.keeper = {Keeper::Kind::journal, large - 1, "/a b&c=%41\xff"};
     sale.sellers = {large - 2, 1};
+    sale.waiting_may_fit = true;
     sale.request = std::string("a=%00&b\0\xff", 9);
   });
 }

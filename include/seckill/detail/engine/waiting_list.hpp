@@ -1,0 +1,116 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "seckill/detail/order/order_id.hpp"
+#include "seckill/store/order_store.hpp"
+
+namespace seckill::detail {
+
+// What this instance knows of the waiting list: whether it has room, so that a full one refuses
+// from memory, and who stands where, so that asking costs the store nothing.
+//
+// Threads: any thread may call the first four methods; the rest belong to the rounds.
+class WaitingList {
+ public:
+  WaitingList(const SaleRecord& sale, Clock clock) : sale_(sale), clock_(clock) {}
+
+  [[nodiscard]] bool has_room() const noexcept {
+    if (joining_.load() >= room_.load()) return false;
+    const WallTime now = clock_.wall();
+    return now >= opens_at_.load() && now < closes_at_.load();
+  }
+
+  // Takes room for one who is on their way to the store. If it can, call arrived() later.
+  [[nodiscard]] bool make_room() noexcept {
+    if (!has_room()) return false;
+    if (joining_.fetch_add(1) < room_.load()) return true;
+    arrived();
+    return false;
+  }
+  void arrived() noexcept { joining_.fetch_sub(1); }
+
+  // From 1, or 0 for an order that is not on the list.
+  [[nodiscard]] std::int64_t place(OrderRef order) const {
+    const OrderId id = OrderId::of(sale_, order);
+    const std::lock_guard lock(mutex_);
+    const auto found = number_of_.find({id.tag, id.check});
+    if (found == number_of_.end() || id.uid != sale_.uid) return 0;
+    return std::ranges::lower_bound(numbers_, found->second) - numbers_.begin() + 1;
+  }
+
+  void observe(const SaleRecord& row) noexcept {
+    const Settings& settings = row.settings;
+    opens_at_.store(settings.opens_at);
+    closes_at_.store(settings.closes_at);
+    const bool stopped = settings.paused || settings.halted;
+    room_.store(stopped ? 0 : settings.max_waiting - row.count(OrderState::waiting));
+  }
+
+  // Whether it needs to hear every change.
+  [[nodiscard]] bool follows() const noexcept { return loaded_; }
+
+  // Hearing again what load() has seen does no harm.
+  void hear(const Change& change) {
+    const bool waits = change.order.state == OrderState::waiting;
+    if (loaded_ && (waits || change.previous == OrderState::waiting)) set(change.order, waits);
+  }
+
+  // Call once it has heard all up to `row`. Blocks.
+  absl::Status load(OrderStore& store, const SaleRecord& row) {
+    constexpr std::size_t page_size = 4096;
+    const bool empty = row.count(OrderState::waiting) == 0;
+    if (empty == loaded_) forget();
+    for (std::int64_t after = 0; !empty && !loaded_;) {
+      const auto page =
+          store.read(row.id, {.list = Query::List::waiting, .after = after, .limit = page_size});
+      SECKILL_TRY(page);
+      for (const Order& entry : page->orders) {
+        set(entry, true);
+        after = static_cast<std::int64_t>(entry.number);
+      }
+      loaded_ = page->orders.size() < page_size;
+    }
+    return absl::OkStatus();
+  }
+
+  void forget() {
+    const std::lock_guard lock(mutex_);
+    loaded_ = false;
+    number_of_.clear();
+    numbers_.clear();
+  }
+
+ private:
+  void set(const Order& entry, bool waits) {
+    const OrderId id = OrderId::of(sale_, entry.ref());
+    const std::lock_guard lock(mutex_);
+    const auto place = std::ranges::lower_bound(numbers_, entry.number);
+    if (!waits) {
+      if (number_of_.erase({id.tag, id.check}) > 0) numbers_.erase(place);
+    } else if (number_of_.try_emplace({id.tag, id.check}, entry.number).second) {
+      numbers_.insert(place, entry.number);
+    }
+  }
+
+  const SaleRecord& sale_;
+  const Clock clock_;
+  std::atomic<std::int64_t> room_{0};
+  std::atomic<std::int64_t> joining_{0};
+  std::atomic<WallTime> opens_at_{};
+  std::atomic<WallTime> closes_at_{};
+  bool loaded_ = false;
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  std::map<std::pair<std::uint32_t, std::uint64_t>, std::uint64_t> number_of_;
+  std::deque<std::uint64_t> numbers_;  // Rising.
+};
+
+}  // namespace seckill::detail

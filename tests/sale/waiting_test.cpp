@@ -1,0 +1,283 @@
+// The waiting list. These cases run on every backend.
+
+#include <string>
+#include <vector>
+
+#include "sale/cases.hpp"
+#include "seckill/sale/sale_admin.hpp"
+#include "support/catch.hpp"
+
+namespace seckill::test::waiting_list {
+namespace {
+
+using namespace cases;
+using enum OrderState;
+
+Outcome join(Sale& sale, std::string_view buyer, std::int64_t quantity = 1) {
+  return sale.join_waiting_list({.buyer = buyer, .quantity = quantity}).outcome;
+}
+
+Outcome join(Sale& sale, std::string_view buyer, const std::vector<Line>& cart,
+             std::string_view key = "") {
+  return sale.join_waiting_list({.buyer = buyer, .key = key, .lines = cart}).outcome;
+}
+
+// Buyers "0", "1", … buy it all.
+void sell_out(Sale& sale, int stock) {
+  REQUIRE(count_buys(sale, 0, stock) == stock);
+  settle(sale);
+}
+
+TEST_CASE("joining the list buys what is on sale, and a list that is off takes nobody") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 1});
+  CHECK(join(*sale, "ann") == Outcome::queued);
+  CHECK(join(*sale, "bob") == Outcome::sold_out);
+  must(sale->amend({.max_waiting = 1}));
+  CHECK(join(*sale, "bob") == Outcome::waiting);
+  CHECK(sale->stats().requests() == 3);
+}
+
+TEST_CASE("returned, expired and added stock goes down the list as a hold, and not on sale") {
+  SECKILL_ON_EVERY_BACKEND();
+  const Replicas sales(shop, {.stock = 3, .pay_within = 60s, .max_waiting = 10});
+  sell_out(sales[0], 3);
+  CHECK(pay(sales[0], "1") == Payment::paid);
+  int turn = 0;
+  for (const char* buyer : {"a", "b", "c", "d", "e"}) {
+    CHECK(join(sales[turn++], buyer) == Outcome::waiting);
+  }
+  const auto next_is = [&](const char* served, const char* first) {
+    settle(sales[0]);
+    settle(sales[1]);
+    CHECK(state_of(sales[0], served) == placed);
+    CHECK(sales[0].waiting_place({served}) == 0);
+    CHECK(sales[1].waiting_place({first}) == 1);
+    CHECK(sales[1].available() == 0);
+  };
+  shop.clock.set(30s);
+  must(sales[1].cancel({"0"}));
+  next_is("a", "b");
+  must(sales[0].refund({"1"}));
+  next_is("b", "c");
+  must(sales[1].add_stock(1, "more"));
+  next_is("c", "d");
+  shop.clock.set(60s);
+  next_is("d", "e");
+  CHECK(must(sales[0].orders_of("d")).at(0).deadline == shop.clock.wall() + 60s);
+  CHECK(pay(sales[1], "d", "pay-d") == Payment::paid);
+}
+
+TEST_CASE("a place survives repeats and a restart, and moves up when others leave") {
+  SECKILL_ON_EVERY_BACKEND();
+  auto sale = shop.open({.stock = 1, .max_per_buyer = 2, .max_waiting = 10});
+  sell_out(*sale, 1);
+  for (const char* buyer : {"a", "b", "c"}) CHECK(join(*sale, buyer) == Outcome::waiting);
+  const Reply again = sale->join_waiting_list({"a"});
+  CHECK(again.outcome == Outcome::duplicate);
+  CHECK(again.state == waiting);
+  CHECK(join(*sale, "a", 2) == Outcome::mismatch);
+  shop.crash(sale);
+  sale = shop.open({.stock = 1, .max_per_buyer = 2});
+  CHECK(sale->waiting_place({.id = sale->order_id({"c"})}) == 3);
+  CHECK(must(sale->cancel({"b"})) == cancelled);
+  CHECK(sale->waiting_place({"c"}) == 2);
+  CHECK(join(*sale, "d") == Outcome::waiting);
+  CHECK(sale->stats().count(waiting) == 3);
+}
+
+TEST_CASE("a full list refuses from memory") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 1, .max_waiting = 2});
+  sell_out(*sale, 1);
+  for (const char* buyer : {"a", "b"}) CHECK(join(*sale, buyer) == Outcome::waiting);
+  shop.store->set(StoreFault::down);
+  CHECK(join(*sale, "c") == Outcome::sold_out);
+  shop.store->set(StoreFault::none);
+  must(sale->cancel({"a"}));
+  CHECK(join(*sale, "c") == Outcome::waiting);
+}
+
+TEST_CASE("an entry that does not fit keeps its place, and takes what was left on sale") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 3, .max_per_buyer = 2, .max_waiting = 10});
+  sell_out(*sale, 3);
+  CHECK(join(*sale, "pair", 2) == Outcome::waiting);
+  CHECK(join(*sale, "single") == Outcome::waiting);
+  must(sale->cancel({"0"}));
+  CHECK(state_of(*sale, "single") == placed);
+  must(sale->cancel({"1"}));
+  CHECK(sale->waiting_place({"pair"}) == 1);
+  CHECK(sale->available() == 1);
+  must(sale->cancel({"2"}));
+  CHECK(state_of(*sale, "pair") == placed);
+  CHECK(settle(*sale).placed == 3);
+}
+
+TEST_CASE("the list never takes the units of a queued order") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 2, .max_per_buyer = 2, .max_waiting = 10});
+  CHECK(buy(*sale, 0) == Outcome::queued);
+  CHECK(join(*sale, "pair", 2) == Outcome::waiting);
+  CHECK(buy(*sale, 1) == Outcome::queued);
+  // The admin cannot see that order, and the store has two units once it has cancelled.
+  must(must(SaleAdmin::open(shop.store, shop.id, {.clock = shop.clock})).cancel({"0"}));
+  settle(*sale);
+  CHECK(state_of(*sale, "1") == placed);
+  CHECK(state_of(*sale, "pair") == waiting);
+}
+
+TEST_CASE("a cart waits for all of its items and pools, within the caps") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.max_per_buyer = 2,
+                               .items = {{"adult", 5, "hall"}, {"child", 5, "hall"}, {"car", 1}},
+                               .pools = {{"hall", 1}},
+                               .max_waiting = 10});
+  CHECK(told(take(*sale, "kid", {{"child"}})) == "queued");
+  CHECK(join(*sale, "ann", {{"adult"}, {"car"}}) == Outcome::waiting);
+  CHECK(join(*sale, "ann", {{"child"}}, "second") == Outcome::quota_exceeded);
+  CHECK(join(*sale, "bob", {{"opera"}}) == Outcome::invalid);
+  must(sale->cancel({"kid"}));
+  CHECK(state_of(*sale, "ann") == placed);
+  CHECK(settle(*sale).placed == 2);
+  CHECK(sale->available("car") == 0);
+}
+
+TEST_CASE("an entry whose buyer has reached the cap meanwhile is passed over") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.items = {{"9", 1}, {"10", 1}}, .max_waiting = 10});
+  CHECK(told(take(*sale, "first", {{"9"}})) == "queued");
+  CHECK(join(*sale, "ann", {{"9"}}) == Outcome::waiting);
+  CHECK(told(take(*sale, "ann", {{"10"}}, "other")) == "queued");
+  must(sale->cancel({"first"}));
+  CHECK(state_of(*sale, "ann") == waiting);
+  must(sale->cancel({"ann", "other"}));
+  CHECK(state_of(*sale, "ann") == placed);
+}
+
+TEST_CASE("the list ranks above renewals and late payers") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 1, .pay_within = 60s, .max_waiting = 10});
+  sell_out(*sale, 1);
+  CHECK(join(*sale, "ann") == Outcome::waiting);
+  shop.clock.set(61s);
+  CHECK_FALSE(must(sale->begin_payment({"0"})));
+  CHECK(pay(*sale, "0") == Payment::refund_due);
+  CHECK(state_of(*sale, "ann") == placed);
+}
+
+TEST_CASE("a pause holds the list up, and the list is served before the public when it ends") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 1, .max_waiting = 10});
+  sell_out(*sale, 1);
+  CHECK(join(*sale, "ann") == Outcome::waiting);
+  must(sale->pause());
+  CHECK(join(*sale, "bob") == Outcome::sold_out);
+  must(sale->cancel({"0"}));
+  CHECK(state_of(*sale, "ann") == waiting);
+  if (GENERATE(true, false)) {
+    must(sale->resume());
+  } else {
+    must(must(SaleAdmin::open(shop.store, shop.id, {.clock = shop.clock})).resume());
+    settle(*sale);
+  }
+  CHECK(state_of(*sale, "ann") == placed);
+}
+
+TEST_CASE("stock that an admin adds goes to the list in the same transaction") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 1, .max_waiting = 10});
+  sell_out(*sale, 1);
+  CHECK(join(*sale, "ann") == Outcome::waiting);
+  SaleAdmin admin = must(SaleAdmin::open(shop.store, shop.id, {.clock = shop.clock}));
+  must(admin.add_stock(2, "more"));
+  CHECK(must(admin.orders_of("ann")).at(0).state == placed);
+  CHECK(settle(*sale).placed == 2);
+  CHECK(sale->available() == 1);
+}
+
+TEST_CASE("those who still wait are told when the sale closes") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 1, .closes_at = shop.clock.wall() + 1h, .max_waiting = 10});
+  sell_out(*sale, 1);
+  CHECK(join(*sale, "ann") == Outcome::waiting);
+  std::string reason;
+  const Watch watch =
+      must(sale->watch({"ann"}, [&](const Order& order) { reason = order.reason; }));
+  expire_at(shop, *sale, 1h);
+  CHECK(state_of(*sale, "ann") == failed);
+  CHECK(reason == "closed");
+  CHECK(join(*sale, "bob") == Outcome::sold_out);
+}
+
+TEST_CASE("the guards and the hook have their say about the list") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto hook = shop.wrap<ObjectingStore>();
+  hook->defers = false;
+  hook->dislikes = [](const Change& change) {
+    return change.order.buyer == "ann" && change.entered(placed);
+  };
+  const auto sale =
+      shop.open({.stock = 1,
+                 .is_risky = [](const Purchase& asked) { return asked.buyer == "bot"; },
+                 .max_waiting = 10});
+  sell_out(*sale, 1);
+  CHECK(join(*sale, "bot") == Outcome::blocked);
+  for (const char* buyer : {"ann", "bob"}) CHECK(join(*sale, buyer) == Outcome::waiting);
+  must(sale->cancel({"0"}));
+  CHECK(state_of(*sale, "ann") == failed);
+  CHECK(state_of(*sale, "bob") == placed);
+}
+
+TEST_CASE("a list needs holds, and has a limit") {
+  Shop shop;
+  CHECK(fails_with(shop.try_open({.stock = 1, .max_waiting = 100'001}), "max_waiting"));
+  CHECK(fails_with(shop.try_open({.stock = 1, .deduct = Deduct::on_payment, .max_waiting = 1}),
+                   "needs Deduct::on_order"));
+  const auto sale = shop.open({.stock = 1, .deduct = Deduct::on_payment});
+  CHECK(fails_with(sale->amend({.max_waiting = 1}), "needs Deduct::on_order"));
+}
+
+// Lets a stranger try to buy after each slice of the feed.
+class Tempting final : public Mirror {
+ public:
+  explicit Tempting(LocalReservations& inner) : inner_(inner) {}
+
+  absl::StatusOr<Snapshot> snapshot() override { return inner_.snapshot(); }
+  absl::StatusOr<Balances> balances() override { return inner_.balances(); }
+  Snapshot last_snapshot() override { return inner_.last_snapshot(); }
+  absl::StatusOr<Snapshot> reset(std::uint64_t generation, const SaleRecord& sale) override {
+    return inner_.reset(generation, sale);
+  }
+  absl::StatusOr<Snapshot> apply(const News& news) override {
+    auto after = inner_.apply(news);
+    heard.push_back(inner_.reserve({.buyer = "stranger"}).outcome);
+    return after;
+  }
+
+  std::vector<Outcome> heard;
+
+ private:
+  LocalReservations& inner_;
+};
+
+TEST_CASE("stock for a long list is not on sale between the slices of the feed") {
+  constexpr int entries = 1500;
+  Shop shop;
+  const auto local = std::make_shared<LocalReservations>();
+  shop.backend.reservations = [&] { return local; };
+  const auto sale = shop.open({.stock = 1, .max_waiting = entries});
+  sell_out(*sale, 1);
+  for (int entry = 1; entry <= entries; ++entry) {
+    sale->join_waiting_list_async({std::to_string(entry)}, [](Reply) {});
+  }
+  settle(*sale);
+  must(must(SaleAdmin::open(shop.store, shop.id, {.clock = shop.clock})).add_stock(entries, "all"));
+  const auto mirror = std::make_shared<Tempting>(*local);
+  must(Reconciler(shop.store, mirror, {.sale = shop.id}, shop.clock).catch_up());
+  CHECK(mirror->heard == std::vector{Outcome::unavailable, Outcome::sold_out});
+  CHECK(settle(*sale).placed == entries + 1);
+}
+
+}  // namespace
+}  // namespace seckill::test::waiting_list
