@@ -1,4 +1,4 @@
-// The front of the funnel: guards, tokens and challenges.
+// The front of the funnel: guards, tokens, challenges and the waiting room.
 
 #include <array>
 #include <bit>
@@ -190,6 +190,20 @@ void verify_answer(Round& round) {
            Check::wrong_answer;
   });
 }
+
+// Nobody gets in, so every visit checks a ticket, finds its place and signs the next.
+void visit_room(Round& round) {
+  const auto room =
+      *WaitingRoom::create({.sale = "sale", .keys = {std::string(secret)}, .admit = 100});
+  const WallTime opens_at = Clock().wall() + 1h;
+  std::vector<std::string> tickets;
+  for (const std::string& id : ids()) tickets.push_back(room.visit({id, "", opens_at})->ticket);
+  expect_all(round, [&](std::size_t index) {
+    const auto turn = room.visit(
+        {.buyer = ids()[index % id_count], .ticket = tickets[index % id_count], .sold_out = true});
+    return turn->check == Check::valid && turn->place > 0;
+  });
+}
 #endif
 
 const Family front([](Table& table) {
@@ -211,6 +225,7 @@ const Family front([](Table& table) {
 #ifdef SECKILL_BENCH_OPENSSL
   table.row("front/token issue", few).ours("PurchaseToken", issue_token);
   table.row("front/challenge ask", few).ours("Challenge", ask_question);
+  table.row("front/waiting room visit", few).ours("WaitingRoom", visit_room);
   table.row("front/token", {.operations = 50'000})
       .ours("PurchaseToken", verify_token)
       .peer("HMAC context per thread", verify_by_hand);

@@ -5,3 +5,4 @@
 #include "seckill/redis/redis_client.hpp"
 #include "seckill/redis/redis_limiters.hpp"
 #include "seckill/redis/redis_reservations.hpp"
+#include "seckill/redis/redis_room.hpp"

@@ -1,0 +1,196 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <absl/functional/any_invocable.h>
+#include <absl/status/statusor.h>
+
+#include "seckill/detail/base/waiting.hpp"
+#include "seckill/detail/guard/local_room.hpp"
+#include "seckill/detail/openssl/room_tickets.hpp"
+#include "seckill/limit/decision.hpp"
+#include "seckill/openssl/check.hpp"
+
+namespace seckill {
+
+struct WaitingRoomOptions {
+  std::string sale{};
+  // As in PurchaseTokenOptions. The two may share their keys.
+  std::vector<std::string> keys{};
+  std::int64_t admit = 0;                  // At most this many are let in…
+  Duration per = std::chrono::seconds(1);  // …in any span of this length.
+  // The longest wait between visits. Nobody waits for a visitor who is silent for twice as long.
+  Duration ask_every = std::chrono::seconds(5);
+  // How long a silent visitor can come back to their place, and how long an admission lasts.
+  Duration ttl = std::chrono::minutes(10);
+  // A RedisRoom, to be one room with other instances. By default it is this object's alone.
+  std::shared_ptr<detail::RoomState> shared{};
+
+  [[nodiscard]] absl::Status validate() const {
+    if (sale.empty()) return detail::invalid_option("sale", "must not be empty");
+    SECKILL_TRY(detail::check_signing(keys, ttl));
+    if (per < std::chrono::seconds(1) || per > ttl) {
+      return detail::invalid_option("per", "must be from a second to 'ttl'");
+    }
+    if (ask_every < std::chrono::milliseconds(100) || ask_every > ttl / 4) {
+      return detail::invalid_option("ask_every", "must be from 100 ms to a quarter of 'ttl'");
+    }
+    if (admit < 1 || admit > 10'000'000 / (ttl / per)) {
+      return detail::invalid_option("admit", "must be positive, and let in at most 10^7 in 'ttl'");
+    }
+    return absl::OkStatus();
+  }
+};
+
+struct Visit {
+  std::string_view buyer{};
+  std::string_view ticket{};  // From the buyer's last Turn. Empty to join.
+  std::optional<WallTime> opens_at{};
+  bool sold_out = false;  // While it is true nobody is let in, and all keep their places.
+};
+
+enum class Standing : std::uint8_t { early, waiting, admitted, sold_out };
+
+constexpr std::string_view to_string(Standing standing) noexcept {
+  constexpr std::array<std::string_view, 4> names{"early", "waiting", "admitted", "sold_out"};
+  return names[static_cast<std::size_t>(standing)];
+}
+
+struct Turn {
+  Standing standing = Standing::waiting;
+  std::string ticket{};  // URL-safe, for the next visit. The admitted need none, and may get none.
+  // 1 is next, and far back it is an estimate. Zero before opening, and for the admitted.
+  std::int64_t place = 0;
+  Duration retry_after{};  // When to visit again. Zero once admitted.
+  // Forged or expired if the visit's ticket was, in which case it counted as no ticket.
+  Check check = Check::valid;
+};
+
+// Lets one sale's visitors in at a set rate: those who came before opening by lot, and then the
+// others by arrival. A place is kept in a signed ticket, so memory follows the rate, not the crowd.
+//
+// Invariant: nobody is let in to a place that someone ahead of them, who visits when told, needs.
+//            A buyer takes one admission in `ttl`, however many visits and tickets they have.
+// Threads:   any thread may call any method.
+class WaitingRoom {
+ public:
+  using Done = absl::AnyInvocable<void(absl::StatusOr<Turn>) &&>;
+
+  static absl::StatusOr<WaitingRoom> create(const WaitingRoomOptions& options, Clock clock = {}) {
+    SECKILL_TRY(options.validate());
+    auto tickets = detail::RoomTickets::create(options.sale, options.keys);
+    SECKILL_TRY(tickets);
+    return WaitingRoom(*std::move(tickets), options, clock);
+  }
+
+  // Joins, or asks again. A shared room blocks for one round trip; after an error the ticket is
+  // still good.
+  absl::StatusOr<Turn> visit(const Visit& visitor) const {
+    if (!state_->remote()) {
+      std::optional<absl::StatusOr<Turn>> turn;
+      visit_async(visitor, [&](absl::StatusOr<Turn> answer) { turn = std::move(answer); });
+      return *std::move(turn);
+    }
+    if (detail::on_io_thread) {
+      return detail::error(absl::StatusCode::kFailedPrecondition,
+                           "a Redis callback must not block on a waiting room");
+    }
+    return detail::wait_for<absl::StatusOr<Turn>>([&](auto done) { visit_async(visitor, done); });
+  }
+
+  // Never blocks, and copies what it needs. Calls `done` once: before it returns, or in a shared
+  // room on any thread.
+  void visit_async(const Visit& visitor, Done done) const {
+    const WallTime now = clock_.wall();
+    const WallTime opens_at = visitor.opens_at.value_or(WallTime::min());
+    Reception reception{tickets_, std::string(visitor.buyer), now};
+    detail::RoomCall& call = reception.call;
+    call.rules = rules_;
+    call.until_open = detail::time_until(opens_at.time_since_epoch(), now.time_since_epoch());
+    call.sold_out = visitor.sold_out;
+
+    const auto held = tickets_->open(visitor.ticket, visitor.buyer);
+    // A ticket lapses before an admission that it won does, so it cannot win another.
+    if (held && std::max(held->issued_at, opens_at) > now - rules_.ttl) {
+      call.rank = held->rank;
+      reception.turn.ticket = visitor.ticket;
+    } else {
+      if (!visitor.ticket.empty()) reception.turn.check = held ? Check::expired : Check::forged;
+      const auto lot = tickets_->lot(visitor.buyer);
+      if (!lot.ok()) {
+        std::move(done)(lot.status());
+        return;
+      }
+      call.joins = true;
+      call.rank = now < opens_at ? *lot : detail::first_late_rank;
+    }
+    const detail::RoomCall asked = call;
+    state_->call(visitor.buyer, asked,
+                 [reception = std::move(reception), done = std::move(done)](
+                     const absl::StatusOr<detail::RoomAnswer>& answer) mutable {
+                   std::move(done)(std::move(reception).finish(answer));
+                 });
+  }
+
+ private:
+  // Makes a Turn of the state's answer. It may outlive the room.
+  struct Reception {
+    std::shared_ptr<const detail::RoomTickets> tickets;
+    std::string buyer;
+    WallTime now;
+    detail::RoomCall call{};
+    Turn turn{};
+
+    absl::StatusOr<Turn> finish(const absl::StatusOr<detail::RoomAnswer>& answer) && {
+      const bool early = call.until_open > Duration::zero();
+      if (!call.sold_out) SECKILL_TRY(answer);
+      if (answer.ok() && !answer->admitted) {
+        auto ticket = tickets->issue({answer->rank, now}, buyer);
+        SECKILL_TRY(ticket);
+        turn.ticket = *std::move(ticket);
+        turn.place = early ? 0 : answer->place();
+      }
+      if (call.sold_out) {
+        turn.standing = Standing::sold_out;
+        turn.retry_after = call.rules.ask_every;
+      } else if (answer->admitted) {
+        turn.standing = Standing::admitted;
+      } else {
+        turn.standing = early ? Standing::early : Standing::waiting;
+        turn.retry_after = retry_after(*answer);
+      }
+      return std::move(turn);
+    }
+
+    Duration retry_after(const detail::RoomAnswer& answer) const {
+      const Duration longest = call.rules.ask_every;
+      // The early stay away, and come back spread out, in time for the front to settle.
+      const Duration lead = call.rules.patience() + Duration(answer.rank) % longest;
+      if (call.until_open > lead + longest) return call.until_open - lead;
+      return std::clamp<Duration>(answer.wait, std::chrono::milliseconds(100), longest);
+    }
+  };
+
+  WaitingRoom(detail::RoomTickets tickets, const WaitingRoomOptions& options, Clock clock)
+      : tickets_(std::make_shared<const detail::RoomTickets>(std::move(tickets))),
+        state_(options.shared ? options.shared : std::make_shared<detail::LocalRoom>(clock)),
+        rules_{options.admit, options.per, options.ask_every, options.ttl},
+        clock_(clock) {}
+
+  std::shared_ptr<const detail::RoomTickets> tickets_;
+  std::shared_ptr<detail::RoomState> state_;
+  detail::RoomRules rules_;
+  Clock clock_;
+};
+
+}  // namespace seckill

@@ -1,0 +1,76 @@
+#include <array>
+#include <random>
+#include <string>
+
+#include "seckill/detail/guard/local_room.hpp"
+#include "seckill/redis/redis_room.hpp"
+#include "seckill/testing/manual_clock.hpp"
+#include "support/catch.hpp"
+#include "support/redis_servers.hpp"
+#include "support/status.hpp"
+
+namespace seckill::test::shared_room {
+namespace {
+
+using namespace std::chrono_literals;
+using Answer = absl::StatusOr<detail::RoomAnswer>;
+
+std::shared_ptr<RedisRoom> room_in(const RedisServer& server, std::optional<Clock> clock = {}) {
+  return must(
+      RedisRoom::create(must(RedisClient::connect(server.url(), {.timeout = 3s})), "a{b", clock));
+}
+
+Answer ask(detail::RoomState& room, std::string_view buyer, const detail::RoomCall& call) {
+  return detail::wait_for<Answer>([&](auto done) { room.call(buyer, call, done); });
+}
+
+TEST_CASE("two instances of a room in Redis answer as one room in memory does") {
+  const RedisServer server;
+  ManualClock clock;
+  clock.set(std::chrono::years(57));  // As large as the server's time.
+  const Duration opens_at = clock.now() + 10s;
+  detail::LocalRoom local(clock);
+  const std::array shared{room_in(server, clock), room_in(server, clock)};
+  const detail::RoomRules rules{.admit = 2, .per = 2s, .ask_every = 1s, .ttl = 10s};
+  std::mt19937_64 random(GENERATE(1U, 2U));
+  std::array<std::optional<std::int64_t>, 40> tickets{};
+  int admitted = 0;
+  int turned_away = 0;
+  for (std::size_t step = 0; step < 3000; ++step) {
+    clock.advance(random() % 300 == 0 ? 3s : 1ms * static_cast<int>(random() % 80));
+    const std::size_t buyer = random() % tickets.size();
+    const bool joins = !tickets.at(buyer) || random() % 8 == 0;
+    const bool early = clock.now() < opens_at;
+    const auto lot = static_cast<std::int64_t>(buyer % 13) << 40U;  // With ties.
+    const std::int64_t drawn = early ? lot : detail::first_late_rank;
+    const detail::RoomCall call{rules, joins ? drawn : *tickets.at(buyer), joins,
+                                step / 100 % 7 == 6, early ? opens_at - clock.now() : 0s};
+    const auto expected = must(ask(local, std::to_string(buyer), call));
+    CAPTURE(step);
+    REQUIRE(must(ask(*shared.at(step % 2), std::to_string(buyer), call)) == expected);
+    if (expected.admitted) {
+      ++admitted;
+      tickets.at(buyer).reset();
+    } else if (!tickets.at(buyer) || random() % 2 == 0) {
+      tickets.at(buyer) = expected.rank;
+    }
+    if (expected.ahead == rules.front_size()) ++turned_away;
+  }
+  CHECK(admitted > 100);
+  CHECK(turned_away > 100);
+}
+
+TEST_CASE("a room in Redis keeps the server's time, expires, and lets nobody in when it is down") {
+  RedisServer server;
+  const auto room = room_in(server);
+  const detail::RoomCall join{{1, 5min, 5s, 10min}, detail::first_late_rank, true};
+  CHECK(must(ask(*room, "ann", join)).admitted);
+  CHECK(must(ask(*room, "bob", join)).wait > 1min);
+  CHECK(contains(server.cli({"INFO", "keyspace"}), "keys=5,expires=5"));
+  server.kill();
+  CHECK(!ask(*room, "ann", join).ok());
+  CHECK(fails_with(RedisRoom::create(nullptr, "gig"), "'client'"));
+}
+
+}  // namespace
+}  // namespace seckill::test::shared_room
