@@ -25,6 +25,7 @@
 #include "sites.hpp"
 #include "support/threads.hpp"
 #include "timing.hpp"
+#include "watching.hpp"
 
 namespace seckill::bench {
 namespace {
@@ -337,6 +338,7 @@ void add_studies(Table& table, const std::string& store, Database database, Fron
   if (route == Route::pgbouncer) return;
   add("carts/" + store, Runs::once, carts);
   add("quiet/" + store, Runs::once, quiet_sale);
+  add("watch/" + store, Runs::once, watched_sale);
   add("idle/" + store, Runs::once, idle_sales);
   add("expiry/" + store, Runs::once, mass_expiry);
 }
