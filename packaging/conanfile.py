@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from conan import ConanFile
+from conan.errors import ConanInvalidConfiguration
 from conan.tools.build import check_min_cppstd
 from conan.tools.files import copy
 
@@ -11,6 +12,15 @@ HERE = Path(__file__).parent
 ROWS = re.findall(r"^[a-z].*", (HERE / "adapters.txt").read_text(), re.MULTILINE)
 CLIENTS = {row[0]: row[4] for row in map(str.split, ROWS)}
 ABSEIL = sorted(set(re.findall(r"absl::(\w+)", (HERE / "dependencies.cmake").read_text())))
+OPTIONS = [*CLIENTS, "redis_tls"]
+# Unless asked, these come without TLS, or cannot read a compressed topic. A user may overrule us.
+CLIENT_OPTIONS = {
+    "libpq/*:with_openssl": True,
+    "rabbitmq-c/*:ssl": True,
+    "librdkafka/*:ssl": True,
+    "librdkafka/*:zlib": True,
+    "librdkafka/*:zstd": True,
+}
 
 
 class Seckill(ConanFile):
@@ -19,13 +29,18 @@ class Seckill(ConanFile):
     license = "MIT"
     package_type = "header-library"
     settings = "os", "arch", "compiler", "build_type"
-    options = {adapter: [True, False] for adapter in CLIENTS}
-    default_options = {adapter: False for adapter in CLIENTS}
+    options = {option: [True, False] for option in OPTIONS}
+    default_options = {option: False for option in OPTIONS} | CLIENT_OPTIONS
     exports = "adapters.txt", "dependencies.cmake"
     no_copy_source = True
 
     def _clients(self):
-        return {name: client for name, client in CLIENTS.items() if self.options.get_safe(name)}
+        implied = ("redis", "openssl") if self.options.redis_tls else ()
+        return {
+            name: client
+            for name, client in CLIENTS.items()
+            if self.options.get_safe(name) or name in implied
+        }
 
     def set_version(self):
         project = (HERE.parent / "CMakeLists.txt").read_text()
@@ -35,6 +50,10 @@ class Seckill(ConanFile):
         for pattern in "include/*", "LICENSE":
             copy(self, pattern, HERE.parent, self.export_sources_folder)
 
+    def configure(self):
+        if self.options.redis_tls:
+            self.options["hiredis/*"].with_ssl = True
+
     def requirements(self):
         core = "abseil/[>=20220623]", "concurrentqueue/[>=1.0.3]"
         for reference in *core, *self._clients().values():
@@ -42,6 +61,8 @@ class Seckill(ConanFile):
 
     def validate(self):
         check_min_cppstd(self, 20)
+        if self.options.redis_tls and not self.dependencies["hiredis"].options.get_safe("with_ssl"):
+            raise ConanInvalidConfiguration("redis_tls needs the option hiredis/*:with_ssl=True")
 
     def package_id(self):
         self.info.clear()
@@ -61,6 +82,10 @@ class Seckill(ConanFile):
         for adapter, client in self._clients().items():
             package = client.split("/")[0]
             self._component(adapter, target=adapter).requires = ["core", f"{package}::{package}"]
+        if self.options.redis_tls:
+            redis = self.cpp_info.components["redis"]
+            redis.defines = ["SECKILL_REDIS_TLS"]
+            redis.requires.append("openssl::openssl")
 
     def _component(self, name, target):
         component = self.cpp_info.components[name]

@@ -21,6 +21,7 @@ class Consumer(ConanFile):
     def build(self):
         options = self.dependencies["seckill"].options
         adapters = [name for name, value in options.items() if value == "True"]
+        adapters = sorted({name.removesuffix("_tls") for name in adapters})
         cmake = CMake(self)
         cmake.configure({"ADAPTERS": ";".join(adapters)})
         cmake.build()
