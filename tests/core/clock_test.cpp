@@ -45,6 +45,12 @@ TEST_CASE("the default clock follows the steady one, and never steps back") {
   CHECK(strays == 0);
 }
 
+TEST_CASE("a cycle counter that is trusted moves forward") {
+  const std::uint64_t before = detail::CycleCounter::ticks();
+  Clock().sleep_for(1ms);
+  CHECK((detail::CycleCounter::ticks() > before || !detail::CycleCounter::trusted()));
+}
+
 TEST_CASE("the longest timeout does not wrap into the past") {
   CHECK(detail::deadline_after(Duration::max()).time_since_epoch() == Duration::max());
   CHECK(detail::saturating_add(-5s, Duration::max()) == Duration::max() - 5s);

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <tuple>
 #include <vector>
 
 #include <absl/status/status.h>
@@ -58,7 +59,7 @@ class MappedFile {
   // Opens an empty file that is to replace() `old`.
   absl::Status open_beside(const MappedFile& old) {
     const auto path = std::filesystem::path(old.real_path_) += ".migrating";
-    SystemFile::remove(path);  // What a killed migration left.
+    std::ignore = SystemFile::remove(path);  // What a killed migration left.
     return open(path);
   }
 
@@ -138,7 +139,7 @@ class MappedFile {
     const std::uint64_t mapped = mapped_bytes();
     std::uint64_t length = 0;
     const bool cut = !file_.measure(length) && length < mapped;
-    if (cut) file_.reserve(0, mapped);
+    if (cut) std::ignore = file_.reserve(0, mapped);
     return !cut && !displaced();
   }
 

@@ -139,11 +139,12 @@ class SystemFile {
   void flush_name(const std::filesystem::path& /*path*/) const { ::FlushFileBuffers(file_.get()); }
 
   static bool means_no_room(std::error_code failed) noexcept {
+    constexpr int over_quota = 1295;  // ERROR_DISK_QUOTA_EXCEEDED, which MinGW 10 lacks.
     const int code = failed.value();
-    return code == ERROR_DISK_FULL || code == ERROR_HANDLE_DISK_FULL ||
-           code == ERROR_DISK_QUOTA_EXCEEDED || code == ERROR_FILE_TOO_LARGE ||
-           code == ERROR_NOT_ENOUGH_MEMORY || code == ERROR_OUTOFMEMORY ||
-           code == ERROR_COMMITMENT_LIMIT || code == ERROR_TOO_MANY_OPEN_FILES;
+    return code == ERROR_DISK_FULL || code == ERROR_HANDLE_DISK_FULL || code == over_quota ||
+           code == ERROR_FILE_TOO_LARGE || code == ERROR_NOT_ENOUGH_MEMORY ||
+           code == ERROR_OUTOFMEMORY || code == ERROR_COMMITMENT_LIMIT ||
+           code == ERROR_TOO_MANY_OPEN_FILES;
   }
 
  private:
