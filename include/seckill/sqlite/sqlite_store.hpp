@@ -32,9 +32,12 @@ class SqliteStore {
       return detail::error(absl::StatusCode::kInvalidArgument, "the folder of SQLite database '",
                            file.string(), "' does not exist");
     }
+    const std::u8string utf8 = file.u8string();  // As SQLite takes it, on Windows too.
     return detail::sql::SqlStore::open(
         detail::sqlite::dialect,
-        [file, timeout = options.timeout] { return SqliteConnection::open(file, timeout); },
+        [name = std::string(utf8.begin(), utf8.end()), timeout = options.timeout] {
+          return SqliteConnection::open(name, timeout);
+        },
         options);
   }
 };
