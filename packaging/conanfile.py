@@ -21,6 +21,8 @@ CLIENT_OPTIONS = {
     "librdkafka/*:zlib": True,
     "librdkafka/*:zstd": True,
 }
+# Of these packages, an adapter links only one component.
+COMPONENTS = {"boost": "headers", "prometheus-cpp": "prometheus-cpp-core"}
 
 
 class Seckill(ConanFile):
@@ -81,7 +83,8 @@ class Seckill(ConanFile):
             core.system_libs = ["pthread"]
         for adapter, client in self._clients().items():
             package = client.split("/")[0]
-            self._component(adapter, target=adapter).requires = ["core", f"{package}::{package}"]
+            part = COMPONENTS.get(package, package)
+            self._component(adapter, target=adapter).requires = ["core", f"{package}::{part}"]
         if self.options.redis_tls:
             redis = self.cpp_info.components["redis"]
             redis.defines = ["SECKILL_REDIS_TLS"]

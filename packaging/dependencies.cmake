@@ -6,7 +6,7 @@
 #   seckill_adapters          every adapter in adapters.txt, and for each:
 #   seckill_<adapter>_found   whether its client library is here
 #   seckill_<adapter>_client  the library's target, or else a message that names the package
-#   seckill_<adapter>_module  the library's name in pkg-config
+#   seckill_<adapter>_module  the library's name in pkg-config; empty if it has none
 
 set(seckill_missing "")
 
@@ -61,6 +61,7 @@ function(seckill_find_client out module)
     endif()
   endforeach()
   foreach(package target IN ZIP_LISTS packages targets)
+    string(REPLACE "," ";" package ${package})
     find_package(${package} QUIET)
     if(TARGET ${target})
       set(${out} ${target} PARENT_SCOPE)
@@ -68,7 +69,7 @@ function(seckill_find_client out module)
     endif()
   endforeach()
   find_package(PkgConfig QUIET)
-  if(PKG_CONFIG_FOUND)
+  if(PKG_CONFIG_FOUND AND module)
     pkg_check_modules(seckill_pc_${module} QUIET IMPORTED_TARGET ${module})
   endif()
   if(TARGET PkgConfig::seckill_pc_${module})
@@ -80,18 +81,24 @@ endfunction()
 
 # Takes the columns of adapters.txt.
 function(seckill_find_adapter name debian module vcpkg conan symbol)
-  seckill_find_client(client ${module} ${ARGN})
+  set(library ${module})
+  if(module STREQUAL "-")
+    set(module "")
+    set(library ${conan})
+  endif()
+  string(REPLACE "|" " or " debian ${debian})
+  seckill_find_client(client "${module}" ${ARGN})
   set(found TRUE)
   if(NOT client)
     set(found FALSE)
     # CMake takes anything with "::" for a target, and quotes it in an error if it is linked. So
     # only a project that links this adapter is stopped, and it is told why.
-    set(client "seckill::${name} needs ${module} (on Debian, ${debian})")
+    set(client "seckill::${name} needs ${library} (on Debian, ${debian})")
   endif()
   set(seckill_adapters ${seckill_adapters} ${name} PARENT_SCOPE)
   set(seckill_${name}_found ${found} PARENT_SCOPE)
   set(seckill_${name}_client "${client}" PARENT_SCOPE)
-  set(seckill_${name}_module ${module} PARENT_SCOPE)
+  set(seckill_${name}_module "${module}" PARENT_SCOPE)
 endfunction()
 
 set(seckill_adapters "")

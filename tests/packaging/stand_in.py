@@ -26,6 +26,11 @@ class StandIn(ConanFile):
     def package_info(self):
         self.cpp_info.includedirs = []
         self.cpp_info.libdirs = []
+        if self.name == "boost":  # It has no pkg-config file.
+            headers = self.cpp_info.components["headers"]
+            headers.includedirs = []
+            headers.libdirs = []
+            return
         for module in MODULES:
             system = PkgConfig(self, module)
             component = self.cpp_info.components[module]

@@ -1,0 +1,90 @@
+#pragma once
+
+// A call of a Sale that owns its arguments, so that it can be made later or on another thread.
+
+#include <forward_list>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <boost/asio/post.hpp>
+
+#include "seckill/sale/sale_interface.hpp"
+
+namespace seckill::detail::async {
+
+// Copies what an argument views, and returns the argument with views of the copies.
+class Copies {
+ public:
+  template <class Value>
+  Value keep(const Value& value) {
+    return value;
+  }
+
+  std::string_view keep(std::string_view text) {
+    if (text.empty()) return {};
+    return texts_.emplace_front(text);
+  }
+
+  std::optional<std::string_view> keep(std::optional<std::string_view> text) {
+    if (!text) return std::nullopt;
+    return keep(*text);
+  }
+
+  std::span<const Line> keep(std::span<const Line> lines) {
+    if (lines.empty()) return {};
+    std::vector<Line>& cart = carts_.emplace_front(lines.begin(), lines.end());
+    for (Line& line : cart) line.item = keep(line.item);
+    return cart;
+  }
+
+  OrderRef keep(OrderRef order) { return {keep(order.buyer), keep(order.key), keep(order.id)}; }
+
+  Purchase keep(Purchase purchase) {
+    purchase.buyer = keep(purchase.buyer);
+    purchase.key = keep(purchase.key);
+    purchase.payload = keep(purchase.payload);
+    purchase.lines = keep(purchase.lines);
+    return purchase;
+  }
+
+  Refund keep(Refund part) {
+    part.key = keep(part.key);
+    part.lines = keep(part.lines);
+    return part;
+  }
+
+ private:
+  std::forward_list<std::string> texts_;
+  std::forward_list<std::vector<Line>> carts_;
+};
+
+// Like std::bind_front. It can be copied, so a deferred operation can be begun more than once.
+template <class Method, class... Args>
+auto bound(Method method, Sale& sale, const Args&... args) {
+  auto copies = std::make_shared<Copies>();
+  std::tuple<Args...> kept{copies->keep(args)...};
+  return [method, &sale, kept = std::move(kept), copies = std::move(copies)](auto... done) {
+    return std::apply(
+        [&](const Args&... given) {
+          return std::invoke(method, sale, given..., std::move(done)...);
+        },
+        kept);
+  };
+}
+
+// Makes a call that blocks into one that calls back.
+template <class Executor, class Call>
+auto on(Executor pool, Call call) {
+  return [pool = std::move(pool), call = std::move(call)](auto done) {
+    boost::asio::post(pool, [call, done = std::move(done)]() mutable { std::move(done)(call()); });
+  };
+}
+
+}  // namespace seckill::detail::async
