@@ -37,7 +37,7 @@ TEST_CASE("prometheus: every figure of Stats has a sample") {
   families.add("s", stats);
   const std::string text = prometheus::TextSerializer().Serialize(std::move(families).take());
 
-  for (const std::string line : {
+  for (const char* line : {
            R"(# TYPE seckill_purchases_total counter)",
            R"(seckill_purchases_total{sale="s",outcome="waiting"} 8)",
            R"(seckill_orders{sale="s",state="paid"} 9)",
@@ -56,7 +56,7 @@ TEST_CASE("prometheus: every figure of Stats has a sample") {
            R"(seckill_commit_duration_seconds_sum{sale="s"} 8.5)",
        }) {
     CAPTURE(line, text);
-    CHECK(contains(text, line + "\n"));
+    CHECK(contains(text, std::string(line) + "\n"));
   }
   CHECK_FALSE(contains(text, "none"));
 }
