@@ -3,17 +3,20 @@
 // An HTTP/1.1 server on one event loop. Only http.cpp sees Boost.Beast, which is slow to compile.
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <absl/functional/any_invocable.h>
-#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
+#include <boost/asio/awaitable.hpp>
 
 namespace shop {
+
+template <class Result>
+using Task = boost::asio::awaitable<Result>;
 
 // Its text lasts until the request is answered.
 struct Request {
@@ -31,14 +34,15 @@ struct Response {
   std::string_view type = "application/json";
   std::string_view cache_control = "no-store";
   std::vector<std::pair<std::string_view, std::string>> headers{};
+  // If set, the body is what this returns, piece by piece, up to an empty one. A client that has
+  // gone, and a shutdown, are noticed between pieces.
+  std::function<Task<std::string>()> stream{};
 };
 
-// Call it once, from any thread.
-using Respond = absl::AnyInvocable<void(Response) &&>;
 // Runs on the event loop, so it must not block.
-using Handler = absl::FunctionRef<void(const Request&, Respond)>;
+using Handler = std::function<Task<Response>(const Request&)>;
 
-// It must outlive every Respond that it hands out.
+// It must outlive whatever may still complete on its event loop.
 class Server {
  public:
   // On 127.0.0.1. Port 0 picks a free one.

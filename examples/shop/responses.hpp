@@ -3,6 +3,7 @@
 // What the library's answers look like in HTTP.
 
 #include <chrono>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -16,8 +17,18 @@ namespace shop {
 
 using Json = nlohmann::json;
 
+inline double seconds(seckill::Duration span) {
+  return std::chrono::duration<double>(span).count();
+}
+inline double seconds(seckill::WallTime time) { return seconds(time.time_since_epoch()); }
+
+// Rounded up, or a client that obeys would come back too soon.
+inline std::int64_t milliseconds(seckill::Duration wait) {
+  return std::chrono::ceil<std::chrono::milliseconds>(wait).count();
+}
+
 inline Response json(unsigned status, const Json& body) {
-  // A buyer's id need not be UTF-8.
+  // An error's text need not be UTF-8.
   return {status, body.dump(-1, ' ', false, Json::error_handler_t::replace)};
 }
 
@@ -29,17 +40,18 @@ inline Response invalid(std::string_view reason) {
   return json(400, {{"result", "invalid"}, {"reason", reason}});
 }
 
-// Rounded up, or a client that obeys would come back too soon.
 inline Response come_back(unsigned status, std::string_view name, seckill::Duration wait) {
-  using std::chrono::ceil, std::chrono::milliseconds, std::chrono::seconds;
-  Response response =
-      json(status, {{"result", name}, {"retry_after_ms", ceil<milliseconds>(wait).count()}});
-  response.headers = {{"Retry-After", std::to_string(ceil<seconds>(wait).count())}};
+  Response response = json(status, {{"result", name}, {"retry_after_ms", milliseconds(wait)}});
+  response.headers = {{"Retry-After", std::to_string((milliseconds(wait) + 999) / 1000)}};
   return response;
 }
 
 // The cause is for the operator, and not for buyers.
 inline Response unavailable() { return come_back(503, "unavailable", std::chrono::seconds(1)); }
+
+inline Response to_response(const absl::StatusOr<seckill::OrderState>& state) {
+  return state.ok() ? json(200, {{"state", to_string(*state)}}) : unavailable();
+}
 
 inline Response to_response(const seckill::Reply& reply) {
   using enum seckill::Outcome;

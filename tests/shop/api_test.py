@@ -8,22 +8,65 @@ import socket
 import sqlite3
 import subprocess
 
-from servers import PROGRAM, SECRET, ShopTest, eventually, listens
+from servers import PROGRAM, SECRET, ShopTest, eventually, from_now, listens
 
 
 class Buying(ShopTest):
     def test_an_idempotency_key_names_one_order(self):
         shop = self.servers.shop()
         path = shop.buy_path("ann")
-        self.assert_reply(shop.post(path, "ann", "one"), 202, result="queued")
-        self.assert_reply(shop.post(path, "ann", "one"), 200, result="duplicate")
-        self.assert_reply(shop.post(path, "ann", "two"), 409, result="quota_exceeded")
-        self.assert_reply(shop.get("/api/order", "bob", "one"), 404, result="no_such_order")
-        self.assert_reply(shop.post("/api/order/cancel", "bob", "one"), 404, result="no_such_order")
+        self.assert_reply(shop.post(path, "ann", "1"), 202, result="queued")
+        self.assert_reply(shop.post(path, "ann", "1"), 200, result="duplicate")
+        self.assert_reply(shop.post(path, "ann", "2"), 409, result="quota_exceeded")
+        self.assert_reply(shop.post("/api/order/cancel", "bob", "1"), 404, result="no_such_order")
         for _ in range(2):
-            self.assert_reply(shop.post("/api/order/pay", "ann", "one"), 200, state="paid")
-        self.assert_reply(shop.post("/api/order/cancel", "ann", "one"), 200, state="paid")
+            self.assert_reply(shop.post("/api/order/pay", "ann", "1"), 200, state="paid")
+        self.assert_reply(shop.post("/api/order/cancel", "ann", "1"), 200, state="paid")
         shop.audit_with(paid=1, placed=0, available=4)
+
+    def test_a_buyer_gets_one_pair_of_any_size(self):
+        shop = self.servers.shop(sizes="41,42.5", stock=1)
+        self.assert_reply(shop.buy("ann", size=41), 202)
+        self.assert_reply(shop.buy("ann", 2, size=42.5), 409, result="quota_exceeded")
+        self.assert_reply(shop.buy("bob", size=41), 409, result="sold_out")
+        self.assert_reply(shop.buy("bob", size=50), 400, result="invalid")
+        self.assertEqual(shop.get("/api/sale").json["sizes"],
+                         [{"id": "41", "stock": 1, "available": 0}, {"id": "42.5", "stock": 1, "available": 1}])
+
+    def test_events_follow_a_buyer_from_order_to_order(self):
+        shop = self.servers.shop()
+        events = shop.events("ann")
+        self.assertEqual(events.response.headers["Content-Type"], "text/event-stream")
+        self.assertEqual(events.next(), {"order": None, "next_key": "1"})
+        shop.buy("ann")
+        events.order_with(key="1", state="placed", size="42")
+        shop.post("/api/order/cancel", "ann")
+        shop.buy("ann", events.order_with(state="cancelled")["next_key"])
+        held = events.order_with(key="2", state="placed")
+        self.assertEqual(shop.events("ann").next(), held)
+
+    def test_a_returned_pair_goes_down_the_waiting_list(self):
+        shop = self.servers.shop(stock=1, max_waiting=2)
+        shop.buy("ann")
+        for buyer in ["bob", "cy"]:
+            self.assert_reply(shop.buy(buyer, way="wait"), 200, result="waiting")
+        eventually(lambda: shop.visit("dee").json["standing"] == "sold_out", "the room to know")
+        bob, cy = shop.events("bob"), shop.events("cy")
+        cy.order_with(state="waiting", place=2)
+        shop.post("/api/order/pay", "ann")
+        self.assert_reply(shop.post("/api/order/refund", "ann"), 200, state="cancelled")
+        bob.order_with(state="placed")
+        cy.order_with(state="waiting", place=1)
+        self.assertEqual([owed["payment"] for owed in shop.get("/operator/refunds").json], ["stand-in"])
+
+    def test_only_those_whom_the_room_admits_get_a_question(self):
+        early = self.servers.shop(opens_at=from_now(3600)).visit("ann")
+        self.assert_reply(early, 200, standing="early", question=None)
+        shop = self.servers.shop(admit=1)
+        turns = {buyer: shop.visit(buyer).json for buyer in map(str, range(4))}
+        buyer, turn = next((buyer, turn) for buyer, turn in turns.items() if turn["standing"] == "waiting")
+        self.assertEqual((turn["place"], turn.get("question")), (1, None))
+        eventually(lambda: "question" in shop.visit(buyer, turn["ticket"]).json, "their turn")
 
     def test_a_cancelled_order_cannot_be_paid(self):
         shop = self.servers.shop()
@@ -33,7 +76,7 @@ class Buying(ShopTest):
 
     def test_the_gate_refuses(self):
         shop = self.servers.shop(block="eve,mal")
-        self.assert_reply(shop.post("/api/challenge"), 401)
+        self.assert_reply(shop.post("/api/room"), 401)
         self.assert_reply(shop.post(shop.buy_path("ann"), "bob"), 403, result="forged")
         self.assert_reply(shop.post("/api/buy/", "bob"), 403, result="forged")
         self.assert_reply(shop.buy("mal"), 403, result="blocked")
@@ -41,7 +84,7 @@ class Buying(ShopTest):
         self.assert_reply(slow.post("/api/token", "ann", body=slow.answer("ann")), 403, result="too_soon")
 
     def assert_throttled(self, attempt, at_most):
-        reply = next(reply for reply in map(attempt, range(100)) if reply.status == 429)
+        reply = next(reply for reply in map(attempt, range(1, 100)) if reply.status == 429)
         seconds = int(reply.headers["Retry-After"])
         self.assertEqual(seconds, math.ceil(reply.json["retry_after_ms"] / 1000))
         self.assertIn(seconds, range(1, at_most + 1))
@@ -62,13 +105,13 @@ class Buying(ShopTest):
         shop = self.servers.shop(stock=1)
         for buyer in ["ann", "bob", "cy"]:
             shop.buy(buyer)
-        shop.post("/api/buy/guess", "dee")
+        shop.post("/api/buy/42/guess", "dee")
         lines = shop.get("/metrics").body.decode().splitlines()
         for line in ["# TYPE seckill_purchases_total counter",
-                     'seckill_purchases_total{outcome="queued"} 1',
-                     'seckill_purchases_total{outcome="sold_out"} 2',
+                     'seckill_purchases_total{sale="sneakers",outcome="queued"} 1',
+                     'seckill_purchases_total{sale="sneakers",outcome="sold_out"} 2',
                      'shop_front_requests_total{layer="bad_tokens"} 1',
-                     "seckill_available_units 0"]:
+                     'seckill_available_units{sale="sneakers"} 0']:
             self.assertIn(line, lines)
 
 
@@ -90,17 +133,19 @@ class Http(ShopTest):
             self.assert_reply(shop.post("/api/token", "ann", body=" " * size), status)
         for size, status in [(8000, 200), (8192, 431)]:
             self.assert_reply(shop.get("/api/sale", headers={"Padding": "x" * size}), status)
-        self.assert_reply(shop.post("/api/challenge", "x" * 256), 400, reason="buyer is longer than 255 bytes")
-        self.assert_reply(shop.buy("ann", "x" * 256), 400, reason="key is longer than 255 bytes")
+        self.assert_reply(shop.visit("x" * 256), 400, reason="buyer is longer than 255 bytes")
+        for key in ["x", "0", "01", "1001"]:
+            self.assert_reply(shop.buy("ann", key), 400, reason="Idempotency-Key must be from 1 to 1000")
 
     def test_malformed_input(self):
         shop = self.servers.shop()
-        for body in [b"", b"{", b"[]", b"null", b"\xff", b"[" * 4096, b'{"ticket":"x","answer":7}']:
-            self.assert_reply(shop.post("/api/token", "ann", body=body), 400, result="invalid")
+        for body in [b"", b"{", b"[]", b"null", b"\xff", b"[" * 4096, b'{"ticket":7,"challenge":"x","answer":7}']:
+            for path in ["/api/room", "/api/token"]:
+                self.assert_reply(shop.post(path, "ann", body=body), 400, result="invalid")
         self.assertIn(b"HTTP/1.1 400", rest_of(connect(shop, b"hello\r\n\r\n")))
         self.assert_reply(shop.get("/static/../main.cpp"), 404)
         shop.buy(b"\xff")
-        self.assert_reply(shop.get("/api/order", b"\xff"), 200, buyer="\ufffd")
+        shop.events(b"\xff").order_with(state="placed")
 
     def test_pages_are_cacheable(self):
         shop = self.servers.shop()
@@ -113,13 +158,14 @@ class Http(ShopTest):
         self.assertEqual(shop.get("/static/shop.js", headers=known).status, 200)
         head = rest_of(connect(shop, b"HEAD / HTTP/1.0\r\n\r\n"))
         self.assertTrue(head.endswith(b"Content-Length: %d\r\n\r\n" % len(page.body)), head)
-        self.assertEqual(shop.get("/api/order", "ann").headers["Cache-Control"], "no-store")
+        self.assertEqual(shop.visit("ann").headers["Cache-Control"], "no-store")
 
 
 class Running(ShopTest):
     def test_sigterm_finishes_requests_and_stores_orders(self):
         shop = self.servers.shop(db="shop.db")
         idle = connect(shop, b"")
+        events = shop.events("cy")
         under_way = connect(shop, f"POST {shop.buy_path('ann')} HTTP/1.1\r\n".encode())
         with contextlib.closing(sqlite3.connect(self.servers.folder / "shop.db", 30)) as db:
             db.execute("BEGIN IMMEDIATE")  # Keeps the orders queued.
@@ -127,6 +173,7 @@ class Running(ShopTest):
             shop.process.terminate()
             eventually(lambda: not listens(shop.port), "the port to close")
             self.assertEqual(rest_of(idle), b"")
+            self.assertRegex(events.response.read(), rb"\n\n$|^$")  # It ends, between events.
             under_way.sendall(b"X-Buyer: ann\r\n\r\n")
             self.assertRegex(rest_of(under_way), rb"^HTTP/1.1 202 Accepted\r\nConnection: close")
             db.rollback()
@@ -136,11 +183,12 @@ class Running(ShopTest):
     def test_a_frozen_redis_gets_503_and_the_rest_is_served(self):
         redis = self.servers.redis()
         shop = self.servers.shop(db="shop.db", redis=redis.url)
-        paths = [f"POST {shop.buy_path('ann')}", "GET /api/order", "GET /operator/audit"]
+        paths = [f"POST {shop.buy_path('ann')}", "POST /api/room", "GET /operator/audit"]
         redis.process.send_signal(signal.SIGSTOP)
         self.addCleanup(redis.process.send_signal, signal.SIGCONT)
-        waiting = [connect(shop, f"{path} HTTP/1.0\r\nX-Buyer: ann\r\n\r\n".encode()) for path in paths]
-        self.assert_reply(shop.get("/api/sale"), 200, stock=5)
+        rest = ' HTTP/1.0\r\nX-Buyer: ann\r\nContent-Length: 13\r\n\r\n{"ticket":""}'
+        waiting = [connect(shop, (path + rest).encode()) for path in paths]
+        self.assert_reply(shop.get("/api/sale"), 200, holds_remain=True)
         self.assertEqual(shop.get("/metrics").status, 200)
         for link in waiting:
             self.assertRegex(rest_of(link), rb"(?s)^HTTP/1.1 503.*Retry-After: 1\r")
@@ -152,7 +200,9 @@ class Running(ShopTest):
     def test_bad_settings_are_named(self):
         taken = self.servers.shop().port
         for flag, secret, cause in [(f"--port={taken}", SECRET, "Address already in use"),
-                                    ("--stock=0", SECRET, "'stock'"),
+                                    ("--stock=0", SECRET, "--stock"),
+                                    ("--sizes=41,a/b", SECRET, "--sizes"),
+                                    ("--admit=0", SECRET, "'admit'"),
                                     ("--www=nowhere", SECRET, "nowhere/index.html"),
                                     ("--stock=1", "short", "SHOP_SECRET")]:
             ended = subprocess.run([PROGRAM, "--port=0", flag], env={**os.environ, "SHOP_SECRET": secret},

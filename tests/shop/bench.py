@@ -18,7 +18,7 @@ def cpu_seconds(process):
 
 def one_round(requests, purchases_first):
     """Returns each handler's requests a second, and the shop's CPU microseconds a request."""
-    handlers = [("empty", "/healthz?"), ("purchase", "/api/buy/")]
+    handlers = [("empty", "/healthz?"), ("purchase", "/api/buy/42/")]
     figures = {}
     with Servers() as servers:
         write_buyers(servers.folder / "buyers", requests)

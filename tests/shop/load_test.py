@@ -19,7 +19,7 @@ class Rush(ShopTest):
     def test_500000_buyers_get_exactly_10000_units(self):
         shop = self.servers.shop(stock=10_000, pay_within="1h", db="shop.db")
         write_buyers(self.servers.folder / "buyers", 500_000)
-        rush(self.servers, shop, "/api/buy/", "buyers")
+        rush(self.servers, shop, "/api/buy/42/", "buyers")
         eventually(lambda: sum(shop.funnel()["outcomes"].values()) >= 500_000, shop.funnel)
         self.assertEqual(+collections.Counter(shop.funnel()["outcomes"]),
                          {"queued": 10_000, "sold_out": 490_000})
@@ -68,8 +68,15 @@ class BehindNginx(ShopTest):
         for _ in self.shops:
             self.assert_reply(self.nginx.post("/api/order/pay", winner), 200, state="paid")
 
+    def test_events_pass_through_at_once_from_any_instance(self):
+        streams = [self.nginx.events("ann") for _ in self.shops]
+        self.shops[0].buy("ann")
+        for events in streams:
+            events.order_with(state="placed")
+
     def test_the_operators_paths_are_not_public(self):
-        for path in ["/operator", "/operator/page.js", "/operator/funnel", "/operator/audit", "/metrics"]:
+        for path in ["/operator", "/operator/page.js", "/operator/funnel", "/operator/audit",
+                     "/operator/refunds", "/metrics"]:
             with self.subTest(path):
                 self.assertEqual(self.shops[0].get(path).status, 200)
                 self.assertEqual(self.nginx.get(path).status, 404)

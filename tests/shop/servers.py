@@ -1,6 +1,7 @@
 """Starts the shop, Redis and nginx on loopback, and talks to them as a buyer would."""
 
 import contextlib
+import datetime
 import http.client
 import json
 import os
@@ -39,9 +40,33 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def from_now(seconds):
+    return (datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(seconds=seconds)).isoformat()
+
+
 def solve(question):
     a, b, c = map(int, re.findall(r"\d+", question))
     return str(a * b + c)
+
+
+class Events:
+    """One buyer's stream."""
+
+    def __init__(self, response):
+        self.response, self.latest = response, None
+
+    def next(self):
+        for line in self.response:
+            if line.startswith(b"data: "):
+                self.latest = json.loads(line.removeprefix(b"data: "))
+                return self.latest
+        raise AssertionError("the stream ended")
+
+    def order_with(self, **wanted):
+        """Waits for an event whose order has these fields."""
+        eventually(lambda: wanted.items() <= (self.next()["order"] or {}).items(),
+                   lambda: f"{wanted} in {self.latest}")
+        return self.latest
 
 
 class Site:
@@ -67,15 +92,26 @@ class Site:
     def post(self, path, *args, **options):
         return self.call("POST", path, *args, **options)
 
+    def visit(self, buyer, ticket=""):
+        return self.post("/api/room", buyer, body={"ticket": ticket})
+
     def answer(self, buyer):
-        asked = self.post("/api/challenge", buyer).json
-        return {"ticket": asked["ticket"], "answer": solve(asked["question"])}
+        asked = self.visit(buyer).json
+        return {"challenge": asked["challenge"], "answer": solve(asked["question"])}
 
-    def buy_path(self, buyer):
-        return "/api/buy/" + self.post("/api/token", buyer, body=self.answer(buyer)).json["token"]
+    def token(self, buyer):
+        return self.post("/api/token", buyer, body=self.answer(buyer)).json["token"]
 
-    def buy(self, buyer, key=None):
-        return self.post(self.buy_path(buyer), buyer, key)
+    def buy_path(self, buyer, size=42, way="buy"):
+        return f"/api/{way}/{size}/{self.token(buyer)}"
+
+    def buy(self, buyer, key=None, **choice):
+        return self.post(self.buy_path(buyer, **choice), buyer, key)
+
+    def events(self, buyer):
+        link = http.client.HTTPConnection("127.0.0.1", self.port, 30)
+        link.request("GET", "/api/events", headers={"X-Buyer": buyer})
+        return Events(link.getresponse())
 
     def funnel(self):
         return self.get("/operator/funnel").json
@@ -106,7 +142,8 @@ class Servers(contextlib.ExitStack):
         return process
 
     def shop(self, **flags):
-        flags = {"port": 0, "opens_at": "2020-01-01T00:00:00Z", "think_time": 0, **flags}
+        flags = {"port": 0, "opens_at": "2020-01-01T00:00:00Z", "think_time": 0,
+                 "sizes": 42, "stock": 5, "admit": 1000, **flags}
         process = self.spawn(PROGRAM, *(f"--{name}={value}" for name, value in flags.items()),
                              env={**os.environ, "SHOP_SECRET": SECRET}, stdout=subprocess.PIPE)
         address = re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())

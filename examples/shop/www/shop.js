@@ -1,181 +1,293 @@
-// The product page. Text reaches the document only through textContent.
+// The product page. draw() makes all of it from `state`, so no message outlives its cause, and
+// only the server's events say what has become of an order. Text reaches the document only through
+// textContent.
 
 const $ = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-let sale = null;       // The latest /api/sale.
-let clockOffset;       // The server's time less performance.now(), which the buyer cannot set.
-let restUntil = 0;     // The button is off until then.
-let challenge = null;
-// {buyer, key, sent, payWithin, state}. It is saved first, so a lost reply or a reload repeats the
-// same order instead of making another.
-let order = JSON.parse(sessionStorage.getItem('order'));
+const state = {
+  buyer: sessionStorage.getItem('buyer'),
+  sale: null,    // The latest /api/sale…
+  down: false,   // …and whether asking for a newer one failed.
+  clock: NaN,    // The server's time less performance.now(), which the buyer cannot set.
+  mine: null,    // The latest of /api/events, while that stream is up.
+  turn: null,    // The latest /api/room. Once admitted, it has the question.
+  size: null,
+  scene: {},     // {name, armed, busy, notice}: what lasts only as long as the view does.
+};
+
+// What the server's state means.
+
+const secondsUntil = (time) => Math.ceil(time - (performance.now() + state.clock) / 1000);
+const hasOrder = () => ['queued', 'waiting', 'placed', 'paid'].includes(state.mine?.order?.state);
+const canChoose = (size) => size.available > 0 || state.sale.list_open;
+const soldOut = () => !state.sale.sizes.some(canChoose);
+const chosen = () => state.sale.sizes.find(({id}) => id === state.size);
+const admitted = () => state.turn?.standing === 'admitted';
+
+function view() {
+  if (!state.sale || (state.buyer && !state.mine)) return 'connecting';
+  if (!state.buyer) return 'stranger';
+  if (hasOrder()) return state.mine.order.state;
+  if (soldOut() && !state.scene.busy) return 'sold_out';  // The last pair may be this buyer's.
+  return admitted() ? 'choosing' : 'room';
+}
+
+// What the page says.
+
+function aboutStock() {
+  const {sizes, list_open, holds_remain} = state.sale;
+  const noneLeft = sizes.every(({available}) => available === 0);
+  if (!noneLeft && chosen()?.available !== 0) return '';
+  if (!holds_remain) return 'Sold out.';
+  return `${noneLeft ? 'Sold out' : `Size ${state.size} is sold out`} for now. ` +
+      (list_open ? 'You can join the waiting list.' : 'Unpaid pairs may come back.');
+}
+
+function aboutRoom() {
+  const {standing, place} = state.turn ?? {};
+  if (standing === 'early') return 'You are in the draw. Places are drawn when the sale opens.';
+  return standing === 'waiting' ? `You are number ${place} in the waiting room.` : 'One moment…';
+}
+
+function aboutEnded(order) {
+  if (!order) return '';
+  if (order.was_paid) return 'Your $49 goes back to you.';
+  return {
+    cancelled: 'You cancelled your order.',
+    expired: 'Your hold expired.',
+    failed: 'Your order did not go through. You were not charged.',
+  }[order.state];
+}
+
+function status(name) {
+  const {buyer, mine, scene} = state;
+  const order = mine?.order;
+  const after = (text) => `${aboutEnded(order)} ${text}`.trim();
+  if (scene.busy) return ['', scene.busy];
+  if (scene.notice) return ['bad', scene.notice];
+  return {
+    connecting: () => ['', 'Connecting…'],
+    stranger: () => ['', aboutStock()],
+    room: () => ['', after(aboutRoom())],
+    choosing: () => ['', after(aboutStock() || 'Choose your size.')],
+    sold_out: () => ['bad', after(aboutStock())],
+    queued: () => ['', 'Your order is being stored…'],
+    waiting: () => ['', `You are ${order.place ? `number ${order.place} ` : ''}on the waiting ` +
+        `list, for size ${order.size}. Keep this page open: a pair that comes back is held for you.`],
+    placed: () => ['good', `Size ${order.size} is held for ${buyer}.`],
+    paid: () => ['good', `Paid. Size ${order.size} is yours, ${buyer}.`],
+  }[name]();
+}
 
 const refusals = {
-  quota_exceeded: 'You already have a pair. It is one each.',
-  not_open: 'The sale is not open yet.',
-  blocked: 'This account cannot take part in the sale.',
   wrong_answer: 'That is not the answer. Try again.',
-  expired: 'That took too long. Please start again.',
+  expired: 'That question was too old. Here is another.',
+  forged: 'That question was too old. Here is another.',
+  blocked: 'This account cannot take part in the sale.',
+  not_open: 'The sale is not open.',
   not_payable: 'Your hold has ended, and you were not charged.',
-  down: 'The shop did not answer. It is safe to try again: you cannot buy or pay twice.',
+  sold_out: '',  // The stock says so, for as long as it is true.
 };
 
-const states = {
-  queued: () => ['', 'Queued. Your order is being stored…'],
-  placed: () => ['good', `A pair is held for ${order.buyer}. ` +
-      `Pay within ${Math.round(order.payWithin)} seconds of ordering.`],
-  paid: () => ['good', `Paid. The pair is yours, ${order.buyer}.`],
-  cancelled: () => ['', 'Cancelled. The pair is back on sale.'],
-  expired: () => ['bad', 'Your hold expired, and the pair went back on sale.'],
-  failed: () => ['bad', 'Your order could not be stored. You were not charged.'],
-  refund_due: () => ['bad', 'Your payment came too late, and will be refunded.'],
-};
+// Drawing.
 
-// Never throws, and never takes more than four seconds.
-async function call(method, path, body) {
-  const headers = {};
-  if (order && !['/api/sale', '/api/time'].includes(path)) {
-    // A header holds bytes, so this sends the name as UTF-8.
-    headers['X-Buyer'] = String.fromCharCode(...new TextEncoder().encode(order.buyer));
-    headers['Idempotency-Key'] = order.key;
-  }
-  try {
-    const response = await fetch(path, {
-      method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(4000)});
-    return {ok: response.ok, ...await response.json()};
-  } catch {
-    return {ok: false, result: 'down'};
-  }
+// A screen reader announces every write, changed or not.
+function write(element, text) {
+  if (element.textContent !== text) element.textContent = text;
 }
 
-function say(tone, text) {
-  $('status').className = `status ${tone}`;
-  $('status').textContent = text;
+function clockFace(seconds) {
+  return [seconds / 3600, seconds / 60 % 60, seconds % 60]
+      .map((part) => String(Math.floor(part)).padStart(2, '0')).join(':');
 }
 
-function refuse(reply) {
-  const wait = Math.ceil(reply.retry_after_ms / 1000);
-  if (reply.result === 'sold_out') {
-    say('bad', reply.holds_remain ? 'Sold out for now. Unpaid pairs may come back.' : 'Sold out.');
-  } else if (reply.result === 'throttled') {
-    restUntil = performance.now() + reply.retry_after_ms;
-    say('bad', `Too many tries. Wait ${wait} s.`);
-  } else {
-    say('bad', refusals[reply.result] ?? 'The shop could not do that just now. Please try again.');
-  }
+function drawSale(name) {
+  const {sizes, opens_at} = state.sale;
+  const held = name === 'placed';
+  const left = Math.max(0, secondsUntil(held ? state.mine.order.deadline : opens_at));
+  const [phase, time] = held || left > 0 ?
+      [held ? 'Pay within' : 'Opens in', clockFace(left)] : ['Sale', 'Open now'];
+  const total = (field) => sizes.reduce((sum, size) => sum + size[field], 0);
+  write($('phase'), phase);
+  write($('countdown'), time);
+  write($('stock'), `${total('available')} of ${total('stock')}`);
+
+  const labels = $('sizes').children;
+  while (labels.length > sizes.length) labels[0].remove();
+  while (labels.length < sizes.length) $('sizes').append($('size').content.cloneNode(true));
+  sizes.forEach((size, index) => {
+    const [radio, title, detail] = labels[index].children;
+    Object.assign(radio, {value: size.id, checked: size.id === state.size, disabled: !canChoose(size)});
+    write(title, size.id);
+    write(detail, size.available > 0 ? `${size.available} left` : 'sold out');
+  });
+  write($('question'), state.turn?.question ?? '');
+  write($('send'), mustWait() ? 'Answer and join the list' : 'Answer and buy');
+  $('send').disabled = Boolean(chosen()) && !canChoose(chosen());
 }
 
-function save(changes) {
-  order = {...order, ...changes};
-  sessionStorage.setItem('order', JSON.stringify(order));
-}
+const mustWait = () => state.sale.list_open && chosen()?.available === 0;
 
-function enter(state) {
-  save({state});
-  say(...states[state]());
-  draw();
+// New buttons ignore the first moments, or the second half of a double click would press them.
+function enterScene(name) {
+  const scene = state.scene = {name};
+  setTimeout(() => {
+    scene.armed = true;
+    draw();
+  }, 700);
 }
 
 function draw() {
-  const now = performance.now();
-  const left = Math.ceil(sale?.opens_at - (now + clockOffset) / 1000);  // NaN until both are known.
-  const rest = Math.ceil((restUntil - now) / 1000);
-  if (!Number.isNaN(left)) {
-    $('phase').textContent = left <= 0 ? 'Sale' : 'Opens in';
-    $('countdown').textContent = left <= 0 ? 'Open now' :
-        [left / 3600, left / 60 % 60, left % 60]
-            .map((part) => String(Math.floor(part)).padStart(2, '0')).join(':');
-    $('stock').textContent = `${sale.available} of ${sale.stock}`;
-  }
-  $('buy').disabled = !(left <= 0) || rest > 0;
-  $('buy').textContent = rest > 0 ? `Wait ${rest} s` : left > 0 ? 'Not open yet' : 'Buy now';
-  $('start').hidden = challenge !== null || ['queued', 'placed', 'paid'].includes(order?.state);
-  $('challenge').hidden = challenge === null;
-  $('checkout').hidden = order?.state !== 'placed';
+  const name = view();
+  const sceneName = `${name} ${state.mine?.next_key}`;
+  if (state.scene.name !== sceneName) enterScene(sceneName);
+  if (state.sale) drawSale(name);
+  const [tone, text] = status(name);
+  $('status').className = `status ${tone}`;
+  write($('status'), text);
+  write($('outage'), state.down ? 'The shop is not answering. This page keeps trying.' : '');
+  for (const part of $('controls').children) part.hidden = part.dataset.view !== name;
+  $('controls').disabled = Boolean(state.scene.busy) || !(state.scene.armed || name === 'stranger');
+  $('sign_out').hidden = !state.buyer;
 }
 
-$('start').onsubmit = async (event) => {
-  event.preventDefault();
-  restUntil = performance.now() + 5000;
-  const buyer = $('buyer').value.trim();
-  if (order?.buyer !== buyer || order.state) {  // An order that has ended keeps its key for good.
-    save({buyer, key: crypto.getRandomValues(new Uint32Array(4)).join('-'), state: null});
-  }
-  say('', '');
-  draw();
-  const reply = await call('POST', '/api/challenge');
-  if (!reply.ok) return refuse(reply);
-  challenge = {ticket: reply.ticket, ripe: sleep(reply.think_time * 1000)};
-  $('question').textContent = reply.question;
-  $('answer').value = '';
-  draw();
-  $('answer').focus();
-};
+// Asking the server.
 
-$('challenge').onsubmit = async (event) => {
-  event.preventDefault();
-  $('send').disabled = true;
-  await challenge.ripe;
-  let reply = await call('POST', '/api/token', {ticket: challenge.ticket, answer: $('answer').value});
-  if (reply.ok) {
-    save({sent: true, payWithin: sale.pay_within});
-    reply = await call('POST', `/api/buy/${reply.token}`);
-    // Only a refusal settles that there is no order. Otherwise pollOrder looks for one.
-    save({sent: ['down', 'in_doubt'].includes(reply.result)});
-  }
-  $('send').disabled = false;
-  if (reply.result !== 'wrong_answer') challenge = null;
-  if (reply.ok) enter(reply.state); else refuse(reply);
-  draw();
-  $(challenge ? 'answer' : 'status').focus();
-};
+// A header holds bytes, so this sends the name as UTF-8.
+const asBuyer = () => ({'X-Buyer': String.fromCharCode(...new TextEncoder().encode(state.buyer))});
 
-for (const action of ['pay', 'cancel']) {
-  $(action).onclick = async () => {
-    $('pay').disabled = $('cancel').disabled = true;
-    const reply = await call('POST', `/api/order/${action}`);
-    $('pay').disabled = $('cancel').disabled = false;
-    if (reply.ok) enter(reply.state); else refuse(reply);
-    $('status').focus();
-  };
+// Never throws, and never takes more than four seconds.
+async function call(path, options) {
+  try {
+    const response = await fetch(path, {...options, signal: AbortSignal.timeout(4000)});
+    return {ok: response.ok, ...await response.json()};
+  } catch {
+    return {ok: false, retry_after_ms: 1000};
+  }
 }
+
+const post = (path, {key = '', body} = {}) => call(
+    path, {method: 'POST', headers: {...asBuyer(), 'Idempotency-Key': key}, body: JSON.stringify(body)});
+
+// Runs the steps of a click. Their calls are safe to repeat, so `ask` repeats each until it is
+// answered or the view moves on. After a success the page stays busy until an event confirms it.
+async function act(busy, steps) {
+  const scene = Object.assign(state.scene, {busy, notice: ''});
+  draw();
+  const reply = await steps(async (path, options) => {
+    while (scene === state.scene) {
+      const answer = await post(path, options);
+      if (!answer.retry_after_ms || answer.result === 'not_open') return answer;
+      scene.busy = answer.result === 'throttled' ?
+          'Too many tries. This one goes through shortly…' : 'No answer yet. Trying again…';
+      await sleep(answer.retry_after_ms);
+    }
+    return {ok: false};
+  });
+  if (reply.ok || scene !== state.scene) return;
+  Object.assign(scene, {busy: '', notice: refusals[reply.result] ?? 'The shop could not do that.'});
+  draw();
+  $(reply.result === 'wrong_answer' ? 'answer' : 'status').focus();
+  $('status').scrollIntoView({block: 'nearest'});
+}
+
+// Returns how long to stay away.
+async function visitRoom() {
+  const turn = await post('/api/room', {body: {ticket: sessionStorage.getItem('ticket') ?? ''}});
+  if (turn.ok) {
+    if (turn.ticket) sessionStorage.setItem('ticket', turn.ticket);
+    state.turn = {...turn, ripe: sleep(turn.think_time * 1000)};
+    $('answer').value = '';
+  }
+  return Math.min(turn.retry_after_ms ?? 100, 3_600_000);
+}
+
+async function buy(ask) {
+  const {turn, size, mine} = state;
+  const way = mustWait() ? 'wait' : 'buy';
+  await turn.ripe;
+  const pass = await ask('/api/token', {body: {challenge: turn.challenge, answer: $('answer').value}});
+  if (['expired', 'forged'].includes(pass.result)) await visitRoom();
+  if (!pass.ok) return pass;
+  const reply = await ask(`/api/${way}/${size}/${pass.token}`, {key: mine.next_key});
+  if (reply.result === 'sold_out') chosen().available = 0;  // Newer than the cached stock.
+  return reply;
+}
+
+$('start').onsubmit = (event) => {
+  event.preventDefault();
+  state.buyer = $('buyer').value.trim();
+  sessionStorage.setItem('buyer', state.buyer);
+  draw();
+};
+$('sign_out').onclick = () => sessionStorage.clear();
+$('challenge').oninput = ({target}) => {
+  if (target.name === 'size') state.size = target.value;
+  state.scene.notice = '';
+  draw();
+};
+$('challenge').onsubmit = (event) => {
+  event.preventDefault();
+  act('Checking your answer…', buy);
+};
+for (const [button, action, busy] of [['pay', 'pay', 'Paying…'], ['cancel', 'cancel', 'Cancelling…'],
+                                      ['leave', 'cancel', 'Leaving…'], ['refund', 'refund', 'Returning…']]) {
+  $(button).onclick = () => act(busy, (ask) => ask(`/api/order/${action}`, {key: state.mine.order.key}));
+}
+
+// Keeping the state fresh. Each of these returns the time until its next turn.
+
+const aboutASecond = () => 750 + Math.random() * 500;  // Uneven, so that a crowd is not in step.
 
 async function pollSale() {
-  if (clockOffset === undefined) {
+  if (Number.isNaN(state.clock)) {
     const sent = performance.now();
-    const {ok, now} = await call('GET', '/api/time');
-    if (ok) clockOffset = now * 1000 - (sent + performance.now()) / 2;
+    const {now} = await call('/api/time');
+    state.clock = now * 1000 - (sent + performance.now()) / 2;
   }
-  const reply = await call('GET', '/api/sale');
-  if (reply.ok) sale = reply;
-  return reply.ok;
+  const sale = await call('/api/sale');
+  state.down = !sale.ok || Number.isNaN(state.clock);
+  if (!state.down) state.sale = sale;
+  return aboutASecond();
 }
 
-let queuedPolls = 0;
-
-async function pollOrder() {
-  const asked = order;
-  if (!(asked?.state ? ['queued', 'placed'].includes(asked.state) : asked?.sent)) return true;
-  const reply = await call('GET', '/api/order');
-  if (order !== asked) return true;  // A click has brought newer news.
-  if (reply.result === 'no_such_order') {
-    if (order.state) enter('failed'); else save({sent: false});
-    return true;
-  }
-  if (reply.ok && reply.state !== order.state) enter(reply.state);
-  queuedPolls = reply.state === 'queued' ? queuedPolls + 1 : 0;
-  if (queuedPolls === 10) say('', 'Still queued: the shop is slow, but your place is kept.');
-  return reply.ok;
+function waitInRoom() {
+  return state.buyer && state.sale && !soldOut() && !hasOrder() && !admitted() ? visitRoom() : 100;
 }
 
-if (order) $('buyer').value = order.buyer;
-if (order?.state) enter(order.state);
+// EventSource cannot send X-Buyer, so this reads the stream itself. A hidden tab lets go of it,
+// since a browser has only six connections to a site.
+async function followOrders() {
+  if (!state.buyer || document.hidden) return 100;
+  const link = new AbortController();
+  let silence = setTimeout(() => link.abort(), 5000);
+  try {
+    const response = await fetch('/api/events', {headers: asBuyer(), signal: link.signal});
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let text = ''; !document.hidden;) {
+      const {done, value} = await reader.read();
+      if (done) break;
+      clearTimeout(silence);
+      silence = setTimeout(() => link.abort(), 5000);
+      const events = (text + value).split('\n\n');
+      text = events.pop();
+      const data = events.findLast((event) => event.startsWith('data: '));
+      if (data) state.mine = JSON.parse(data.slice('data: '.length));
+      if (hasOrder()) state.turn = null;  // The next order needs a question of its own.
+      draw();
+    }
+  } catch {
+    // However it ends, what it said is no longer confirmed.
+  }
+  link.abort();
+  state.mine = null;
+  return aboutASecond();
+}
+
+async function repeat(step) {
+  setTimeout(repeat, await step(), step);
+}
+
+[pollSale, waitInRoom, followOrders].forEach(repeat);
 setInterval(draw, 100);
-for (;;) {
-  const up = (await Promise.all([pollSale(), pollOrder()])).every(Boolean);
-  const outage = up ? '' : 'The shop is not answering. This page keeps trying.';
-  // A screen reader announces every change of an alert.
-  if ($('outage').textContent !== outage) $('outage').textContent = outage;
-  await sleep(750 + Math.random() * 500);  // Uneven, so that a crowd does not poll in step.
-}

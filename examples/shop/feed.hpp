@@ -1,0 +1,91 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <boost/asio/as_tuple.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/use_awaitable.hpp>
+
+#include <seckill/sale/sale_interface.hpp>
+
+#include "responses.hpp"
+
+namespace shop {
+
+// One buyer's server-sent events, each of which says all that their page needs.
+//
+// A buyer's orders have the keys 1, 2, 3…, so watching up to the first that does not exist finds
+// them all, from any tab, and without a query of its own.
+//
+// Threads: call it on the event loop.
+class Feed : public std::enable_shared_from_this<Feed> {
+ public:
+  Feed(seckill::Sale& sale, std::string_view buyer, const boost::asio::any_io_executor& loop)
+      : sale_(sale), buyer_(buyer), timer_(loop) {}
+
+  // Comes with each change, and at least every second, for the place on the waiting list.
+  Task<std::string> next() {
+    if (orders_.empty()) watch_next();
+    co_await timer_.async_wait(boost::asio::as_tuple(boost::asio::use_awaitable));
+    timer_.expires_after(std::chrono::seconds(1));
+    if (refused_) co_return "";
+    if (!complete_) co_return ":\n\n";  // A comment, which keeps the link alive.
+    co_return "data: " + describe().dump() + "\n\n";
+  }
+
+ private:
+  void watch_next() {
+    const std::string key = std::to_string(orders_.size() + 1);
+    auto watch = sale_.watch({buyer_, key}, [weak = weak_from_this(), loop = timer_.get_executor(),
+                                             index = orders_.size()](const seckill::Order& order) {
+      boost::asio::post(loop, [weak, index, order] {
+        if (const auto self = weak.lock()) self->hear(index, order);
+      });
+    });
+    orders_.emplace_back();
+    complete_ = false;
+    refused_ = !watch.ok();
+    if (watch.ok()) watches_.push_back(*std::move(watch));
+  }
+
+  void hear(std::size_t index, const seckill::Order& order) {
+    orders_[index] = order;
+    if (index + 1 == orders_.size()) complete_ = true;
+    if (orders_.back().state != seckill::OrderState::none) watch_next();
+    if (complete_) timer_.expires_at({});  // Ends the wait, or else the next one.
+  }
+
+  // The order that counts is the one that is still alive, or else the latest.
+  Json describe() const {
+    using enum seckill::OrderState;
+    Json event{{"order", nullptr}, {"next_key", std::to_string(orders_.size())}};
+    const seckill::Order* shown = nullptr;
+    for (const seckill::Order& order : orders_) {
+      if (order.state != none) shown = &order;
+      if (is_live(order.state) || order.state == waiting) break;
+    }
+    if (!shown) return event;
+    event["order"] = {{"key", shown->key},
+                      {"state", to_string(shown->state)},
+                      {"size", shown->lines.empty() ? "" : shown->lines.front().item},
+                      {"place", sale_.waiting_place(shown->ref())},
+                      {"deadline", seconds(shown->deadline.value_or(seckill::WallTime()))},
+                      {"was_paid", !shown->payment_id.empty()}};
+    return event;
+  }
+
+  seckill::Sale& sale_;
+  const std::string buyer_;
+  boost::asio::steady_timer timer_;
+  std::vector<seckill::Order> orders_;
+  std::vector<seckill::Watch> watches_;
+  bool complete_ = false;  // The last of `orders_` is known not to exist.
+  bool refused_ = false;
+};
+
+}  // namespace shop
