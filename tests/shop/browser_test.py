@@ -272,6 +272,6 @@ class Browser(ShopTest):
         for name, text in [("diagnosis", "Balanced: settled"), ("paid", "8"), ("waiting", "4"),
                            ("refunds_due", "2"), ("refunds", "stand-in")]:
             self.see(name, text)
-        self.screenshot("operator", tall=900)
+        self.screenshot("operator", tall=920)
         shop.stop()
         self.see("outage", "not answering")

@@ -23,6 +23,7 @@ const hasOrder = () => ['queued', 'waiting', 'placed', 'paid'].includes(state.mi
 const canChoose = (size) => size.available > 0 || state.sale.list_open;
 const soldOut = () => !state.sale.sizes.some(canChoose);
 const chosen = () => state.sale.sizes.find(({id}) => id === state.size);
+const mustWait = () => state.sale.list_open && chosen()?.available === 0;
 const admitted = () => state.turn?.standing === 'admitted';
 
 function view() {
@@ -85,7 +86,7 @@ const refusals = {
   expired: 'That question was too old. Here is another.',
   forged: 'That question was too old. Here is another.',
   blocked: 'This account cannot take part in the sale.',
-  not_open: 'The sale is not open.',
+  not_open: 'The sale was paused. Try again.',
   not_payable: 'Your hold has ended, and you were not charged.',
   sold_out: '',  // The stock says so, for as long as it is true.
 };
@@ -111,7 +112,7 @@ function drawSale(name) {
   const total = (field) => sizes.reduce((sum, size) => sum + size[field], 0);
   write($('phase'), phase);
   write($('countdown'), time);
-  write($('stock'), `${total('available')} of ${total('stock')}`);
+  write($('stock'), state.down ? '–' : `${total('available')} of ${total('stock')}`);
 
   const labels = $('sizes').children;
   while (labels.length > sizes.length) labels[0].remove();
@@ -127,11 +128,10 @@ function drawSale(name) {
   $('send').disabled = Boolean(chosen()) && !canChoose(chosen());
 }
 
-const mustWait = () => state.sale.list_open && chosen()?.available === 0;
-
 // New buttons ignore the first moments, or the second half of a double click would press them.
 function enterScene(name) {
   const scene = state.scene = {name};
+  if (state.buyer) $('status').focus({preventScroll: true});  // What had the focus is going.
   setTimeout(() => {
     scene.armed = true;
     draw();
@@ -178,7 +178,7 @@ async function act(busy, steps) {
   const reply = await steps(async (path, options) => {
     while (scene === state.scene) {
       const answer = await post(path, options);
-      if (!answer.retry_after_ms || answer.result === 'not_open') return answer;
+      if (!answer.retry_after_ms) return answer;
       scene.busy = answer.result === 'throttled' ?
           'Too many tries. This one goes through shortly…' : 'No answer yet. Trying again…';
       await sleep(answer.retry_after_ms);
@@ -208,9 +208,8 @@ async function buy(ask) {
   const way = mustWait() ? 'wait' : 'buy';
   await turn.ripe;
   const pass = await ask('/api/token', {body: {challenge: turn.challenge, answer: $('answer').value}});
-  if (['expired', 'forged'].includes(pass.result)) await visitRoom();
-  if (!pass.ok) return pass;
-  const reply = await ask(`/api/${way}/${size}/${pass.token}`, {key: mine.next_key});
+  const reply = pass.ok ? await ask(`/api/${way}/${size}/${pass.token}`, {key: mine.next_key}) : pass;
+  if (['expired', 'forged'].includes(reply.result)) await visitRoom();
   if (reply.result === 'sold_out') chosen().available = 0;  // Newer than the cached stock.
   return reply;
 }
