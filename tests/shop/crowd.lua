@@ -20,7 +20,7 @@ function init(args)
   for line in io.lines(args[1]) do
     local token, buyer = line:match("(%S+) (%S+)")
     requests[#requests + 1] = string.format(
-      "POST %s%s HTTP/1.1\r\nHost: %s\r\nX-Buyer: %s\r\nIdempotency-Key: first\r\n\r\n",
+      "POST %s%s HTTP/1.1\r\nHost: %s\r\nX-Buyer: %s\r\nIdempotency-Key: 1\r\n\r\n",
       args[2], token, wrk.host, buyer)
   end
 end

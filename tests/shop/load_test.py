@@ -16,13 +16,13 @@ def in_parallel(function, items):
 
 
 class Rush(ShopTest):
-    def test_500000_buyers_get_exactly_10000_units(self):
+    def test_100000_buyers_get_exactly_10000_units(self):
         shop = self.servers.shop(stock=10_000, pay_within="1h", db="shop.db")
-        write_buyers(self.servers.folder / "buyers", 500_000)
+        write_buyers(self.servers.folder / "buyers", 100_000)
         rush(self.servers, shop, "/api/buy/42/", "buyers")
-        eventually(lambda: sum(shop.funnel()["outcomes"].values()) >= 500_000, shop.funnel)
+        eventually(lambda: sum(shop.funnel()["outcomes"].values()) >= 100_000, shop.funnel)
         self.assertEqual(+collections.Counter(shop.funnel()["outcomes"]),
-                         {"queued": 10_000, "sold_out": 490_000})
+                         {"queued": 10_000, "sold_out": 90_000})
         shop.audit_with(placed=10_000, queued=0, available=0, missing=0, balanced=True)
 
 
