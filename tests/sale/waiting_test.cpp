@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "sale/cases.hpp"
+#include "seckill/detail/engine/waiting_list.hpp"
 #include "seckill/sale/sale_admin.hpp"
 #include "support/catch.hpp"
 
@@ -277,6 +278,75 @@ TEST_CASE("stock for a long list is not on sale between the slices of the feed")
   must(Reconciler(shop.store, mirror, {.sale = shop.id}, shop.clock).catch_up());
   CHECK(mirror->heard == std::vector{Outcome::unavailable, Outcome::sold_out});
   CHECK(settle(*sale).placed == entries + 1);
+}
+
+TEST_CASE("an entry that the hook puts off is served once the hook takes it") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto hook = shop.wrap<ObjectingStore>();
+  const auto sale = shop.open({.stock = 1, .max_waiting = 10});
+  sell_out(*sale, 1);
+  CHECK(join(*sale, "ann") == Outcome::waiting);
+  hook->dislikes = [](const Change& change) { return change.entered(placed); };
+  must(sale->cancel({"0"}));
+  CHECK(state_of(*sale, "ann") == waiting);
+  hook->dislikes = [](const Change&) { return false; };
+  settle(*sale);
+  CHECK(state_of(*sale, "ann") == placed);
+}
+
+TEST_CASE("the units of an order that the hook rejects go down the list, and not on sale") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto hook = shop.wrap<ObjectingStore>();
+  hook->defers = false;
+  hook->dislikes = [](const Change& change) {
+    return change.order.buyer == "ann" && change.entered(placed);
+  };
+  const auto sale = shop.open({.stock = 1, .max_waiting = 10});
+  if (GENERATE(true, false)) {
+    CHECK(sale->buy({"ann"}).outcome == Outcome::queued);
+    CHECK(join(*sale, "bob") == Outcome::waiting);
+  } else {
+    sell_out(*sale, 1);
+    for (const char* buyer : {"ann", "bob"}) CHECK(join(*sale, buyer) == Outcome::waiting);
+    must(sale->pause());
+    must(sale->cancel({"0"}));
+    must(sale->add_stock(1, "more"));
+    must(sale->resume());
+  }
+  CHECK(state_of(*sale, "ann") == failed);
+  CHECK(state_of(*sale, "bob") == placed);
+}
+
+TEST_CASE("an entry is not forgotten when the queued order that filled its cap is lost") {
+  Shop shop;
+  const auto hook = shop.wrap<ObjectingStore>();
+  const SaleOptions options{
+      .journal = no_journal, .items = {{"9", 1}, {"10", 1}}, .max_waiting = 10};
+  auto sale = shop.open(options);
+  CHECK(told(take(*sale, "first", {{"9"}})) == "queued");
+  CHECK(join(*sale, "ann", {{"9"}}) == Outcome::waiting);
+  hook->dislikes = [](const Change& change) { return change.order.key == "other"; };
+  CHECK(told(take(*sale, "ann", {{"10"}}, "other")) == "queued");
+  must(sale->cancel({"first"}));
+  CHECK(state_of(*sale, "ann") == waiting);
+  shop.crash(sale);
+  sale = shop.open(options);
+  settle(*sale);
+  CHECK(state_of(*sale, "ann") == placed);
+}
+
+TEST_CASE("places stay right when an entry has another number after a restore") {
+  Shop shop;
+  const auto sale = shop.open({.stock = 1, .max_waiting = 10});
+  sell_out(*sale, 1);
+  for (const char* buyer : {"ann", "bob", "cat"}) CHECK(join(*sale, buyer) == Outcome::waiting);
+  const SaleRecord row = shop.record();
+  detail::WaitingList list(row, shop.clock);
+  must(list.load(*shop.store, row));
+  list.hear(
+      {.order = {.buyer = "ann", .state = cancelled, .number = row.sequence}, .previous = waiting});
+  CHECK(list.place({"bob"}) == 1);
+  CHECK(list.place({"cat"}) == 2);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "seckill/detail/order/books.hpp"
 #include "seckill/reserve/reservations.hpp"
 #include "seckill/store/order_store.hpp"
 
@@ -80,7 +81,8 @@ class Follower {
 
   static bool may_free_units(const Change& change) noexcept {
     return change.adjustment() != nullptr || change.kind == ChangeKind::units_returned ||
-           (is_live(change.previous) && !is_live(change.order.state));
+           (is_live(change.previous) && !is_live(change.order.state)) ||
+           (change.has_order() && drops_out(change.previous, change.order.state));
   }
 
   absl::Status load_items() {

@@ -92,12 +92,13 @@ class WaitingList {
   void set(const Order& entry, bool waits) {
     const OrderId id = OrderId::of(sale_, entry.ref());
     const std::lock_guard lock(mutex_);
-    const auto place = std::ranges::lower_bound(numbers_, entry.number);
-    if (!waits) {
-      if (number_of_.erase({id.tag, id.check}) > 0) numbers_.erase(place);
-    } else if (number_of_.try_emplace({id.tag, id.check}, entry.number).second) {
-      numbers_.insert(place, entry.number);
+    // By the number that we have, which after a restore may not be the entry's.
+    if (const auto known = number_of_.extract({id.tag, id.check})) {
+      numbers_.erase(std::ranges::lower_bound(numbers_, known.mapped()));
     }
+    if (!waits) return;
+    number_of_[{id.tag, id.check}] = entry.number;
+    numbers_.insert(std::ranges::lower_bound(numbers_, entry.number), entry.number);
   }
 
   const SaleRecord& sale_;

@@ -21,6 +21,11 @@
 
 namespace seckill::detail {
 
+// Whether a queued order is stored without the units that the reservations hold for it.
+constexpr bool drops_out(OrderState previous, OrderState next) noexcept {
+  return previous == OrderState::none && !is_live(next) && next != OrderState::waiting;
+}
+
 // The book-keeping of one transaction: the rules look rows up and write changes, and an Update
 // comes out. It keeps nothing between transactions, so a store may have one decided again.
 //
@@ -50,7 +55,7 @@ class Books : public RowCache {
   // Whether this transaction has made units available, which the reservations cannot know yet.
   [[nodiscard]] bool freed_units() const noexcept { return freed_units_; }
 
-  // How many, of one item or pool.
+  // How many of one item or pool, with those of the queued orders that dropped out.
   [[nodiscard]] std::int64_t freed(std::string_view id) const {
     const auto found = freed_.find(id);
     return found == freed_.end() ? 0 : found->second;
@@ -121,15 +126,19 @@ class Books : public RowCache {
                     ChangeKind kind = ChangeKind::order, Change::Detail detail = {}) {
     if (const Veto* objection = veto(next.ref(), next.state, kind, heed)) return objection;
     const OrderState previous = order ? stored_state(*order) : OrderState::none;
-    const bool frees =
-        is_live(previous) && (!is_live(next.state) || next.returned > order->returned);
     if (previous == OrderState::none) {
       next.number = sale_.sequence + 1;
     } else {
-      count(*order, -1, frees);
+      count(*order, -1);
     }
-    count(next, +1, frees);
-    if (frees) note_freed_units();
+    count(next, +1);
+    if (is_live(previous) && (!is_live(next.state) || next.returned > order->returned)) {
+      freed_units_ = true;
+      give_to_list(*order, +1);
+      if (is_live(next.state)) give_to_list(next, -1);
+    } else if (drops_out(previous, next.state)) {
+      give_to_list(next, +1);
+    }
     if (next.state != OrderState::placed) next.deadline.reset();
     if (next.deadline) {
       sale_.first_deadline = std::min(sale_.first_deadline, *next.deadline);
@@ -154,14 +163,17 @@ class Books : public RowCache {
 
   void write(const Settings& settings) {
     sale_.settings = settings;
-    sale_.waiting_may_fit = sale_.count(OrderState::waiting) > 0;
+    alert_list();
     append({}, OrderState::none, ChangeKind::amended, settings);
   }
 
   // Changes the stock of a shelf() alone, and not of its pool.
   void adjust(std::string_view id, std::int64_t units, std::string_view key,
               std::optional<ChangeKind> kind = std::nullopt) {
-    if (units > 0) note_freed_units();
+    if (units > 0) {
+      freed_units_ = true;
+      alert_list();
+    }
     // A removal was reserved first. A write-off, which has no key, takes units that are coming
     // back.
     if (units > 0 || key.empty()) freed_[std::string(id)] += units;
@@ -203,21 +215,25 @@ class Books : public RowCache {
     return order.number == 0 ? OrderState::none : order.state;
   }
 
-  void note_freed_units() noexcept {
-    freed_units_ = true;
-    sale_.waiting_may_fit = sale_.count(OrderState::waiting) > 0;
+  void alert_list() noexcept { sale_.waiting_may_fit = sale_.count(OrderState::waiting) > 0; }
+
+  void give_to_list(const Order& order, std::int64_t sign) {
+    alert_list();
+    order.for_each_line([&](std::string_view id, std::int64_t units) {
+      freed_[std::string(id)] += sign * units;
+      const ItemRecord* item = shelf(id);
+      if (item && !item->pool.empty()) freed_[item->pool] += sign * units;
+    });
   }
 
-  void count(const Order& order, std::int64_t sign, bool frees) {
+  void count(const Order& order, std::int64_t sign) {
     sale_.orders[static_cast<std::size_t>(order.state)] += sign;
     const std::int64_t holds = sale_.terms.units_held(order.state, sign);
     if (holds == 0) return;
     order.for_each_line([&](std::string_view id, std::int64_t units) {
       sale_.available -= holds * units;
-      if (frees && id.empty()) freed_[{}] -= holds * units;
       for (ItemRecord* item = nullptr; !id.empty() && (item = edit_item(id)) != nullptr;) {
         item->available -= holds * units;
-        if (frees) freed_[item->id] -= holds * units;
         id = item->pool;
       }
     });

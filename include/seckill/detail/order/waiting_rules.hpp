@@ -130,18 +130,23 @@ class ListServer {
     books_.load_buyers(std::move(tags));
     for (const auto& [name, needs] : hopefuls) {
       if (const Order* entry = books_.find(name)) offer(*entry, needs, demand);
-      for (const auto& [id, units] : needs) demand[id] -= units;
     }
   }
 
   void offer(const Order& entry, const Units& needs, Units& demand) {
     SaleRecord& sale = books_.sale();
-    if (entry.state != OrderState::waiting ||
-        books_.lack(entry, OrderState::placed, sale.settings.max_per_buyer)) {
+    if (entry.state != OrderState::waiting) return;
+    if (books_.lack(entry, OrderState::placed, sale.settings.max_per_buyer)) {
+      // An order that the store has put off counts towards the caps, but may never be stored.
+      for (const Order* other : books_.orders_near(entry.ref())) {
+        if (other->state == OrderState::queued) sale.waiting_may_fit = true;
+      }
       return;
     }
     if (const Veto* veto = books_.veto(entry.ref(), OrderState::placed, ChangeKind::order)) {
-      if (!veto->deferred) fail(books_, &entry, entry, std::string(veto->reason.message()));
+      const bool put_off = veto->deferred || fail(books_, &entry, entry,
+                                                  std::string(veto->reason.message())) != nullptr;
+      sale.waiting_may_fit = sale.waiting_may_fit || put_off;
       return;
     }
     for (const auto& [id, units] : needs) {
@@ -151,11 +156,15 @@ class ListServer {
       more_ = more_ || sale.sequence > books_.opened_at();
       return;
     }
-    for (const auto& [id, units] : needs) shelves_[id].given += units;
+    for (const auto& [id, units] : needs) {
+      shelves_[id].given += units;
+      demand[id] -= units;
+    }
     books_.write(&entry, with_new_hold(books_, entry));
   }
 
   // Whether the list has these units. It asks for the page's whole `demand` first, to save trips.
+  // That includes entries that were vetoed, so that deciding again repeats the claim that is held.
   bool obtain(const std::string& id, std::int64_t units, std::int64_t demand) {
     Shelf& shelf = shelves_[id];
     const std::int64_t spare = books_.freed(id) + shelf.claimed - shelf.given;
