@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -36,6 +37,13 @@ inline Units units_of(const Order& order) {
   return units_of(order.lines, order.quantity - order.returned);
 }
 
+inline bool is_among(const Order& order, const std::vector<Order>& purchases) {
+  return std::ranges::any_of(purchases, [&](const Order& asked) {
+    return identity_of(asked) == identity_of(order) && asked.payload == order.payload &&
+           units_of(asked) == units_of(order);
+  });
+}
+
 class Accounts {
  public:
   struct Shelf {
@@ -48,7 +56,8 @@ class Accounts {
 
   explicit Accounts(const SaleOptions& options)
       : settings{.max_per_buyer = options.max_per_buyer,
-                 .pay_within = options.pay_within.value_or(Duration::zero())},
+                 .pay_within = options.pay_within.value_or(Duration::zero()),
+                 .max_waiting = options.max_waiting.value_or(0)},
         on_order(options.deduct == Deduct::on_order),
         grace_(options.payment_grace.value_or(Duration::zero())),
         highest_cap_(options.max_per_buyer) {
@@ -71,6 +80,20 @@ class Accounts {
     static const Order unknown;
     const auto found = orders.find(identity);
     return found == orders.end() ? unknown : found->second;
+  }
+
+  // The order after each of its changes.
+  std::span<const Order> versions_of(const Identity& identity) const {
+    const auto found = versions_.find(identity);
+    return found == versions_.end() ? std::span<const Order>() : found->second;
+  }
+
+  // The waiting list, from the top.
+  std::vector<const Order*> waiting() const {
+    std::vector<const Order*> entries;
+    entries.reserve(waiting_.size());
+    for (const Identity& identity : waiting_) entries.push_back(&order(identity));
+    return entries;
   }
 
   bool open_at(WallTime now) const {
@@ -130,7 +153,8 @@ class Accounts {
         {placed, cancelled},     {placed, expired},    {placed, refund_due},   {placed, placed},
         {expired, placed},       {expired, cancelled}, {expired, refund_due},  {paid, cancelled},
         {cancelled, refund_due}, {failed, refund_due}, {cancelled, cancelled}, {failed, cancelled},
-        {refund_due, cancelled}};
+        {refund_due, cancelled}, {none, waiting},      {waiting, placed},      {waiting, cancelled},
+        {waiting, failed},       {waiting, refund_due}};
     return moves.contains({from, to});
   }
 
@@ -146,6 +170,9 @@ class Accounts {
   void move(const Change& change) {
     const Order& after = change.order;
     const Order before = std::exchange(orders[identity_of(after)], after);
+    versions_[identity_of(after)].push_back(after);
+    std::erase(waiting_, identity_of(after));
+    if (after.state == OrderState::waiting) waiting_.push_back(identity_of(after));
     promise(change.previous == before.state && may_move(before.state, after.state, change.kind),
             "one request has one effect");
     promise(before.payment_id.empty() || before.payment_id == after.payment_id, "a payment stays");
@@ -203,6 +230,8 @@ class Accounts {
 
   Duration grace_;
   std::int64_t highest_cap_;
+  std::map<Identity, std::vector<Order>> versions_;
+  std::vector<Identity> waiting_;
 };
 
 }  // namespace seckill::test

@@ -47,7 +47,7 @@ class Money {
     }
     const bool gives_back = before.state == OrderState::paid && change.has_order();
     const LedgerEntry* entry = change.entry();
-    promise(entry || !gives_back, "goods are taken back only against a refund");
+    promise(entry != nullptr || !gives_back, "goods are taken back only against a refund");
     if (!entry) return;
 
     const Charge charge{order, entry->payment_id};

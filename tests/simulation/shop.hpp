@@ -15,6 +15,7 @@
 #include "seckill/sale/sale.hpp"
 #include "seckill/sale/sale_admin.hpp"
 #include "seckill/testing/manual_clock.hpp"
+#include "simulation/audience.hpp"
 #include "simulation/witness.hpp"
 
 namespace seckill::test {
@@ -32,24 +33,47 @@ class Shop {
   }
 
   void buy(Sale& sale, bool level) {
-    const Identity name = any_name();
-    const std::vector<Line> lines = any_lines(3);
-    const std::string payload = payload_of(name) + std::string(dice_.one_in(8) ? 200 : 0, '.');
-    const std::int64_t quantity = lines.empty() && dice_.one_in(3) ? dice_.pick(2, 3) : 1;
-    Order order{.buyer = name.first, .key = name.second, .quantity = quantity, .payload = payload};
-    for (const auto& [item, count] : units_of(detail::owned(lines), 0)) {
-      order.quantity = (order.lines.empty() ? 0 : order.quantity) + count;
-      order.lines.push_back({item, count});
-    }
-
+    const Wish wish = any_wish();
     const std::int64_t before = sale.available();
-    const Reply reply = sale.buy({name.first, name.second, quantity, payload, lines});
-    tell("  buy", name.first, name.second, order.quantity, to_string(reply.outcome), reply.reason);
-    for (const OrderLine& line : order.lines) tell("    of", line.item, line.quantity);
-    witness_.heard(order, reply, level, clock_.wall());
+    const Reply reply = sale.buy(wish.purchase());
+    heard(wish.order, reply, level);
     const bool takes = reply.outcome == Outcome::queued && accounts().on_order;
-    promise(sale.available() == std::max<std::int64_t>(before - (takes ? order.quantity : 0), 0),
-            "only a winner takes stock");
+    promise(
+        sale.available() == std::max<std::int64_t>(before - (takes ? wish.order.quantity : 0), 0),
+        "only a winner takes stock");
+  }
+
+  // An answer that comes at once is that of a purchase. A later one is the list's.
+  void join(Sale& sale, bool level) {
+    const Wish wish = any_wish();
+    const Identity name = identity_of(wish.order);
+    tell("  join", name.first, name.second, wish.order.quantity);
+    witness_.fairness().asked.push_back(wish.order);
+    joining_ = true;
+    sale.join_waiting_list_async(wish.purchase(), [=, this](const Reply& reply) {
+      if (joining_) {
+        heard(wish.order, reply, level);
+        return;
+      }
+      tell("  answer join", name.first, name.second, to_string(reply.outcome));
+      const auto versions = accounts().versions_of(name);
+      promise(reply.outcome != Outcome::waiting || !listening ||
+                  (!versions.empty() && is_among(versions.front(), {wish.order})),
+              "`waiting` is the truth");
+    });
+    joining_ = false;
+  }
+
+  void leave(Sale& sale) {
+    const std::vector<const Order*> entries = accounts().waiting();
+    if (!entries.empty()) cancel_order(sale, identity_of(*dice_.among(entries)));
+  }
+
+  void resize_list(Sale& sale) { apply(sale, "max_waiting", {.max_waiting = dice_.pick(0, 8)}); }
+
+  void watch(Sale& sale, Audience& audience) {
+    const Identity name = likely_name(OrderState::placed);
+    audience.watch(sale, ref(sale, name), name, witness_);
   }
 
   void begin_payment(Sale& sale) {
@@ -66,16 +90,7 @@ class Shop {
         }));
   }
 
-  void cancel(Sale& sale) {
-    const Identity name = likely_name();
-    auto done = answer<OrderState>("cancel", name, [=, this](OrderState told) {
-      const OrderState state = accounts().order(name).state;
-      promise(told != OrderState::cancelled || state == told || state == OrderState::refund_due,
-              "a cancel is for good");
-    });
-    admin_can_see(name) && by_admin() ? done(admin->cancel(ref(sale, name)))
-                                      : sale.cancel_async(ref(sale, name), done);
-  }
+  void cancel(Sale& sale) { cancel_order(sale, likely_name()); }
 
   // One payment may cover several orders, so the ids repeat.
   void pay(Sale& sale) {
@@ -159,7 +174,10 @@ class Shop {
       promise(stored != accounts().adjustments.end() && stored->second == std::pair(item, units),
               "a change of stock that succeeded is stored");
     });
-    if (units < 0) return sale.remove_stock_async(-units, key, item, done);
+    if (units < 0) {
+      sale.remove_stock_async(-units, key, item, done);
+      return;
+    }
     by_admin() ? done(admin->add_stock(units, key, item))
                : sale.add_stock_async(units, key, item, done);
   }
@@ -182,8 +200,7 @@ class Shop {
     if (die == 5) amendment.closes_at = soon();
     if (die == 6) amendment.paused = true;
     if (die > 6) amendment = open_for_good;
-    auto done = answer("amend " + std::to_string(die), {}, [] {});
-    by_admin() ? done(admin->amend(amendment)) : sale.amend_async(amendment, done);
+    apply(sale, std::to_string(die), amendment);
   }
 
   void accept_rollback(Sale& sale) {
@@ -205,6 +222,16 @@ class Shop {
     std::optional<std::string> refund_key{};  // Or else it reports the payment.
   };
 
+  // A purchase as it is made, and the order that it stands for.
+  struct Wish {
+    Order order;
+    std::vector<Line> lines;
+
+    Purchase purchase() const {
+      return {order.buyer, order.key, lines.empty() ? order.quantity : 1, order.payload, lines};
+    }
+  };
+
   static constexpr std::array refund_keys{"r1", "r2", "damaged"};
 
   const Accounts& accounts() const { return witness_.accounts(); }
@@ -215,7 +242,43 @@ class Shop {
 
   Identity any_name() { return {any_buyer(), dice_.among(std::array{"", "k", "l"})}; }
 
+  Wish any_wish() {
+    const Identity name = any_name();
+    const std::vector<Line> lines = any_lines(3);
+    const std::string payload = payload_of(name) + std::string(dice_.one_in(8) ? 200 : 0, '.');
+    const std::int64_t quantity = lines.empty() && dice_.one_in(3) ? dice_.pick(2, 3) : 1;
+    Order order{.buyer = name.first, .key = name.second, .quantity = quantity, .payload = payload};
+    for (const auto& [item, count] : units_of(detail::owned(lines), 0)) {
+      order.quantity = (order.lines.empty() ? 0 : order.quantity) + count;
+      order.lines.push_back({item, count});
+    }
+    return {order, lines};
+  }
+
+  void heard(const Order& order, const Reply& reply, bool level) {
+    tell("  buy", order.buyer, order.key, order.quantity, to_string(reply.outcome), reply.reason);
+    for (const OrderLine& line : order.lines) tell("    of", line.item, line.quantity);
+    witness_.heard(order, reply, level, now());
+  }
+
+  void cancel_order(Sale& sale, const Identity& name) {
+    auto done = answer<OrderState>("cancel", name, [=, this](OrderState told) {
+      const OrderState state = accounts().order(name).state;
+      promise(told != OrderState::cancelled || state == told || state == OrderState::refund_due,
+              "a cancel is for good");
+    });
+    admin_can_see(name) && by_admin() ? done(admin->cancel(ref(sale, name)))
+                                      : sale.cancel_async(ref(sale, name), done);
+  }
+
+  void apply(Sale& sale, const std::string& what, const Amendment& amendment) {
+    auto done = answer("amend " + what, {}, [] {});
+    by_admin() ? done(admin->amend(amendment)) : sale.amend_async(amendment, done);
+  }
+
   Identity likely_name(OrderState best = OrderState::expired) {
+    const std::vector<Order>& joiners = witness_.fairness().asked;
+    if (!joiners.empty() && dice_.one_in(4)) return identity_of(dice_.among(joiners));
     if (witness_.accepted().empty() || dice_.one_in(6)) return any_name();
     Identity name = identity_of(dice_.among(witness_.accepted()));
     for (int tries = dice_.pick<int>(0, 4); tries > 0 && accounts().order(name).state != best;
@@ -278,7 +341,7 @@ class Shop {
       return;
     }
     const bool findable = witness_.owes(charge.first) && !witness_.money().knows(charge) &&
-                          sent_before_.count(charge) == 0;
+                          !sent_before_.contains(charge);
     if (!witness_.owes(charge.first)) sent_before_.insert(charge);
     auto done = answer<Payment>(charge.second, charge.first, [=, this](Payment told) {
       tell("    told", to_string(told));
@@ -288,7 +351,8 @@ class Shop {
       witness_.money().heard_payment(charge, told, accounts().order(charge.first));
     });
     if (admin_can_see(charge.first) && by_admin()) {
-      return done(admin->confirm_payment(order, charge.second));
+      done(admin->confirm_payment(order, charge.second));
+      return;
     }
     sale.confirm_payment_async(order, charge.second,
                                [=, this](const absl::StatusOr<Payment>& told) {
@@ -304,6 +368,7 @@ class Shop {
   std::vector<Notice> notices_;   // Each may come at any time, and again.
   std::set<Charge> sent_before_;  // Their orders were made.
   std::map<Identity, std::string> ids_;
+  bool joining_ = false;
 };
 
 }  // namespace seckill::test

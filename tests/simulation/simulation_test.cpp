@@ -20,12 +20,13 @@ void check_seed(std::uint64_t seed, const TempDir& dir) {
   INFO("replay with: SECKILL_SEED=" << seed << " SECKILL_SEEDS=1 tests/run simulation");
   std::uint64_t digest = 0;
   CHECK_NOTHROW(digest = World(seed, dir.path()).run());
-  CHECK(story.broken == std::string());
-  if (seed % 64 == 0 && !story.aloud) CHECK(World(seed, dir.path()).run() == digest);
+  INFO(story.broken);
+  CHECK(story.broken.empty());
+  if (seed % 63 == 0 && !story.aloud) CHECK(World(seed, dir.path()).run() == digest);
 }
 
 // A seed tells another story once the dice are thrown differently, so these age with the
-// simulation.
+// simulation. They are all even, so new dice are thrown for odd seeds alone.
 TEST_CASE("seeds that once failed keep every promise") {
   if (setting("SECKILL_SEEDS", 0) != 0) return;
   const TempDir dir;
@@ -75,6 +76,12 @@ TEST_CASE("whole sales keep every promise through faults") {
                             "deferred",
                             "rejected",
                             "torn",
+                            "waiting",
+                            "an entry is served",
+                            "an entry is passed over",
+                            "an entry leaves",
+                            "the list is dismissed",
+                            "a watcher hears of a change",
                             "a kept notice is stored",
                             "a hold from a wrong clock ends",
                             "a round runs inside another",

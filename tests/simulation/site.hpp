@@ -25,7 +25,8 @@ namespace seckill::test {
 
 class Site {
  public:
-  Site(std::uint64_t seed, const std::filesystem::path& folder) : dice_(seed) {
+  Site(std::uint64_t seed, const std::filesystem::path& folder)
+      : dice_(seed), crowded_(seed % 2 == 1) {
     detail::Entropy::source.seed(seed);
     story.broken.clear();
     clock_.set(std::chrono::years(1));
@@ -46,6 +47,8 @@ class Site {
   }
 
  protected:
+  using Sight = Fairness::Sight;
+
   // How far the store's history is known to have come.
   struct Sighting {
     std::uint64_t cursor = 0;
@@ -57,6 +60,7 @@ class Site {
     std::filesystem::path journal;
     std::shared_ptr<Workers> workers = std::make_shared<Workers>(0);
     std::unique_ptr<Sale> sale;
+    Audience audience;
     bool busy = false;
     std::uint64_t level_at = 0;  // The epoch at which its filter last had all of the feed.
     Sighting seen;               // When it last caught up. Its journal remembers this.
@@ -82,7 +86,8 @@ class Site {
     if (!accounts().on_order) options.max_unpaid = dice_.pick(1, 8);
     if (shared()) options.reservations = filter_.connect();
     options.take_over = take_over;
-    const bool guarded = !process.journal.empty() && owner_ && owner_ != &process && !take_over;
+    const bool guarded =
+        !process.journal.empty() && owner_ != nullptr && owner_ != &process && !take_over;
     if (!shared() && !guarded && &process != processes_.data()) witness_.excuse_failures();
 
     const std::uint64_t meddled = meddled_;
@@ -115,6 +120,7 @@ class Site {
     faulty_->set(StoreFault::down);
     process.sale->shutdown(Duration::zero()).IgnoreError();
     process.sale.reset();
+    process.audience = {};
     faulty_->set(fault_);
     shop_.listening = listening;
     witness_.excuse_kept_notices();
@@ -128,18 +134,22 @@ class Site {
     const std::uint64_t errors = process.sale->stats().store_errors;
     const std::uint64_t meddled = meddled_;
     tell("  step", &process - processes_.data());
-    process.level_at = 0;
+    const bool level = std::exchange(process.level_at, 0) == epoch_;
     if (restoring_ && dice_.one_in(24)) {
       back_up();
       failing_over_ = true;
     }
+    const bool sees_all = level && owns(process) && !witness_.stray_claims;
+    witness_.fairness().sight = sees_all ? Sight::all : Sight::dropped;
     within(process, [&] { process.workers->step(); });
+    witness_.fairness().sight = Sight::freed;
     failing_over_ = false;
     check_offer(process);
     tell("  stepped", process.sale->stats().last_error);
     if (meddled != meddled_ || process.sale->stats().store_errors != errors) return;
     caught_up(process);
-    promise(!owner_ || owns(process) ||
+    check_audience(process);
+    promise(owner_ == nullptr || owns(process) ||
                 Shop::buy_one(*process.sale, "late", accounts().shelves.begin()->first) ==
                     Outcome::unavailable,
             "an older owner fails closed");
@@ -191,8 +201,9 @@ class Site {
                         .clock = clock_,
                         .payment_grace = std::chrono::seconds(6)};
     if (mode != 0) options.pay_within = std::chrono::seconds(10);
+    if (crowded_ && mode != 2) options.max_waiting = dice_.pick(1, 8);
     if (dice_.one_in(2)) {
-      options.stock = dice_.pick(1, 12);
+      options.stock = dice_.pick(1, crowded_ ? 6 : 12);
       return options;
     }
     if (dice_.one_in(2)) options.pools = {{"pool", dice_.pick(2, 8)}};
@@ -221,6 +232,7 @@ class Site {
     if (racing_ && dice_.one_in(16)) {
       Process& other = dice_.among(processes_);
       ++meddled_;
+      witness_.fairness().sight = std::min(witness_.fairness().sight, Sight::dropped);
       if (!other.sale) {
         if (!locked && dice_.one_in(8)) back_up_or_restore(other);
       } else if (locked || other.busy) {
@@ -267,6 +279,14 @@ class Site {
     if (process.sale && owns(process)) witness_.check_offer(*process.sale);
   }
 
+  void check_audience(const Process& process) {
+    // A read may overtake the feed, and see a commit whose loss nobody is left to notice.
+    if (raced_ && witness_.lost_commits()) return;
+    // The other may be in the midst of taking over.
+    const bool knows_queue = owns(process) && !hiccups_ && !other(process).busy;
+    process.audience.expect_informed(*process.sale, accounts(), knows_queue);
+  }
+
   Sighting sighting() const { return {accounts().cursor, accounts().settings.rollbacks}; }
 
   // Call once a process has caught up, with nobody else acting meanwhile.
@@ -280,6 +300,7 @@ class Site {
   }
 
   Dice dice_;
+  const bool crowded_;  // Odd seeds have watchers and a waiting list.
   ManualClock clock_;
   const SaleOptions options_ = pick_options();
 
@@ -289,7 +310,8 @@ class Site {
   const bool rivals_ = shared() || dice_.one_in(3);
   const bool restoring_ = dice_.one_in(3);
   const bool stale_ = dice_.one_in(2);
-  bool racing_ = dice_.one_in(2);
+  const bool raced_ = dice_.one_in(2);
+  bool racing_ = raced_;
 
   Witness witness_{options_};
   Shop shop_{dice_, witness_, options_, clock_};

@@ -68,7 +68,7 @@ class UnrulyStore final : public ForwardingStore {
       return transaction.load(query);
     };
     for (std::vector<Veto> vetoes;;) {
-      const auto update = decide({transaction.sale, load, vetoes});
+      auto update = decide({transaction.sale, load, vetoes});
       SECKILL_TRY(update);
       SECKILL_TRY(hooks_.meanwhile());
       if (std::ranges::any_of((*update)->changes,

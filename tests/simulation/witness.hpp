@@ -11,6 +11,7 @@
 
 #include "seckill/sale/sale.hpp"
 #include "simulation/accounts.hpp"
+#include "simulation/fairness.hpp"
 #include "simulation/money.hpp"
 #include "support/status.hpp"
 
@@ -29,6 +30,8 @@ class Witness {
   const History& history() const { return history_; }
   const Accounts& accounts() const { return history_.accounts; }
   Money& money() { return history_.money; }
+  Fairness& fairness() { return fairness_; }
+  bool lost_commits() const { return lost_commits_; }
   const std::vector<Order>& accepted() const { return accepted_; }
 
   // Whether one filter has picked every winner, and has forgotten none.
@@ -88,6 +91,8 @@ class Witness {
   // Reads on in the feed. Call after each commit.
   void inspect(OrderStore& store) {
     const std::vector<Change> changes = must(store.changes(sale_, accounts().cursor, 1000));
+    if (!sole_filter_) fairness_.sight = std::min(fairness_.sight, Fairness::Sight::dropped);
+    fairness_.begin_transaction();
     for (const Change& change : changes) record(change);
     if (changes.empty()) return;
     promise(accounts().written_off.empty(), "units are written off only by a refund");
@@ -99,6 +104,7 @@ class Witness {
     }
     promise(view.sale.available == unsold && view.sale.settings == accounts().settings,
             "the row agrees with the feed");
+    fairness_.end_transaction(view.sale, queued_units({}));
     for (const ItemRecord& item : view.items) {
       const Accounts::Shelf& shelf = accounts().shelves.at(item.id);
       promise(item.available == shelf.stock - shelf.held, "each item agrees with the feed");
@@ -170,29 +176,29 @@ class Witness {
 
     const Order before = accounts().order(identity);
     const bool halted = accounts().settings.halted;
+    fairness_.record(change, queued_units({}));
     history_.accounts.record(change);
     money().record(change, identity, before, history_.accounts, bank);
     if (accounts().settings.halted) {
       reach("halted");
       expect_lost_commits();
     }
-    promise(!halted || (!entry && change.previous == OrderState::none && !order.tombstone),
-            "while halted, only queued orders are stored");
+    promise(
+        !halted || (entry == nullptr && change.previous == OrderState::none && !order.tombstone),
+        "while halted, only queued orders are stored");
     if (change.kind == ChangeKind::payment) punctual_.erase(identity);
     if (!change.has_order()) return;
 
-    if (before.state == OrderState::none && !order.tombstone) {
-      promise(std::ranges::any_of(accepted_,
-                                  [&](const Order& asked) {
-                                    return identity_of(asked) == identity &&
-                                           asked.payload == order.payload &&
-                                           units_of(asked) == units_of(order);
-                                  }),
-              "only winners reach the store, with what they asked for");
+    if (before.state == OrderState::none && order.state != OrderState::waiting &&
+        !order.tombstone) {
+      promise(is_among(order, accepted_), "only winners reach the store, with what they asked for");
+      // The list cannot see a buyer's queued orders, and may fill their cap first.
+      const bool capped =
+          fairness_.has_served(order.buyer) && order.reason.starts_with("quota_exceeded");
+      promise(order.state != OrderState::failed || !sole_filter_ || !accounts().on_order ||
+                  suspects_.contains(order.buyer) || capped,
+              "a sole filter picks no loser");
     }
-    promise(order.state != OrderState::failed || !sole_filter_ || !accounts().on_order ||
-                suspects_.contains(order.buyer),
-            "a sole filter picks no loser");
     if (order.retakes > before.retakes &&
         (before.retakes > 0 || !accounts().open_at(order.changed_at))) {
       const auto payment = bank.returned.lower_bound({identity, ""});
@@ -207,6 +213,7 @@ class Witness {
   }
 
   History history_;
+  Fairness fairness_{history_.accounts};
   std::string sale_;
   bool sole_filter_ = true;
   bool lost_commits_ = false;

@@ -2,13 +2,16 @@
 
 // Drives a Site step by step from a seed. A new call or event is one more row in act().
 
+#include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "simulation/site.hpp"
 #include "support/temp_dir.hpp"
@@ -44,7 +47,7 @@ class World : Site {
         {3, &Shop::amend},
         {2, &Shop::accept_rollback},
     }};
-    static constexpr std::array<std::pair<int, void (World::*)(Process&)>, 11> events{{
+    static constexpr std::array<std::pair<int, void (World::*)(Process&)>, 16> events{{
         {28, &World::buy},
         {26, &World::step},
         {8, &World::pass_time},
@@ -56,20 +59,34 @@ class World : Site {
         {3, &World::restart},
         {2, &World::roll_back_filter},
         {3, &World::back_up_or_restore},
+        // Only in a crowded sale:
+        {26, &World::join},
+        {3, &World::change_list},
+        {5, &World::watch},
+        {6, &World::step},
+        {4, &World::object},
     }};
     tell("process", &process - processes_.data());
     if (!process.sale) {
       if (dice_.one_in(4)) open(process, dice_.one_in(2));
       return;
     }
-    for (int die = dice_.pick<int>(0, 131);;) {
-      for (const auto& [weight, call] : calls) {
-        if ((die -= weight) < 0) return (shop_.*call)(*process.sale);
-      }
-      for (const auto& [weight, event] : events) {
-        if ((die -= weight) < 0) return (this->*event)(process);
-      }
+    int die = dice_.pick<int>(0, crowded_ ? 175 : 131);
+    if (const auto call = thrown(calls, die)) {
+      (shop_.*call)(*process.sale);
+    } else {
+      (this->*thrown(events, die))(process);
     }
+  }
+
+  // The row that `die` falls on. Or else null, and the rows' weights are taken from `die`.
+  template <class Action, std::size_t Size>
+  static Action thrown(const std::array<std::pair<int, Action>, Size>& rows, int& die) {
+    for (const auto& [weight, action] : rows) {
+      if (die < weight) return action;
+      die -= weight;
+    }
+    return nullptr;
   }
 
   void restart(Process& process) {
@@ -100,10 +117,20 @@ class World : Site {
     }
   }
 
-  void buy(Process& process) {
-    shop_.buy(*process.sale, owns(process) && process.level_at == epoch_);
+  bool level(const Process& process) const { return owns(process) && process.level_at == epoch_; }
+
+  void buy(Process& process) { shop_.buy(*process.sale, level(process)); }
+  void join(Process& process) { shop_.join(*process.sale, level(process)); }
+
+  void change_list(Process& process) {
+    dice_.one_in(3) ? shop_.resize_list(*process.sale) : shop_.leave(*process.sale);
   }
 
+  void watch(Process& process) {
+    dice_.one_in(6) ? process.audience.end_oldest() : shop_.watch(*process.sale, process.audience);
+  }
+
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is a row in act().
   void pause(Process& process) {
     const absl::Status status = process.sale->pause();
     tell("  pause", status);
@@ -130,10 +157,12 @@ class World : Site {
 
   void object(Process& /*process*/) {
     using enum OrderState;
-    store_->objections.clear();
+    stop_objecting();
     if (!hooked_ || dice_.one_in(3)) return;
-    const std::string buyer = shop_.any_buyer();
+    const std::vector<const Order*> entries = accounts().waiting();
+    const std::string buyer = entries.empty() ? shop_.any_buyer() : dice_.among(entries)->buyer;
     witness_.excuse_failures_of(buyer);
+    witness_.fairness().disliked = buyer;
     for (int count = dice_.pick<int>(1, 2); count > 0; --count) {
       store_->objections.push_back({buyer,
                                     dice_.among(std::array{placed, placed, paid, paid, cancelled,
@@ -142,6 +171,11 @@ class World : Site {
       tell("  object", buyer, to_string(store_->objections.back().state),
            store_->objections.back().deferred);
     }
+  }
+
+  void stop_objecting() {
+    store_->objections.clear();
+    witness_.fairness().disliked.clear();
   }
 
   // As a broker's consumer does, at any time. Its clock may be wrong.
@@ -161,17 +195,19 @@ class World : Site {
   void audit(Process& process) {
     const auto audit = process.sale->audit();
     if (!audit.ok()) return;
-    const bool level = process.level_at == epoch_;
     if (accounts().settings.halted) {
       promise(audit->diagnosis == Diagnosis::lost_orders, "the audit tells of a halt");
-    } else if (level || !backup_) {
+    } else if (process.level_at == epoch_ || !backup_) {
       promise(audit->balanced(), "the audit balances");
     }
   }
 
-  // A few rounds must do, once nothing fails.
+  // A few rounds must do, once nothing fails. But a deposed owner ends no holds, so there a renewal
+  // that gives way to the list uses up all its tries.
   void settle() {
-    for (int round = 0; round < 8; ++round) {
+    const bool deposed = std::ranges::any_of(
+        processes_, [&](const Process& process) { return process.sale && !owns(process); });
+    for (int round = 0; round < (crowded_ && deposed ? 80 : 8); ++round) {
       bool settled = true;
       for (Process& process : processes_) {
         if (process.sale) settled = process.sale->drain(Duration::zero()).ok() && settled;
@@ -190,7 +226,7 @@ class World : Site {
     tell("heal");
     faulty_->set(fault_ = StoreFault::none);
     hiccups_ = racing_ = false;
-    store_->objections.clear();
+    stop_objecting();
     set_skew(Duration::zero());
     for (Process& process : processes_) {
       if (!process.sale && (shared() || std::filesystem::exists(process.journal)))
@@ -209,13 +245,19 @@ class World : Site {
     Sale& sale = *last.sale;
     if (shared()) filter_.let_claims_lapse();
     settle();
+    witness_.fairness().expect_settled(clock_.wall());
     must(sale.amend(Shop::open_for_good));
-    for (int pass = 0; pass < 3; ++pass) {
+    // Each hold that ends may give the next entry one.
+    std::size_t waited = 0;
+    for (int pass = 0; pass < 3 || accounts().waiting().size() < waited; ++pass) {
+      waited = accounts().waiting().size();
       clock_.advance(std::chrono::minutes(2));
       shop_.send_refunds(sale);
       shop_.deliver_all_notices(sale);
       settle();
+      witness_.fairness().expect_settled(clock_.wall());
     }
+    check_audience(last);
     witness_.money().expect_settled(witness_.bank);
     promise(must(sale.audit()).diagnosis == Diagnosis::settled, "the audit settles");
     for (const auto& [identity, order] : accounts().orders) {

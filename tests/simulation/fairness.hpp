@@ -1,0 +1,127 @@
+#pragma once
+
+// The promises of the waiting list: who is on it, who is served, and who may be kept waiting.
+
+#include <algorithm>
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "simulation/accounts.hpp"
+
+namespace seckill::test {
+
+class Fairness {
+ public:
+  // How much of the unsold stock a transaction can give to the list.
+  enum class Sight : std::uint8_t {
+    freed,    // What it frees of the store's. The reservations may be behind, or out of reach.
+    dropped,  // Also what the queued orders held that it refuses.
+    all,      // Also whatever no queued order has been promised.
+  };
+
+  explicit Fairness(const Accounts& accounts) : accounts_(accounts) {}
+
+  void begin_transaction() { spare_.clear(); }
+
+  // Call before `accounts` records the change. Queued orders have been `promised` units.
+  void record(const Change& change, const Units& promised) {
+    const Order& order = change.order;
+    if (const Adjustment* adjustment = change.adjustment()) {
+      const bool removal = adjustment->units < 0 && !adjustment->key.empty();
+      if (!removal) spare_[adjustment->item.id] += adjustment->units;
+    }
+    if (!change.has_order()) return;
+    if (order.state == OrderState::waiting) check_joining(order);
+    if (change.previous == OrderState::waiting) check_leaving(order, promised);
+
+    const bool dropped = change.previous == OrderState::none && !is_live(order.state) &&
+                         order.state != OrderState::waiting && sight != Sight::freed;
+    if (dropped) add_spare(order, +1);
+    if (is_live(change.previous)) add_spare(accounts_.order(identity_of(order)), +1);
+    if (is_live(order.state) &&
+        (is_live(change.previous) || change.previous == OrderState::waiting))
+      add_spare(order, -1);
+  }
+
+  void end_transaction(const SaleRecord& row, const Units& promised) const {
+    const bool serving = accounts_.open_at(row.changed_at) && !accounts_.settings.halted;
+    for (const Order* entry : accounts_.waiting()) {
+      promise(!serving || !is_owed(*entry, promised), "no unit goes on sale while an entry fits");
+      promise(row.waiting_may_fit || !fits(*entry), "an entry that fits is not forgotten");
+    }
+  }
+
+  // Once faults have stopped and the sale has caught up.
+  void expect_settled(WallTime now) const {
+    for (const Order* entry : accounts_.waiting()) {
+      promise(now < accounts_.settings.closes_at, "nobody waits for a sale that has closed");
+      promise(!accounts_.open_at(now) || !fits(*entry), "no unit idles while an entry fits");
+    }
+  }
+
+  bool has_served(const std::string& buyer) const { return served_.contains(buyer); }
+
+  std::vector<Order> asked;  // To join.
+  std::string disliked;      // The buyer to whose orders the hook may object.
+  Sight sight = Sight::freed;
+
+ private:
+  bool fits(const Order& entry) const {
+    return accounts_.in_stock(units_of(entry)) &&
+           accounts_.within_caps(entry.buyer, units_of(entry), accounts_.settings.max_per_buyer);
+  }
+
+  // Whether this transaction has no excuse to keep it waiting.
+  bool is_owed(const Order& entry, Units promised) const {
+    if (entry.buyer == disliked || !fits(entry)) return false;
+    for (const auto& [item, count] : units_of(entry)) promised[item] += count;
+    if (sight == Sight::all && accounts_.in_stock(promised)) return true;
+    return std::ranges::all_of(accounts_.drawn(units_of(entry)), [&](const auto& line) {
+      return spare_.contains(line.first) && line.second <= spare_.at(line.first);
+    });
+  }
+
+  void add_spare(const Order& order, std::int64_t sign) {
+    for (const auto& [item, count] : accounts_.drawn(units_of(order))) spare_[item] += sign * count;
+  }
+
+  void check_joining(const Order& entry) const {
+    const Settings& settings = accounts_.settings;
+    promise(is_among(entry, asked), "only those who asked are on the list");
+    promise(std::ssize(accounts_.waiting()) < settings.max_waiting, "the list keeps its bound");
+    promise(accounts_.open_at(entry.changed_at) && !settings.halted, "only an open list is joined");
+    Units wanted = units_of(entry);
+    for (const Order* other : accounts_.waiting()) {
+      if (other->buyer != entry.buyer) continue;
+      for (const auto& [item, count] : units_of(*other)) wanted[item] += count;
+    }
+    promise(accounts_.within_caps(entry.buyer, wanted, settings.max_per_buyer),
+            "a buyer waits only for what they could own");
+  }
+
+  void check_leaving(const Order& order, const Units& promised) {
+    if (order.state == OrderState::cancelled) reach("an entry leaves");
+    if (order.state == OrderState::failed && order.buyer != disliked) {
+      reach("the list is dismissed");
+      promise(order.reason == "closed" && order.changed_at >= accounts_.settings.closes_at,
+              "an entry fails only when the sale closes");
+    }
+    if (order.state != OrderState::placed) return;
+    reach("an entry is served");
+    served_.insert(order.buyer);
+    promise(accounts_.open_at(order.changed_at), "the list is served only while the sale is open");
+    for (const Order* entry : accounts_.waiting()) {
+      if (entry->number >= order.number) break;
+      reach("an entry is passed over");
+      promise(!is_owed(*entry, promised), "nobody is passed over whose order fitted");
+    }
+  }
+
+  const Accounts& accounts_;
+  Units spare_;  // What this transaction has freed and not given to the list, with the pools.
+  std::set<std::string> served_;
+};
+
+}  // namespace seckill::test
