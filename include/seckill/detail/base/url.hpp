@@ -133,8 +133,9 @@ struct Url {
     std::size_t mark = text.find('?');
     for (; mark != npos; mark = text.find('?', mark + 1)) {
       const std::string_view rest = text.substr(mark + 1);
-      const auto end = std::ranges::find_if_not(rest, is_in_name);
-      if (end != rest.begin() && end != rest.end() && *end == '=') break;
+      const std::size_t equals = rest.find('=');
+      if (equals != npos && equals > 0 && std::ranges::all_of(rest.substr(0, equals), is_in_name))
+        break;
     }
     return mark;
   }

@@ -61,7 +61,8 @@ class Follower {
   }
 
   absl::Status apply(std::span<const Change> changes) {
-    const bool has_list = sale_.settings.max_waiting > 0 || sale_.count(OrderState::waiting) > 0;
+    const bool has_list = sale_.settings.max_waiting > 0 || sale_.count(OrderState::waiting) > 0 ||
+                          std::ranges::count(changes, OrderState::waiting, &Change::previous) > 0;
     return tell(changes, [&](News& news, const Change& change) {
       // The list may have had these units in a later slice, so until then nobody may buy them.
       if (has_list && may_free_units(change)) {

@@ -162,7 +162,7 @@ class Watchers {
       tags.push_back(watcher->id.tag);
     }
     std::ranges::sort(tags);
-    tags.erase(std::unique(tags.begin(), tags.end()), tags.end());
+    tags.erase(std::ranges::unique(tags).begin(), tags.end());
 
     // In this order, since an order moves from the one to the other.
     const auto queued = outbox.queued(refs);

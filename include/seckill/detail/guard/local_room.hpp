@@ -119,7 +119,7 @@ class LocalRoom final : public RoomState {
   }
 
   std::deque<Entry>::iterator position(std::int64_t rank, std::string_view buyer) {
-    return std::partition_point(front_.begin(), front_.end(), [&](Entry other) {
+    return std::ranges::partition_point(front_, [&](Entry other) {
       return std::tie(other->rank, other->buyer) < std::tie(rank, buyer);
     });
   }
