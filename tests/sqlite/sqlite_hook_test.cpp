@@ -31,7 +31,7 @@ struct TriggerShop {
   }
 
   // Of buyers 0 to 4, the members' orders are placed, and the others leave no trace.
-  void check_only_members_buy(const std::string& cause) {
+  void check_only_members_buy(const std::string& cause) const {
     CHECK(count_buys(*sale, 0, 5) == 5);
     const Audit audit = settle(*sale);
     CHECK((audit.placed == 3 && audit.available == 2));
