@@ -148,7 +148,8 @@ TEST_CASE("A batch is copied unless it is given away, and what does not fit stay
     CHECK(items == std::vector(3, life));
   }
   SECTION("given away") {
-    CHECK(queue.try_push_batch(std::move(items)) == 2);
+    const std::size_t pushed = queue.try_push_batch(std::move(items));
+    CHECK(pushed == 2);
     // NOLINTNEXTLINE(bugprone-use-after-move): only the items that fitted were moved.
     CHECK(items == std::vector<std::shared_ptr<int>>{nullptr, nullptr, life});
   }

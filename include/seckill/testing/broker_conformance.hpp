@@ -29,12 +29,12 @@ namespace seckill {
     absl::FunctionRef<absl::StatusOr<std::shared_ptr<Broker>>(const std::string& name)> connect,
     Duration patience = std::chrono::seconds(60)) {
   using namespace detail::conformance;
-  struct Check {
+  struct Trial {
     std::string_view name;
     absl::Status (*run)(BrokerProbe&);
     absl::Status status{};
   };
-  std::vector<Check> checks{{"keeps bodies whole", keeps_bodies_whole},
+  std::vector<Trial> checks{{"keeps bodies whole", keeps_bodies_whole},
                             {"keeps each key in order", keeps_each_key_in_order},
                             {"bounds what it holds", bounds_what_it_holds},
                             {"gives what has arrived", gives_what_has_arrived},
@@ -48,13 +48,13 @@ namespace seckill {
     return connect(name);
   };
   // All at once, since joining a consumer group can take many seconds.
-  race(checks, [&](Check& check) {
+  race(checks, [&](Trial& check) {
     BrokerProbe probe(connect_in_turn, patience);
     check.status = probe.connect();
     if (check.status.ok()) check.status = check.run(probe);
   });
   std::vector<std::string> failures;
-  for (const Check& check : checks) note(failures, check.name, check.status);
+  for (const Trial& check : checks) note(failures, check.name, check.status);
   return failures;
 }
 
