@@ -49,6 +49,7 @@ void buy_winner(Round& round) {
   const TempDir dir;
   const auto stock = static_cast<std::int64_t>(round.operations());
   std::vector<Item> items;
+  items.reserve(Items);
   for (std::size_t i = 0; i < Items; ++i) {
     items.push_back({.id = "item-" + std::to_string(i), .stock = stock});
   }

@@ -127,14 +127,17 @@ std::vector<std::string> failures_of_kafka(const std::map<std::string, std::stri
 }
 
 TEST_CASE("Kafka: it passes the kit") {
-  CHECK(failures_of_kafka({{"session.timeout.ms", "3000"}, {"heartbeat.interval.ms", "300"}}) ==
-        std::vector<std::string>{});
+  const auto failures =
+      failures_of_kafka({{"session.timeout.ms", "3000"}, {"heartbeat.interval.ms", "300"}});
+  CAPTURE(failures);
+  CHECK(failures.empty());
 }
 
 TEST_CASE("Kafka: the consumer protocol passes the kit, or librdkafka is named as too old") {
   const auto failures = failures_of_kafka({{"group.protocol", "consumer"}});
   if (rd_kafka_version() >= 0x020c0000) {
-    CHECK(failures == std::vector<std::string>{});
+    CAPTURE(failures);
+    CHECK(failures.empty());
   } else if (rd_kafka_version() < 0x02030000) {  // Those between have previews of it.
     CHECK(contains(failures.at(0), detail::concat(rd_kafka_version_str(), " does not know")));
   }

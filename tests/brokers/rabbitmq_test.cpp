@@ -95,7 +95,9 @@ TEST_CASE("RabbitMQ: classic and quorum queues pass the kit") {
   const auto connect = [&](const std::string& name) {
     return RabbitMqBroker::connect(url, {.exchange = name, .timeout = 30s, .quorum = quorum});
   };
-  CHECK(check_broker(connect) == std::vector<std::string>{});
+  const auto failures = check_broker(connect);
+  CAPTURE(failures);
+  CHECK(failures.empty());
 }
 
 TEST_CASE("RabbitMQ: a queue that exists is used, unless it is less than was asked for") {

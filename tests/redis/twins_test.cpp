@@ -178,6 +178,7 @@ class Twins {
     must(both([](Probe& probe) { return probe.reset(); }));
     buy();
     std::vector<Order> orders;
+    orders.reserve(stored_.size());
     for (const auto& [name, order] : stored_) orders.push_back(order);
     if (orders.size() > News::max_rows) orders.resize(News::max_rows);
     must(both([&](Probe& probe) { return probe.load(orders); }));

@@ -265,7 +265,7 @@ class Tempting final : public Mirror {
 TEST_CASE("stock for a long list is not on sale between the slices of the feed") {
   constexpr int entries = 1500;
   Shop shop;
-  const auto local = std::make_shared<LocalReservations>();
+  auto local = std::make_shared<LocalReservations>();
   shop.backend.reservations = [&] { return local; };
   const auto sale = shop.open({.stock = 1, .max_waiting = entries});
   sell_out(*sale, 1);
