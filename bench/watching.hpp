@@ -19,7 +19,7 @@ namespace seckill::bench {
 inline void watched_sale(Trial& trial, Site& site) {
   using namespace std::chrono_literals;
   const std::vector<std::string> buyers = buyer_ids(trial.scaled<std::size_t>(100'000));
-  const std::size_t paced = trial.scaled<std::size_t>(3000);
+  const auto paced = trial.scaled<std::size_t>(3000);
   const auto seller = site.open("sale", buyers.size());
   site.disconnect();
   const auto replica = site.has_redis() ? site.open("sale", buyers.size()) : nullptr;
