@@ -99,6 +99,19 @@ TEST_CASE("a full list refuses from memory") {
   CHECK(join(*sale, "c") == Outcome::waiting);
 }
 
+TEST_CASE("entries that are stored but not yet answered take their room only once") {
+  Shop shop;
+  const auto sale = shop.open({.stock = 1, .max_waiting = 3});
+  sell_out(*sale, 1);
+  Outcome last = Outcome::in_doubt;
+  sale->join_waiting_list_async({"a"}, [&](Reply) {
+    sale->join_waiting_list_async({"c"}, [&](Reply reply) { last = reply.outcome; });
+  });
+  CHECK(join(*sale, "b") == Outcome::waiting);
+  settle(*sale);
+  CHECK(last == Outcome::waiting);
+}
+
 TEST_CASE("an entry that does not fit keeps its place, and takes what was left on sale") {
   SECKILL_ON_EVERY_BACKEND();
   const auto sale = shop.open({.stock = 3, .max_per_buyer = 2, .max_waiting = 10});

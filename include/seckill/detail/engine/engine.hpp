@@ -115,15 +115,20 @@ class Engine {
 
   // Puts a purchase that is sold out on the waiting list, if that has room.
   void enlist(Order entry, const Reply& sold_out, Admission::Completion done) {
-    if (!waiting_list.make_room()) {
+    WaitingList::Room room = waiting_list.make_room();
+    if (!room) {
       std::move(done)(sold_out);
       return;
     }
-    submit(calls::join_list(std::move(entry), sold_out),
-           [this, done = std::move(done)](const absl::StatusOr<Reply>& reply) mutable {
-             waiting_list.arrived();
-             std::move(done)(reply.value_or(Reply{.outcome = Outcome::in_doubt}));
-           });
+    auto call = calls::join_list(std::move(entry), sold_out);
+    call.rule = [room = std::move(room), join = std::move(call.rule)](
+                    Books& books, OrderRef order, rules::Reserve reserve) mutable {
+      room.reset();
+      return join(books, order, reserve);
+    };
+    submit(std::move(call), [done = std::move(done)](const absl::StatusOr<Reply>& reply) mutable {
+      std::move(done)(reply.value_or(Reply{.outcome = Outcome::in_doubt}));
+    });
   }
 
   absl::StatusOr<Watch> watch(OrderRef order, Watch::Callback callback) {

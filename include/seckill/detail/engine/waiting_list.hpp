@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -17,9 +18,15 @@ namespace seckill::detail {
 // What this instance knows of the waiting list: whether it has room, so that a full one refuses
 // from memory, and who stands where, so that asking costs the store nothing.
 //
-// Threads: any thread may call the first four methods; the rest belong to the rounds.
+// Threads: any thread may call the first three methods; the rest belong to the rounds.
 class WaitingList {
  public:
+  struct GiveBack {
+    void operator()(std::atomic<std::int64_t>* joining) const noexcept { joining->fetch_sub(1); }
+  };
+  // Give it back before the row can count the entry, or it would count twice.
+  using Room = std::unique_ptr<std::atomic<std::int64_t>, GiveBack>;
+
   WaitingList(const SaleRecord& sale, Clock clock) : sale_(sale), clock_(clock) {}
 
   [[nodiscard]] bool has_room() const noexcept {
@@ -28,14 +35,13 @@ class WaitingList {
     return now >= opens_at_.load() && now < closes_at_.load();
   }
 
-  // Takes room for one who is on their way to the store. If it can, call arrived() later.
-  [[nodiscard]] bool make_room() noexcept {
-    if (!has_room()) return false;
-    if (joining_.fetch_add(1) < room_.load()) return true;
-    arrived();
-    return false;
+  // Takes room for one who is on their way to the store. Null if there is none.
+  [[nodiscard]] Room make_room() noexcept {
+    if (!has_room()) return nullptr;
+    Room room(&joining_);
+    if (joining_.fetch_add(1) >= room_.load()) room.reset();
+    return room;
   }
-  void arrived() noexcept { joining_.fetch_sub(1); }
 
   // From 1, or 0 for an order that is not on the list.
   [[nodiscard]] std::int64_t place(OrderRef order) const {
