@@ -6,7 +6,8 @@ option(SECKILL_TESTS "Build the tests" OFF)
 option(SECKILL_EXAMPLES "Build the examples" OFF)
 option(SECKILL_BENCH "Build the benchmarks" OFF)
 option(SECKILL_WERROR "Make warnings in tests, examples and benchmarks errors" ON)
-option(SECKILL_UNITY "Compile each folder of tests as one translation unit" OFF)
+option(SECKILL_UNITY "Make one translation unit of each folder of tests, and one of the small examples" OFF)
+set(SECKILL_UNOPTIMISED "" CACHE STRING "Folders of tests to compile with -O0")
 
 include(packaging/dependencies.cmake)
 if(seckill_missing)
@@ -38,6 +39,17 @@ endif()
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion
   $<$<BOOL:${SECKILL_WERROR}>:-Werror>)
 
+# g++ is quicker if it seldom collects garbage, which it need not where memory is plentiful.
+cmake_host_system_information(RESULT host QUERY TOTAL_PHYSICAL_MEMORY NUMBER_OF_LOGICAL_CORES)
+list(JOIN host " / " megabytes_a_core)
+math(EXPR megabytes_a_core "${megabytes_a_core}")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND megabytes_a_core GREATER 3000)
+  add_compile_options(--param=ggc-min-heapsize=1500000)
+endif()
+
+if(SECKILL_TESTS OR SECKILL_EXAMPLES)
+  include(packaging/shared_engine.cmake)
+endif()
 if(SECKILL_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -29,13 +29,15 @@ foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   seckill_example(${name} ${source})
 endforeach()
-
-file(GLOB sources CONFIGURE_DEPENDS race/*.cpp)
-if(sources)
-  seckill_example(race ${sources})
-  target_link_libraries(race_example PRIVATE example_stores example_redis
-    absl::cleanup absl::flags absl::flags_parse absl::str_format absl::time)
+if(SECKILL_UNITY)
+  include(one_unit.cmake)
 endif()
+
+seckill_example(race race/main.cpp)
+target_link_libraries(race_example PRIVATE example_stores example_redis
+  absl::cleanup absl::flags absl::flags_parse absl::str_format absl::time)
+
+seckill_share_engine(custom_store_example hold_expires_example quick_start_example race_example)
 
 seckill_example(admin admin/main.cpp)
 target_link_libraries(admin_example PRIVATE example_stores
@@ -43,6 +45,7 @@ target_link_libraries(admin_example PRIVATE example_stores
 
 if(seckill_rabbitmq_found AND seckill_kafka_found)
   seckill_example(broker broker/main.cpp)
+  seckill_share_engine(broker_example)
   target_link_libraries(broker_example PRIVATE seckill::rabbitmq seckill::kafka
     absl::flags absl::flags_parse)
 endif()

@@ -34,6 +34,9 @@ foreach(folder IN LISTS folders)
     UNITY_BUILD ${SECKILL_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(${folder}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${folder}_test PRIVATE seckill::sqlite Catch2::Catch2WithMain)
+  if(folder IN_LIST SECKILL_UNOPTIMISED)
+    target_compile_options(${folder}_test PRIVATE -O0)
+  endif()
   if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
     # A Catch2 built by g++ 13 or later leaves std::cout unconstructed on g++ 12's libstdc++.
     target_compile_options(${folder}_test PRIVATE "SHELL:-include iostream")
@@ -75,6 +78,9 @@ target_compile_definitions(tools_test PRIVATE SECKILL_ADMIN="$<TARGET_FILE:admin
 target_include_directories(tools_test PRIVATE ${PROJECT_SOURCE_DIR}/examples
   ${CMAKE_CURRENT_BINARY_DIR}/manual)
 target_link_libraries(tools_test PRIVATE absl::strings absl::time)
+
+seckill_share_engine(allocation_test broker_test brokers_test redis_test sale_test services_test
+  sql_test sqlite_test tools_test)
 
 add_subdirectory(headers EXCLUDE_FROM_ALL)
 seckill_test(headers)
