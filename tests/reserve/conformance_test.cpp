@@ -47,7 +47,7 @@ class BrokenReservations final : public Reservations {
   absl::StatusOr<std::vector<bool>> claim(std::span<const Claim> claims) override {
     std::vector<Claim> changed(claims.begin(), claims.end());
     for (Claim& claim : changed) {
-      if (check_ == "grants claims") claim.buyer.clear();
+      if (check_ == "grants claims" || check_ == "bars buyers") claim.buyer.clear();
       if (check_ == "claims items" && claim.lines.size() > 1) claim.lines.pop_back();
     }
     return real_.claim(changed);
@@ -88,10 +88,10 @@ class BrokenReservations final : public Reservations {
 };
 
 TEST_CASE("each check of the reservations' kit catches its bug") {
-  const std::string check =
-      GENERATE(as<std::string>{}, "knows repeats", "keeps orders whole", "holds until applied",
-               "applies once", "follows items", "rebuilds", "grants claims", "claims items",
-               "halts", "deducts on payment", "never oversells", "admits two lines past a pool");
+  const std::string check = GENERATE(
+      as<std::string>{}, "knows repeats", "keeps orders whole", "holds until applied",
+      "applies once", "follows items", "rebuilds", "grants claims", "claims items", "bars buyers",
+      "halts", "deducts on payment", "never oversells", "admits two lines past a pool");
   const auto failures =
       check_reservations([&] { return std::make_shared<BrokenReservations>(check); });
   CAPTURE(check, failures);

@@ -91,6 +91,28 @@ TEST_CASE("a transaction loads only the items and buyers of its batch") {
   CHECK(meter->rows == 4);  // One order, two items and their pool.
 }
 
+TEST_CASE("freed stock reads only those parts of a long waiting list that want it") {
+  constexpr int entries = 2000;
+  Shop shop;
+  const auto meter = shop.wrap<MeteredStore>();
+  const auto sale =
+      shop.open({.items = {{"wanted", 1}, {"unwanted", 1}, {"rare", 1}}, .max_waiting = entries});
+  const auto items = {"unwanted", "wanted", "rare"};
+  for (const char* item : items) REQUIRE(told(take(*sale, item, {{item}})) == "queued");
+  for (int entry = 0; entry < entries; ++entry) {
+    const Line line{entry == entries / 2 ? "rare" : "wanted"};
+    sale->join_waiting_list_async({.buyer = std::to_string(entry), .lines = {&line, 1}},
+                                  [](Reply) {});
+  }
+  settle(*sale);
+  meter->rows = 0;
+  for (const char* buyer : items) must(sale->cancel({buyer}));
+  CHECK(meter->rows < 100);
+  CHECK(state_of(*sale, "0") == OrderState::placed);
+  CHECK(state_of(*sale, std::to_string(entries / 2)) == OrderState::placed);
+  CHECK(sale->available() == 1);
+}
+
 TEST_CASE("when many holds end together, the first units are back after one round") {
   constexpr int holds = 30'000;
   Shop shop;

@@ -1,6 +1,8 @@
 // The waiting list. These cases run on every backend.
 
+#include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sale/cases.hpp"
@@ -28,6 +30,25 @@ void sell_out(Sale& sale, int stock) {
   REQUIRE(count_buys(sale, 0, stock) == stock);
   settle(sale);
 }
+
+// Runs `meanwhile` once, between deciding a transaction and committing it. An error fails it.
+struct SlowCommits final : ForwardingStore {
+  using ForwardingStore::ForwardingStore;
+
+  absl::Status transact(std::string_view sale, Decide decide) override {
+    if (!meanwhile) return inner().transact(sale, decide);
+    const Update* decided = nullptr;
+    const auto only_decide = [&](const Transaction& locked) {
+      decided = must(decide(locked));
+      return absl::AbortedError("not yet");
+    };
+    inner().transact(sale, only_decide).IgnoreError();
+    SECKILL_TRY(std::exchange(meanwhile, nullptr)());
+    return inner().transact(sale, [&](const Transaction&) { return decided; });
+  }
+
+  std::function<absl::Status()> meanwhile;
+};
 
 TEST_CASE("joining the list buys what is on sale, and a list that is off takes nobody") {
   SECKILL_ON_EVERY_BACKEND();
@@ -141,6 +162,46 @@ TEST_CASE("the list never takes the units of a queued order") {
   CHECK(state_of(*sale, "pair") == waiting);
 }
 
+TEST_CASE("a purchase that races its buyer's own join is not accepted and then left waiting") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto store = shop.wrap<SlowCommits>();
+  const Replicas sales(shop, {.stock = 2, .max_per_buyer = 3, .max_waiting = 10});
+  sell_out(sales[0], 1);
+  Outcome raced = Outcome::in_doubt;
+  store->meanwhile = [&] {
+    raced = sales[1].buy({"ann"}).outcome;
+    return absl::OkStatus();
+  };
+  CHECK(join(sales[0], "ann", 2) == Outcome::waiting);
+  CHECK(raced == Outcome::busy);
+  CHECK(sales[1].buy({"ann", "another"}).outcome == Outcome::queued);
+}
+
+TEST_CASE("what one replica claimed for a failed commit is not released under another's") {
+  SECKILL_ON_EVERY_BACKEND();
+  const bool for_list = GENERATE(true, false);
+  const auto store = shop.wrap<SlowCommits>();
+  const Replicas sales(
+      shop, {.stock = for_list ? 2 : 1, .max_per_buyer = 2, .pay_within = 60s, .max_waiting = 10});
+  sell_out(sales[0], 1);
+  if (for_list) CHECK(join(sales[0], "pair", 2) == Outcome::waiting);
+  if (!for_list) expire_at(shop, sales[0], 60s);
+  const auto take_unsold_unit = [&](Sale& sale) {
+    return for_list ? sale.cancel({"0"}).status() : sale.begin_payment({"0"}).status();
+  };
+  store->meanwhile = [] { return absl::UnavailableError("the commit fails"); };
+  CHECK(fails_with(take_unsold_unit(sales[0]), "the commit fails"));
+  Outcome stranger = Outcome::in_doubt;
+  store->meanwhile = [&] {
+    shop.workers->step();
+    stranger = buy(sales[0], 9);
+    return absl::OkStatus();
+  };
+  must(take_unsold_unit(sales[1]));
+  CHECK(stranger == Outcome::sold_out);
+  CHECK(state_of(sales[1], for_list ? "pair" : "0") == placed);
+}
+
 TEST_CASE("a cart waits for all of its items and pools, within the caps") {
   SECKILL_ON_EVERY_BACKEND();
   const auto sale = shop.open({.max_per_buyer = 2,
@@ -177,6 +238,50 @@ TEST_CASE("the list ranks above renewals and late payers") {
   shop.clock.set(61s);
   CHECK_FALSE(must(sale->begin_payment({"0"})));
   CHECK(pay(*sale, "0") == Payment::refund_due);
+  CHECK(state_of(*sale, "ann") == placed);
+}
+
+TEST_CASE("the renewal of a hold that cannot be swept is refused after one round") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto hook = shop.wrap<ObjectingStore>();
+  hook->dislikes = [](const Change& change) { return change.entered(expired); };
+  int rounds = 0;
+  const auto sale = shop.open({.stock = 1,
+                               .pay_within = 60s,
+                               .on_error = [&](const absl::Status&) { ++rounds; },
+                               .max_waiting = 10});
+  sell_out(*sale, 1);
+  CHECK(join(*sale, "ann") == Outcome::waiting);
+  shop.clock.set(60s);
+  CHECK(absl::IsUnavailable(sale->begin_payment({"0"}).status()));
+  CHECK(rounds == 1);
+}
+
+TEST_CASE("the list has had its stock when a sale that was put off opens again") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 1, .max_waiting = 10});
+  sell_out(*sale, 1);
+  CHECK(join(*sale, "ann") == Outcome::waiting);
+  must(sale->amend({.opens_at = WallTime(1h)}));
+  must(sale->cancel({"0"}));
+  shop.clock.set(1h);
+  CHECK(buy(*sale, 9) == Outcome::sold_out);
+  CHECK(state_of(*sale, "ann") == placed);
+}
+
+TEST_CASE("the list is served before the public when an admin ends a halt") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 1, .max_waiting = 10});
+  sell_out(*sale, 1);
+  CHECK(join(*sale, "ann") == Outcome::waiting);
+  const Update backup = shop.backup();
+  CHECK(join(*sale, "lost") == Outcome::waiting);
+  shop.restore(backup);
+  must(sale->drain(60s));
+  must(sale->add_stock(1, "more"));
+  must(must(SaleAdmin::open(shop.store, shop.id, {.clock = shop.clock})).accept_rollback());
+  shop.workers->step();
+  CHECK(buy(*sale, 9) == Outcome::sold_out);
   CHECK(state_of(*sale, "ann") == placed);
 }
 

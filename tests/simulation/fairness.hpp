@@ -46,7 +46,7 @@ class Fairness {
   }
 
   void end_transaction(const SaleRecord& row, const Units& promised) const {
-    const bool serving = accounts_.open_at(row.changed_at) && !accounts_.settings.halted;
+    const bool serving = is_served_at(row.changed_at) && !accounts_.settings.halted;
     for (const Order* entry : accounts_.waiting()) {
       promise(!serving || !is_owed(*entry, promised), "no unit goes on sale while an entry fits");
       promise(row.waiting_may_fit || !fits(*entry), "an entry that fits is not forgotten");
@@ -57,7 +57,7 @@ class Fairness {
   void expect_settled(WallTime now) const {
     for (const Order* entry : accounts_.waiting()) {
       promise(now < accounts_.settings.closes_at, "nobody waits for a sale that has closed");
-      promise(!accounts_.open_at(now) || !fits(*entry), "no unit idles while an entry fits");
+      promise(!is_served_at(now) || !fits(*entry), "no unit idles while an entry fits");
     }
   }
 
@@ -68,6 +68,10 @@ class Fairness {
   Sight sight = Sight::freed;
 
  private:
+  bool is_served_at(WallTime now) const {
+    return !accounts_.settings.paused && now < accounts_.settings.closes_at;
+  }
+
   bool fits(const Order& entry) const {
     return accounts_.in_stock(units_of(entry)) &&
            accounts_.within_caps(entry.buyer, units_of(entry), accounts_.settings.max_per_buyer);
@@ -111,7 +115,7 @@ class Fairness {
     if (order.state != OrderState::placed) return;
     reach("an entry is served");
     served_.insert(order.buyer);
-    promise(accounts_.open_at(order.changed_at), "the list is served only while the sale is open");
+    promise(is_served_at(order.changed_at), "a pause holds the list up, and closing ends it");
     for (const Order* entry : accounts_.waiting()) {
       if (entry->number >= order.number) break;
       reach("an entry is passed over");

@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "seckill/sale/sale.hpp"
@@ -74,6 +73,8 @@ class Witness {
     }
     if (level) check_answer(asked, reply.outcome, now);
     if (reply.outcome != Outcome::queued) return;
+    promise(!sole_filter_ || accounts().order(identity_of(asked)).state != OrderState::waiting,
+            "an entry of the list is not accepted as an order");
     owed_.insert_or_assign(identity_of(asked), asked);
     accepted_.push_back(asked);
   }
@@ -176,6 +177,8 @@ class Witness {
 
     const Order before = accounts().order(identity);
     const bool halted = accounts().settings.halted;
+    promise(order.state != OrderState::waiting || !sole_filter_ || !owes(identity),
+            "who heard `queued` is not left waiting");
     fairness_.record(change, queued_units({}));
     history_.accounts.record(change);
     money().record(change, identity, before, history_.accounts, bank);

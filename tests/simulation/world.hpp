@@ -2,7 +2,6 @@
 
 // Drives a Site step by step from a seed. A new call or event is one more row in act().
 
-#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstddef>
@@ -202,12 +201,9 @@ class World : Site {
     }
   }
 
-  // A few rounds must do, once nothing fails. But a deposed owner ends no holds, so there a renewal
-  // that gives way to the list uses up all its tries.
+  // A few rounds must do, once nothing fails.
   void settle() {
-    const bool deposed = std::ranges::any_of(
-        processes_, [&](const Process& process) { return process.sale && !owns(process); });
-    for (int round = 0; round < (crowded_ && deposed ? 80 : 8); ++round) {
+    for (int round = 0; round < 8; ++round) {
       bool settled = true;
       for (Process& process : processes_) {
         if (process.sale) settled = process.sale->drain(Duration::zero()).ok() && settled;

@@ -32,7 +32,7 @@ enum class Outcome : std::uint8_t {
   sold_out,        // Fewer units are on sale than were asked for.
   quota_exceeded,  // The buyer would pass a max_per_buyer.
   throttled,       // A limiter refused; see Reply::retry_after.
-  busy,            // The backlog is full. Nothing was taken, so the buyer may retry.
+  busy,            // A full backlog, or the buyer's own join. Nothing was taken; retry.
   not_open,        // Before opens_at, or paused.
   closed,          // At or after closes_at.
   blocked,         // A guard refused this buyer.
@@ -53,7 +53,7 @@ constexpr std::string_view to_string(Outcome outcome) noexcept {
 
 struct [[nodiscard]] Reply {
   Outcome outcome = Outcome::unavailable;
-  OrderState state = OrderState::none;  // With queued, duplicate and mismatch.
+  OrderState state = OrderState::none;  // With queued, duplicate, mismatch and waiting.
   bool holds_remain = false;  // With sold_out: unpaid holds may yet expire and return stock.
   Duration retry_after{};     // With throttled, and with not_open before opens_at.
   std::string_view reason{};  // With invalid and unavailable. Static text.

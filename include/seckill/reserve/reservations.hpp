@@ -64,7 +64,9 @@ class Admission {
 // hold or a removal of stock. The store cannot see queued orders, so it must not take any unasked.
 struct Claim {
   std::string name{};
-  std::string buyer{};  // If set, the units must fit this buyer's caps, with their queued orders.
+  // If set, the units must fit this buyer's caps, with their queued orders. A claim of nothing bars
+  // the buyer instead: where they would win, they hear `busy`.
+  std::string buyer{};
   std::int64_t quantity = 0;       // Over all lines that name items. A claim of nothing is granted.
   std::vector<OrderLine> lines{};  // Empty for the unnamed item.
   // The one line is an item or a pool, and the claim is on its own stock, not on the item's pool.

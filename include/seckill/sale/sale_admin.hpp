@@ -16,6 +16,7 @@
 #include "seckill/detail/engine/auditor.hpp"
 #include "seckill/detail/engine/calls.hpp"
 #include "seckill/detail/order/fields.hpp"
+#include "seckill/detail/order/waiting_rules.hpp"
 #include "seckill/store/lookup.hpp"
 
 namespace seckill {
@@ -44,10 +45,7 @@ class SaleAdmin {
 
   // The sale's row as it is now.
   absl::StatusOr<SaleRecord> record() const {
-    auto view = store_->read(sale_.id, {});
-    SECKILL_TRY(view);
-    SECKILL_TRY(detail::check_uid(view->sale, sale_.uid));
-    return std::move(view->sale);
+    return detail::read_row(*store_, sale_.id, sale_.uid);
   }
 
   absl::StatusOr<std::vector<ItemRecord>> items(Page page = {}) const {
@@ -150,7 +148,7 @@ class SaleAdmin {
                                 !books.sale().settings.halted && !books.find(call.order.ref());
       result =
           unseen == Unseen::ask && maybe_queued ? absl::AbortedError("") : call.run(books, reserve);
-      detail::rules::ListServer(books, reserve).serve();
+      detail::rules::ListServer(books, reserve, {}).serve();
       return absl::OkStatus();
     }));
     return result;

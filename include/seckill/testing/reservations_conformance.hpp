@@ -33,6 +33,7 @@ namespace seckill {
                                     {"rebuilds", rebuilds},
                                     {"grants claims", grants_claims},
                                     {"claims items", claims_items},
+                                    {"bars buyers", bars_buyers},
                                     {"halts", halts},
                                     {"deducts on payment", deducts_on_payment},
                                     {"never oversells", never_oversells}}) {

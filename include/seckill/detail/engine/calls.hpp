@@ -13,7 +13,6 @@
 #include "seckill/detail/order/cart.hpp"
 #include "seckill/detail/order/money_rules.hpp"
 #include "seckill/detail/order/sale_rules.hpp"
-#include "seckill/detail/order/waiting_rules.hpp"
 
 namespace seckill::detail {
 
@@ -68,14 +67,6 @@ inline auto cancel(const SaleRecord& sale, OrderRef order) {
   return on_order<absl::StatusOr<OrderState>>(
       sale, order, {},
       [](Books& books, OrderRef ref, Reserve) { return rules::cancel(books, ref); });
-}
-
-inline Call<absl::StatusOr<Reply>> join_list(Order entry, const Reply& sold_out) {
-  OrderName name(entry.ref());
-  return {.order = std::move(name),
-          .rule = [entry = std::move(entry), sold_out](Books& books, OrderRef, Reserve) {
-            return rules::join_list(books, entry, sold_out);
-          }};
 }
 
 inline absl::Status check(const Refund& part) {
@@ -163,8 +154,7 @@ inline Call<absl::Status> serve_request(const SaleRecord& sale) {
   Request request;
   FormReader form(sale.request, "the request");
   visit_fields(request, form);
-  const OrderName order({.id = request.order_id});
-  return {form.status(), order,
+  return {form.status(), OrderName({.id = request.order_id}),
           [text = sale.request, request](Books& books, OrderRef ref, Reserve reserve) {
             if (books.sale().request != text) return absl::OkStatus();
             absl::Status status = request.run(books, ref, reserve);

@@ -5,7 +5,6 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -41,6 +40,7 @@ struct Call {
   // If set, it is a fact that must reach the store even after its caller has been told to retry. A
   // later call on the same order with the same subject takes its place.
   std::string subject{};
+  bool creates = false;  // It stores its order, which a purchase of that name must not overtake.
 
   Result run(Books& books, rules::Reserve reserve) {
     // The order may be one that the store has lost, and then any answer could be wrong.
@@ -58,6 +58,7 @@ class Command {
 
   [[nodiscard]] virtual const OrderName& order() const noexcept = 0;
   [[nodiscard]] virtual bool writes() const noexcept = 0;
+  [[nodiscard]] virtual bool creates() const noexcept = 0;
   [[nodiscard]] virtual const std::string& subject() const noexcept = 0;
 
   // Either may be called more than once; the last call counts.
@@ -80,6 +81,7 @@ class CommandFor final : public Command {
 
   const OrderName& order() const noexcept override { return call_.order; }
   bool writes() const noexcept override { return call_.rule != nullptr; }
+  bool creates() const noexcept override { return call_.creates; }
   const std::string& subject() const noexcept override { return call_.subject; }
   void run(Books& books, rules::Reserve reserve) override {
     if (writes()) result_ = call_.run(books, reserve);

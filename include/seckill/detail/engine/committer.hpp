@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -37,12 +36,14 @@ class Committer {
  public:
   // `sale` is the row at any time; only what never changes is used.
   Committer(OrderStore& store, Reservations& reservations, const Reconciler& reconciler,
-            const Ownership& ownership, Sweeper& sweeper, const SaleRecord& sale, Clock clock)
+            const Ownership& ownership, Sweeper& sweeper, const rules::Wishes& wishes,
+            const SaleRecord& sale, Clock clock)
       : store_(store),
         reservations_(reservations),
         reconciler_(reconciler),
         ownership_(ownership),
         sweeper_(sweeper),
+        wishes_(wishes),
         sale_(sale),
         clock_(clock),
         kept_(reservations, sale, clock) {}
@@ -61,7 +62,7 @@ class Committer {
     kept_.join(commands, commands.empty() && batch.pending.empty());
 
     const bool old_claims = !claims_.empty();
-    swept_ = absl::OkStatus();
+    swept_ = false;
     auto written = keep_books(store_, sale_, clock_, [&](Books& books) {
       SECKILL_TRY(reconciler_.check_row(books.sale()));
       SECKILL_TRY(ownership_.check_row(books.sale()));
@@ -77,12 +78,13 @@ class Committer {
       }
       Claiming claiming{*this, books, old_claims};
       const auto reserve = std::ref(claiming);
-      rules::ListServer list(books, reserve);
+      rules::ListServer list(books, reserve, wishes_);
       // What the list is owed already ranks above late payers and renewals.
       if (!commands.empty()) list.serve();
       run(books, commands, reserve);
       // Payments go on while the reservations cannot be read.
       if (check_outbox(books.sale()).ok()) swept_ = sweeper_.sweep(books, batch.cutoff);
+      if (!swept_.value_or(false)) refuse_renewals(books, commands, batch.cutoff);
       list.serve();
       list_has_more_ = list.more();
       return absl::OkStatus();
@@ -91,10 +93,10 @@ class Committer {
     return written;
   }
 
-  [[nodiscard]] const absl::Status& swept() const noexcept { return swept_; }
+  [[nodiscard]] absl::Status swept() const { return swept_.status(); }
 
   // Whether the last commit left work that is due.
-  [[nodiscard]] bool more() const noexcept { return sweeper_.more() || list_has_more_; }
+  [[nodiscard]] bool more() const { return swept_.value_or(false) || list_has_more_; }
 
   // Call once the feed is applied, so that callers see their own effects. Returns the commands that
   // need another round.
@@ -137,16 +139,44 @@ class Committer {
                  "'");
   }
 
+  // Whether all are granted.
+  absl::StatusOr<bool> claim(std::vector<Claim> claims) {
+    for (Claim& one : claims) one.name.insert(0, claim_prefix_);
+    const auto granted = reservations_.claim(claims);
+    for (std::size_t i = 0; i < claims.size(); ++i) {
+      if (!granted.ok() || (*granted)[i]) claims_.push_back(std::move(claims[i].name));
+    }
+    SECKILL_TRY(granted);
+    return std::ranges::count(*granted, false) == 0;
+  }
+
+  // While we hold the row and the feed is applied, the claims of others are what their failed
+  // commits have left. A pin has no prefix, and stays. Returns whether there were any.
+  absl::StatusOr<bool> release_leftovers() {
+    auto names = reservations_.claims();
+    SECKILL_TRY(names);
+    std::erase_if(*names, [&](const std::string& name) {
+      return name.starts_with(claim_prefix_) || name.find(':') == std::string::npos;
+    });
+    if (!names->empty()) SECKILL_TRY(reservations_.release(*names));
+    return !names->empty();
+  }
+
   // A command's order may be far back in the outbox, or in another instance's hands. Nobody can
-  // store it while we hold the row, so if it is in neither place, there is no such order.
+  // store it while we hold the row, so if it is in neither place, there is no such order. Where a
+  // command would create it, its buyer is barred first, so that this stays true.
   absl::Status place_queued(Books& books, const std::vector<Command*>& commands) {
     std::vector<OrderRef> missing;
+    std::vector<Claim> bars;
     for (const Command* command : commands) {
       const OrderName& order = command->order();
-      if (!order.empty() && !books.find(order.ref())) missing.push_back(order.ref());
+      if (order.empty() || books.find(order.ref())) continue;
+      missing.push_back(order.ref());
+      if (command->creates()) bars.push_back({"bar:" + order.buyer, order.buyer});
     }
     if (missing.empty() || books.sale().sellers.empty()) return absl::OkStatus();
     SECKILL_TRY(check_outbox(books.sale()));
+    if (!bars.empty()) SECKILL_TRY(claim(std::move(bars)));
     const auto queued = reservations_.queued(missing);
     SECKILL_TRY(queued);
     for (const Order& order : *queued) rules::place(books, order);
@@ -160,6 +190,7 @@ class Committer {
     bool old_claims;
     std::size_t made = 0;
     std::optional<bool> level{};
+    bool tidied = false;
 
     absl::StatusOr<bool> operator()(const Claim& claim) {
       if (!level) {
@@ -169,12 +200,14 @@ class Committer {
         level = snapshot->place.cursor == books.opened_at() && !old_claims;
       }
       if (++made > most_claims) return not_yet();
-      const auto granted = owner.reservations_.claim({&claim, 1});
-      if (!granted.ok() || granted->front()) owner.claims_.push_back(claim.name);
-      SECKILL_TRY(granted);
+      auto granted = owner.claim({claim});
+      if (!granted.value_or(true) && *level && !std::exchange(tidied, true)) {
+        const auto released = owner.release_leftovers();
+        granted = released.value_or(false) ? owner.claim({claim}) : released;
+      }
       // The units may be free, though the reservations are behind or hold them for a failed round.
-      if (!granted->front() && (!*level || books.freed_units())) return not_yet();
-      return bool{granted->front()};
+      if (!granted.value_or(true) && (!*level || books.freed_units())) return not_yet();
+      return granted;
     }
   };
 
@@ -190,6 +223,19 @@ class Committer {
     }
   }
 
+  // A renewal steps back for the sweep, which gives the waiting list its turn. If the sweep has
+  // left that hold alone, so would the next.
+  static void refuse_renewals(Books& books, const std::vector<Command*>& commands,
+                              WallTime cutoff) {
+    for (Command* command : commands) {
+      if (!absl::IsAborted(command->status()) || command->order().empty()) continue;
+      const Order* order = books.find(command->order().ref());
+      if (!order || order->deadline.value_or(WallTime::max()) > cutoff) continue;
+      command->fail(error(absl::StatusCode::kUnavailable,
+                          "the hold has lapsed, and cannot be offered to the waiting list yet"));
+    }
+  }
+
   static absl::Status not_yet() {
     return error(absl::StatusCode::kAborted, "could not reserve the units yet; try again");
   }
@@ -199,12 +245,15 @@ class Committer {
   const Reconciler& reconciler_;
   const Ownership& ownership_;
   Sweeper& sweeper_;
+  const rules::Wishes& wishes_;
   const SaleRecord& sale_;
   const Clock clock_;
+  // Under a name that they shared, another instance could release a claim that we rely on.
+  const std::string claim_prefix_ = concat(ownership_.token(), ":");
 
   KeptCommands kept_;
   std::vector<std::string> claims_;
-  absl::Status swept_;
+  absl::StatusOr<bool> swept_;
   bool list_has_more_ = false;
 };
 

@@ -1,16 +1,12 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "seckill/detail/base/retry_delay.hpp"
 #include "seckill/detail/engine/announcer.hpp"
@@ -47,7 +43,8 @@ class Engine {
         watcher_(std::move(watcher)),
         watchers_(sale),
         sweeper_(*reservations, payment_grace, clock),
-        committer_(*store, *reservations, reconciler, ownership, sweeper_, sale, clock),
+        committer_(*store, *reservations, reconciler, ownership, sweeper_, waiting_list.wishes(),
+                   sale, clock),
         dispatcher_(*reservations, sale, options),
         announcer_(*store, *reservations, watchers_, waiting_list),
         rounds_(watcher_->workers(), [this] { return round(); }),
@@ -120,11 +117,11 @@ class Engine {
       std::move(done)(sold_out);
       return;
     }
-    auto call = calls::join_list(std::move(entry), sold_out);
-    call.rule = [room = std::move(room), join = std::move(call.rule)](
-                    Books& books, OrderRef order, rules::Reserve reserve) mutable {
+    Call<absl::StatusOr<Reply>> call{.order = OrderName(entry.ref()), .creates = true};
+    call.rule = [room = std::move(room), entry = std::move(entry), sold_out](
+                    Books& books, OrderRef, rules::Reserve) mutable {
       room.reset();
-      return join(books, order, reserve);
+      return rules::join_list(books, entry, sold_out);
     };
     submit(std::move(call), [done = std::move(done)](const absl::StatusOr<Reply>& reply) mutable {
       std::move(done)(reply.value_or(Reply{.outcome = Outcome::in_doubt}));
@@ -151,7 +148,7 @@ class Engine {
     SECKILL_TRY(check_process());
     SECKILL_TRY(Rounds::check_may_block());
     if (rounds_.drain(commands_.issued(), timeout)) return absl::OkStatus();
-    const absl::Status cause = reporter.last_error();
+    const absl::Status cause = reporter.stats().last_error;
     const std::size_t backlog = reservations->last_snapshot().backlog;
     return error(absl::StatusCode::kDeadlineExceeded, "sale '", sale.id, "' ",
                  backlog > 0 ? concat("still has ", backlog, " queued orders")
@@ -205,7 +202,7 @@ class Engine {
     Batch batch{.cutoff = clock.wall(), .commands = commands_.take()};
     // Payments and expiry go on while the outbox cannot be read.
     const absl::StatusOr<Duration> held_back = dispatcher_.fill(batch);
-    // A SaleAdmin may have ended a pause, and the list must be served before buyers learn of that.
+    // A SaleAdmin may have ended a pause or a halt. The list is served before buyers learn of that.
     const bool due = alarm_.until.load() <= batch.cutoff || list_is_owed_;
     const bool commits =
         due || !batch.pending.empty() || committer_.owes() ||
@@ -270,7 +267,8 @@ class Engine {
     alarm_.from.store(sweeper_.plausible_from(row));
     alarm_.until.store(std::min(sweeper_.due_at(row, clock.wall()), rules::list_due_at(row)));
     waiting_list.observe(row);
-    list_is_owed_ = row.waiting_may_fit && row.settings.paused && !ownership.given_up();
+    list_is_owed_ = row.waiting_may_fit && (row.settings.paused || row.settings.halted) &&
+                    !ownership.given_up();
     if (std::exchange(request_, row.request) != row.request && !row.request.empty() &&
         !ownership.given_up()) {
       // If it fails and stays in the row, the next round takes it up again.

@@ -5,9 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <limits>
-#include <string>
 #include <string_view>
-#include <utility>
 
 #include "seckill/detail/base/random.hpp"
 #include "seckill/detail/order/sale_rules.hpp"
@@ -76,6 +74,9 @@ class Ownership {
     listed_.store(false);
     return absl::OkStatus();
   }
+
+  // Tells this instance from every other.
+  [[nodiscard]] std::uint64_t token() const noexcept { return token_; }
 
   [[nodiscard]] bool holds(const SaleRecord& sale) const noexcept {
     return shared() ? sale.keeper.kind == keeper_.kind : sale.tenure == tenure_.load();

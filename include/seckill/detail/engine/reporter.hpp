@@ -14,7 +14,7 @@
 namespace seckill::detail {
 
 // Tells the user how the background work is going, through on_error and Stats.
-// Threads: any thread may call the first three methods; the rest belong to the rounds.
+// Threads: any thread may call the first two methods; the rest belong to the rounds.
 class Reporter {
  public:
   explicit Reporter(std::function<void(const absl::Status&)> on_error)
@@ -35,8 +35,6 @@ class Reporter {
     for (const absl::Status* cause : {&halted_, &stopped_}) stats.last_error.Update(*cause);
     return stats;
   }
-
-  [[nodiscard]] absl::Status last_error() const { return stats().last_error; }
 
   // Why this instance has stopped selling for good, if it just has.
   void stopped(const absl::Status& why) {

@@ -6,9 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <string>
 #include <utility>
-#include <vector>
 
 #include "seckill/detail/order/order_rules.hpp"
 
@@ -45,17 +43,18 @@ class Sweeper {
   }
 
   // Ends up to a batch of the holds that were due at `cutoff`. Passes over those with a payment on
-  // its way, and those that the store puts off.
-  absl::Status sweep(Books& books, WallTime cutoff) {
+  // its way, and those that the store puts off. Returns whether more may be due.
+  absl::StatusOr<bool> sweep(Books& books, WallTime cutoff) {
     SaleRecord& sale = books.sale();
     passed_over_ = 0;
-    filled_ = repaired_ = false;
-    if (due_at(sale, cutoff) > cutoff) return absl::OkStatus();
+    repaired_ = false;
+    if (due_at(sale, cutoff) > cutoff) return false;
     auto claims = outbox_.claims();
     SECKILL_TRY(claims);
     std::sort(claims->begin(), claims->end());
     const std::size_t limit = batch + stuck_;
     const Duration grace = rules::grace(sale.settings, grace_);
+    bool filled = false;
     bool later_holds = false;
     const auto end_holds = [&](WallTime after, WallTime until, std::uint64_t changed_by) {
       const auto holds = books.list(query(after, until, limit));
@@ -72,7 +71,7 @@ class Sweeper {
         ++passed_over_;
         first_left = std::min(first_left, *order->deadline);
       }
-      filled_ = filled_ || holds.size() == limit;
+      filled = filled || holds.size() == limit;
       return first_left;
     };
 
@@ -99,18 +98,14 @@ class Sweeper {
       }
       repaired_ = all || later_holds;
     }
-    return absl::OkStatus();
+    return filled;
   }
 
   // Call once the sweep's transaction has ended.
   void finish(bool committed) {
     if (committed) stuck_ = passed_over_;
-    more_ = std::exchange(filled_, false);
     if (std::exchange(repaired_, false) && committed) overlong_.reset();
   }
-
-  // Of the latest sweep.
-  [[nodiscard]] bool more() const noexcept { return more_; }
 
  private:
   static constexpr Duration skew = std::chrono::minutes(1);  // Between replicas.
@@ -133,8 +128,6 @@ class Sweeper {
   std::optional<Overlong> overlong_;
   std::size_t passed_over_ = 0;
   std::size_t stuck_ = 0;  // The next sweep reads past them.
-  bool filled_ = false;
-  bool more_ = false;
   bool repaired_ = false;
 };
 

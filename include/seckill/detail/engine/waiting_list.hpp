@@ -8,15 +8,15 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <utility>
 
-#include "seckill/detail/order/order_id.hpp"
+#include "seckill/detail/order/waiting_rules.hpp"
 #include "seckill/store/order_store.hpp"
 
 namespace seckill::detail {
 
 // What this instance knows of the waiting list: whether it has room, so that a full one refuses
-// from memory, and who stands where, so that asking costs the store nothing.
+// from memory; who stands where, so that asking costs the store nothing; and who wants what, so
+// that serving it need not read it all.
 //
 // Threads: any thread may call the first three methods; the rest belong to the rounds.
 class WaitingList {
@@ -47,9 +47,9 @@ class WaitingList {
   [[nodiscard]] std::int64_t place(OrderRef order) const {
     const OrderId id = OrderId::of(sale_, order);
     const std::lock_guard lock(mutex_);
-    const auto found = number_of_.find({id.tag, id.check});
-    if (found == number_of_.end() || id.uid != sale_.uid) return 0;
-    return std::ranges::lower_bound(numbers_, found->second) - numbers_.begin() + 1;
+    const auto found = entries_.find(id);
+    if (found == entries_.end()) return 0;
+    return std::ranges::lower_bound(numbers_, found->second.number) - numbers_.begin() + 1;
   }
 
   void observe(const SaleRecord& row) noexcept {
@@ -59,6 +59,8 @@ class WaitingList {
     const bool stopped = settings.paused || settings.halted;
     room_.store(stopped ? 0 : settings.max_waiting - row.count(OrderState::waiting));
   }
+
+  [[nodiscard]] const rules::Wishes& wishes() const noexcept { return wishes_; }
 
   // Whether it needs to hear every change.
   [[nodiscard]] bool follows() const noexcept { return loaded_; }
@@ -72,9 +74,11 @@ class WaitingList {
   // Call once it has heard all up to `row`. Blocks.
   absl::Status load(OrderStore& store, const SaleRecord& row) {
     constexpr std::size_t page_size = 4096;
-    const bool empty = row.count(OrderState::waiting) == 0;
-    if (empty == loaded_) forget();
-    for (std::int64_t after = 0; !empty && !loaded_;) {
+    const auto count = static_cast<std::size_t>(row.count(OrderState::waiting));
+    // A page may be ahead of the row. Once it is not, they differ only if it saw a lost commit.
+    const bool astray = row.sequence >= read_at_ && numbers_.size() != count;
+    if (!loaded_ || count == 0 || astray) forget();
+    for (std::int64_t after = 0; count > 0 && !loaded_;) {
       const auto page =
           store.read(row.id, {.list = Query::List::waiting, .after = after, .limit = page_size});
       SECKILL_TRY(page);
@@ -82,28 +86,42 @@ class WaitingList {
         set(entry, true);
         after = static_cast<std::int64_t>(entry.number);
       }
+      read_at_ = page->sale.sequence;
       loaded_ = page->orders.size() < page_size;
     }
+    wishes_.through = row.sequence >= read_at_ && numbers_.size() == count ? row.sequence : 0;
+    wishes_.rollbacks = row.settings.rollbacks;
     return absl::OkStatus();
   }
 
   void forget() {
     const std::lock_guard lock(mutex_);
     loaded_ = false;
-    number_of_.clear();
+    entries_.clear();
     numbers_.clear();
+    wishes_ = {};
   }
 
  private:
+  struct Entry {
+    std::uint64_t number = 0;
+    rules::Wishes::Carts::iterator cart{};
+  };
+
   void set(const Order& entry, bool waits) {
     const OrderId id = OrderId::of(sale_, entry.ref());
     const std::lock_guard lock(mutex_);
     // By the number that we have, which after a restore may not be the entry's.
-    if (const auto known = number_of_.extract({id.tag, id.check})) {
-      numbers_.erase(std::ranges::lower_bound(numbers_, known.mapped()));
+    if (const auto known = entries_.extract(id)) {
+      const auto [number, cart] = known.mapped();
+      numbers_.erase(std::ranges::lower_bound(numbers_, number));
+      cart->second.erase(cart->second.find(number));
+      if (cart->second.empty()) wishes_.carts.erase(cart);
     }
     if (!waits) return;
-    number_of_[{id.tag, id.check}] = entry.number;
+    const auto cart = wishes_.carts.try_emplace(rules::cart_of(entry)).first;
+    cart->second.insert(entry.number);
+    entries_[id] = {entry.number, cart};
     numbers_.insert(std::ranges::lower_bound(numbers_, entry.number), entry.number);
   }
 
@@ -114,9 +132,11 @@ class WaitingList {
   std::atomic<WallTime> opens_at_{};
   std::atomic<WallTime> closes_at_{};
   bool loaded_ = false;
+  std::uint64_t read_at_ = 0;  // The sequence of the row that came with the last page.
+  rules::Wishes wishes_;
 
   mutable std::mutex mutex_;  // Guards the rest.
-  std::map<std::pair<std::uint32_t, std::uint64_t>, std::uint64_t> number_of_;
+  std::map<OrderId, Entry> entries_;
   std::deque<std::uint64_t> numbers_;  // Rising.
 };
 

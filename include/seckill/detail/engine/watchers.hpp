@@ -36,7 +36,7 @@ class Watchers {
                    "' has 1,000,000 watchers on this instance");
     }
     registry_->newcomers.push_back(watcher);
-    const auto entry = registry_->all.emplace(key_of(watcher->id), watcher);
+    const auto entry = registry_->all.emplace(watcher->id, watcher);
     return Watch([watcher, entry, registry = registry_] {
       watcher->end();
       const std::lock_guard leaving(registry->mutex);
@@ -56,10 +56,10 @@ class Watchers {
   }
 
   void hear(const Order& order) {
-    const auto key = key_of(OrderId::of(sale_, order.ref()));
+    const OrderId id = OrderId::of(sale_, order.ref());
     Some found;
     std::unique_lock lock(registry_->mutex);
-    for (auto [entry, end] = registry_->all.equal_range(key); entry != end; ++entry) {
+    for (auto [entry, end] = registry_->all.equal_range(id); entry != end; ++entry) {
       found.push_back(entry->second);
     }
     lock.unlock();
@@ -86,7 +86,7 @@ class Watchers {
   // The store has gone back, so everyone needs a first answer again.
   void forget() {
     const std::lock_guard lock(registry_->mutex);
-    for (const auto& [key, watcher] : registry_->all) {
+    for (const auto& [id, watcher] : registry_->all) {
       if (std::exchange(watcher->greeted, false)) registry_->newcomers.push_back(watcher);
     }
   }
@@ -131,17 +131,14 @@ class Watchers {
     bool ended_ = false;
   };
 
-  using Key = std::pair<std::uint32_t, std::uint64_t>;
   using Some = std::vector<std::shared_ptr<Watcher>>;
 
   // Shared with each Watch, which may outlive the sale.
   struct Registry {
     std::mutex mutex;
-    std::multimap<Key, std::shared_ptr<Watcher>> all;
+    std::multimap<OrderId, std::shared_ptr<Watcher>> all;
     std::deque<std::weak_ptr<Watcher>> newcomers;
   };
-
-  static Key key_of(OrderId id) noexcept { return {id.tag, id.check}; }
 
   Some take_newcomers() {
     Some batch;
@@ -168,16 +165,15 @@ class Watchers {
     const auto queued = outbox.queued(refs);
     const auto stored = store.read(sale_.id, {.buyers = tags});
     SECKILL_TRY(stored);
-    std::map<Key, const Order*> found;
+    std::map<OrderId, const Order*> found;
     const auto add = [&](const std::vector<Order>& orders) {
-      for (const Order& order : orders)
-        found.emplace(key_of(OrderId::of(sale_, order.ref())), &order);
+      for (const Order& order : orders) found.emplace(OrderId::of(sale_, order.ref()), &order);
     };
     add(stored->orders);
     if (queued.ok()) add(*queued);
 
     for (const auto& watcher : batch) {
-      const auto entry = found.find(key_of(watcher->id));
+      const auto entry = found.find(watcher->id);
       if (entry != found.end() && watcher->is_of(sale_, *entry->second)) {
         watcher->tell(*entry->second);
       } else if (queued.ok() || stored->sale.sellers.empty()) {

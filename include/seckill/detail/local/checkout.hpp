@@ -67,6 +67,7 @@ class Checkout {
     if (!view.selling()) return status_.unavailable(view);
     if (const auto lack = shortfall(basket, owner)) return view.refusal(*lack);
     if (const auto shut = status_.obstacle(view, [&] { return now; })) return *shut;
+    if (owner.barred()) return {.outcome = Outcome::busy};
     if (!journal_.has_room(head) && !make_room(receipt)) return {.outcome = Outcome::busy};
     backlog_.reserve(1);
     first();

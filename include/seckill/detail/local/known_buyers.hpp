@@ -7,7 +7,6 @@
 #include <memory>
 #include <mutex>
 #include <new>
-#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -54,6 +53,7 @@ struct KnownOrder {
 struct KnownBuyer {
   std::int64_t live_units = 0;  // With claims.
   std::uint32_t orders = 0;
+  std::uint16_t bars = 0;  // Claims of nothing.
   std::uint8_t id_size = 0;
   KnownOrder first;
 
@@ -69,6 +69,7 @@ class BuyerShard {
     const BuyerShard* shard = nullptr;
     KnownBuyer* buyer = nullptr;
 
+    bool barred() const noexcept { return buyer != nullptr && buyer->bars > 0; }
     std::int64_t units() const noexcept { return buyer ? buyer->live_units : 0; }
     std::int64_t units(const StockItem& item) const noexcept {
       if (!buyer) return 0;
@@ -112,7 +113,6 @@ class BuyerShard {
                    Arena::words_for(basket.parts.size_bytes()));
     if (!buyer) {
       reserve(buyers_, 1);
-
     } else if (buyer->first.key() != name.key) {
       reserve(later_orders_, 1);
     }

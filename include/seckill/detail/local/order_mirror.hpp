@@ -110,9 +110,9 @@ class OrderMirror {
     if (claims_.contains(claim.name)) return true;
     HeldClaim held{
         .units = claim.quantity, .removal = claim.removal, .capped = !claim.buyer.empty()};
-    if (claim.quantity == 0 && claim.lines.empty()) return claims_.emplace(claim.name, held).second;
+    const bool takes = claim.quantity > 0 || !claim.lines.empty();
     Basket::Parts parts;
-    if (!checkout_.inventory().look_up(claim.lines, parts, claim.removal)) return false;
+    if (takes && !checkout_.inventory().look_up(claim.lines, parts, claim.removal)) return false;
     held.parts.assign(parts.all().begin(), parts.all().end());
     held.hash = sale_.hash(claim.buyer);
     const KnownBuyers::Locked shard(sale_.buyers, held.hash);
@@ -120,7 +120,7 @@ class OrderMirror {
     BuyerShard::Owner owner =
         held.capped ? shard->find(held.hash, claim.buyer) : BuyerShard::Owner{};
     if (held.capped) shard->make_room(owner.buyer, {claim.buyer}, held.basket());
-    if (!checkout_.claim(held.basket(), owner)) return false;
+    if (takes && !checkout_.claim(held.basket(), owner)) return false;
     // It counts towards the caps, or an order could slip in while its transaction commits.
     if (held.capped) {
       if (!owner.buyer) {
@@ -128,7 +128,7 @@ class OrderMirror {
         shard->add(held.hash, owner.buyer, {claim.buyer});
       }
       held.buyer = owner.buyer;
-      shard->count(*held.buyer, held.basket(), +1);
+      held.count(shard, +1);
     }
     return claims_.emplace(claim.name, std::move(held)).second;
   }
@@ -137,8 +137,7 @@ class OrderMirror {
     const auto node = claims_.extract(name);
     if (!node) return;
     const HeldClaim& held = node.mapped();
-    if (held.buyer)
-      KnownBuyers::Locked(sale_.buyers, held.hash)->count(*held.buyer, held.basket(), -1);
+    if (held.buyer) held.count({sale_.buyers, held.hash}, -1);
     checkout_.release(held.basket());
   }
 
@@ -155,7 +154,6 @@ class OrderMirror {
 
  private:
   static constexpr std::size_t all = std::numeric_limits<std::size_t>::max();
-
   static constexpr std::size_t look_ahead = 8;
 
   struct HeldClaim {
@@ -167,6 +165,11 @@ class OrderMirror {
     KnownBuyer* buyer = nullptr;
 
     Basket basket() const noexcept { return {units, parts, removal, capped}; }
+
+    void count(const KnownBuyers::Locked& shard, int sign) const noexcept {
+      shard->count(*buyer, basket(), sign);
+      if (units == 0) buyer->bars = static_cast<std::uint16_t>(buyer->bars + sign);
+    }
   };
 
   // How many winners are worth preparing for. Thousands of small sales must cost next to nothing.

@@ -277,6 +277,21 @@ class Books : public RowCache {
   std::vector<std::vector<Change>> changes_;
 };
 
+inline absl::Status check_uid(const SaleRecord& stored, std::int64_t uid) {
+  if (stored.uid == uid) return absl::OkStatus();
+  return error(absl::StatusCode::kNotFound, "sale '", stored.id,
+               "' was deleted, and the store now has another of that id");
+}
+
+// The row as it is now. Blocks.
+inline absl::StatusOr<SaleRecord> read_row(OrderStore& store, std::string_view id,
+                                           std::int64_t uid) {
+  auto view = store.read(id, {});
+  SECKILL_TRY(view);
+  SECKILL_TRY(check_uid(view->sale, uid));
+  return std::move(view->sale);
+}
+
 // Runs `rules` in one transaction, and returns what was written. Only the id and the uid of `sale`
 // are used. Blocks.
 inline absl::StatusOr<Update> keep_books(OrderStore& store, const SaleRecord& sale, Clock clock,

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <charconv>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -54,7 +54,7 @@ struct OrderId {
     return text;
   }
 
-  bool operator==(const OrderId&) const = default;
+  auto operator<=>(const OrderId&) const = default;
 };
 
 // Whether `ref`, in either form, names the order that `name` gives by buyer and key.

@@ -17,12 +17,6 @@
 
 namespace seckill::detail {
 
-inline absl::Status check_uid(const SaleRecord& stored, std::int64_t uid) {
-  if (stored.uid == uid) return absl::OkStatus();
-  return error(absl::StatusCode::kNotFound, "sale '", stored.id,
-               "' was deleted, and the store now has another of that id");
-}
-
 // One transaction's rows, as they stand within it. Each is loaded when it is first asked for, or
 // ahead of that with many others. A failed load looks like no rows, and shows in status().
 class RowCache {
@@ -66,6 +60,22 @@ class RowCache {
       for (const Order& order : rows_[scanned_].orders) add(order);
     }
     load_items_named(std::move(ids));
+  }
+
+  void load_items_named(std::vector<std::string_view> ids) {
+    for (;;) {
+      decltype(items_) asked;
+      std::erase_if(ids, [&](std::string_view id) {
+        return id.empty() || items_.contains(id) || !asked.try_emplace(id).second;
+      });
+      if (ids.empty()) return;
+      Rows& rows = load({.items = ids});
+      ids.clear();
+      for (ItemRecord& item : rows.items) {
+        remember(item);
+        ids.emplace_back(item.pool);
+      }
+    }
   }
 
   // The orders of a list, as they now stand.
@@ -201,22 +211,6 @@ class RowCache {
       found = items_.find(id);
     }
     return found == items_.end() ? no_item_ : found->second;
-  }
-
-  void load_items_named(std::vector<std::string_view> ids) {
-    for (;;) {
-      decltype(items_) asked;
-      std::erase_if(ids, [&](std::string_view id) {
-        return id.empty() || items_.contains(id) || !asked.try_emplace(id).second;
-      });
-      if (ids.empty()) return;
-      Rows& rows = load({.items = ids});
-      ids.clear();
-      for (ItemRecord& item : rows.items) {
-        remember(item);
-        ids.emplace_back(item.pool);
-      }
-    }
   }
 
   const Transaction& transaction_;

@@ -4,20 +4,43 @@
 //
 // Invariant: unless the row says `waiting_may_fit`, no entry fits the stock and the caps as they
 //            are stored.
+//
+// `opens_at` does not hold the list up. Buyers would pass that gate by their own clocks, ahead of
+// any transaction that served the list.
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "seckill/detail/order/order_rules.hpp"
 
 namespace seckill::detail::rules {
+
+using Units = std::map<std::string, std::int64_t>;  // By item or pool.
+
+inline Units cart_of(const Order& entry) {
+  Units cart;
+  entry.for_each_line([&](std::string_view id, std::int64_t units) { cart.emplace(id, units); });
+  return cart;
+}
+
+// The numbers of the entries, by the cart that they wait for. After a restore, two may be equal.
+struct Wishes {
+  using Carts = std::map<Units, std::multiset<std::uint64_t>>;
+
+  Carts carts{};
+  // No entry up to this number is missing, in the history that has had so many rollbacks.
+  std::uint64_t through = 0;
+  std::uint64_t rollbacks = 0;
+};
 
 // For a purchase that the reservations found sold out. A full list leaves it at that.
 inline absl::StatusOr<Reply> join_list(Books& books, const Order& entry, const Reply& sold_out) {
@@ -49,14 +72,15 @@ inline absl::StatusOr<Reply> join_list(Books& books, const Order& entry, const R
 inline WallTime list_due_at(const SaleRecord& sale) {
   const Settings& settings = sale.settings;
   if (sale.count(OrderState::waiting) == 0 || settings.halted) return WallTime::max();
-  return sale.waiting_may_fit && !settings.paused ? settings.opens_at : settings.closes_at;
+  return sale.waiting_may_fit && !settings.paused ? WallTime::min() : settings.closes_at;
 }
 
 // Gives one transaction's stock to the list. What the transaction has freed is the list's for the
 // taking, since no buyer can have seen it. Anything more is reserved first.
 class ListServer {
  public:
-  ListServer(Books& books, Reserve reserve) : books_(books), reserve_(reserve) {}
+  ListServer(Books& books, Reserve reserve, const Wishes& wishes)
+      : books_(books), reserve_(reserve), wishes_(wishes) {}
 
   // Each entry that fits gets a hold, in order. Once the sale has closed, entries fail instead.
   void serve() {
@@ -67,7 +91,7 @@ class ListServer {
       return;
     } else if (books_.now() >= sale.settings.closes_at) {
       dismiss();
-    } else if (sale.waiting_may_fit && !gate(sale.settings, books_.now())) {
+    } else if (sale.waiting_may_fit && !sale.settings.paused) {
       sale.waiting_may_fit = false;
       go_down_the_list();
     }
@@ -77,9 +101,8 @@ class ListServer {
   [[nodiscard]] bool more() const noexcept { return more_; }
 
  private:
+  static constexpr std::size_t first_page = 16;
   static constexpr std::size_t largest_page = 4096;
-
-  using Units = std::map<std::string, std::int64_t, std::less<>>;  // By item or pool.
 
   struct Shelf {
     std::int64_t claimed = 0;
@@ -104,8 +127,13 @@ class ListServer {
   // Usually the first few take it all, so pages start small.
   void go_down_the_list() {
     std::uint64_t after = 0;
-    for (std::size_t limit = 16; books_.sale().available > 0;
+    for (std::size_t limit = first_page; books_.sale().available > 0;
          limit = std::min(4 * limit, largest_page)) {
+      // Looking at a cart costs about as much as reading an entry.
+      if (const std::size_t carts = wishes_.carts.size(); carts <= limit) {
+        const std::uint64_t from = std::exchange(after, skip_hopeless(after));
+        if (after - from > limit) limit = std::max(first_page, carts);
+      }
       const std::vector<const Order*> entries = page(after, limit);
       offer(entries);
       if (entries.size() < limit) break;
@@ -114,15 +142,30 @@ class ListServer {
     offer(books_.joined());
   }
 
+  // Moves `after` past the entries whose carts are out of stock, without reading them.
+  std::uint64_t skip_hopeless(std::uint64_t after) {
+    std::uint64_t last = wishes_.through;
+    if (last <= after || wishes_.rollbacks != books_.sale().settings.rollbacks) return after;
+    std::vector<std::string_view> ids;
+    for (const auto& [cart, numbers] : wishes_.carts) {
+      for (const auto& [id, units] : cart) ids.emplace_back(id);
+    }
+    books_.load_items_named(std::move(ids));
+    for (const auto& [cart, numbers] : wishes_.carts) {
+      const auto next = numbers.upper_bound(after);
+      if (next != numbers.end() && in_stock(with_pools(cart))) last = std::min(last, *next - 1);
+    }
+    return last;
+  }
+
   void offer(std::span<const Order* const> entries) {
     books_.load_items();
     std::vector<std::pair<OrderRef, Units>> hopefuls;
     std::vector<std::uint32_t> tags;
     Units demand;
     for (const Order* entry : entries) {
-      Units needs = needs_of(*entry);
-      const auto in_stock = [&](const auto& need) { return need.second <= unsold(need.first); };
-      if (entry->state != OrderState::waiting || !std::ranges::all_of(needs, in_stock)) continue;
+      Units needs = with_pools(cart_of(*entry));
+      if (entry->state != OrderState::waiting || !in_stock(needs)) continue;
       for (const auto& [id, units] : needs) demand[id] += units;
       hopefuls.emplace_back(entry->ref(), std::move(needs));
       tags.push_back(books_.tag(entry->ref()));
@@ -184,14 +227,18 @@ class ListServer {
     return false;
   }
 
-  Units needs_of(const Order& entry) {
-    Units needs;
-    entry.for_each_line([&](std::string_view id, std::int64_t units) {
-      needs[std::string(id)] += units;
+  Units with_pools(Units needs) {
+    // A pool that is added on the way has no pool of its own.
+    for (const auto& [id, units] : needs) {
       const ItemRecord* item = books_.shelf(id);
       if (item && !item->pool.empty()) needs[item->pool] += units;
-    });
+    }
     return needs;
+  }
+
+  bool in_stock(const Units& needs) {
+    return std::ranges::all_of(needs,
+                               [&](const auto& need) { return need.second <= unsold(need.first); });
   }
 
   std::int64_t unsold(std::string_view id) {
@@ -201,6 +248,7 @@ class ListServer {
 
   Books& books_;
   Reserve reserve_;
+  const Wishes& wishes_;
   std::map<std::string, Shelf> shelves_;
   bool more_ = false;
 };

@@ -21,7 +21,9 @@ inline constexpr Terms of_items{.max_per_buyer = 5};
 // The earlier orders must count alike whether they are still queued, or `stored`.
 inline absl::Status admits(ReservationsProbe& probe, const AdmissionCase& given, bool stored) {
   const Purchase purchase = purchase_of("ann", "now", given.cart);
-  SECKILL_TRY(probe.open({purchase.lines.empty() ? unnamed_stock : 0, max_units}));
+  // A small backlog, or each case would prepare memory for a rush.
+  SECKILL_TRY(
+      probe.open({purchase.lines.empty() ? unnamed_stock : 0, max_units}, {.max_backlog = 10}));
   for (const auto& [buyer, lines] : {std::pair{"ann", given.owned}, {"bob", given.sold}}) {
     if (lines.empty()) continue;
     const Purchase earlier = purchase_of(buyer, "", lines);
@@ -253,6 +255,21 @@ inline absl::Status claims_items(ReservationsProbe& probe) {
   SECKILL_TRY(probe->release(std::array<std::string, 3>{"cart", "pool", "item"}));
   return expect(probe.has("x", 5, 0) && probe.has("hall", 6, 0) && probe.has("child", 4, 0),
                 "release() must return every line");
+}
+
+inline absl::Status bars_buyers(ReservationsProbe& probe) {
+  SECKILL_TRY(probe.open());
+  SECKILL_TRY(expect(probe.buy("ann", "", 2) == Outcome::queued, "a buyer must win"));
+  SECKILL_TRY(probe.amend({.max_per_buyer = 1}));
+  SECKILL_TRY(expect(probe.claim({{"a", "ann"}, {"b", "bob"}, {"c", "bob"}}) == "111",
+                     "a claim of nothing must be granted, whatever its buyer has"));
+  SECKILL_TRY(probe->release(std::array<std::string, 1>{"b"}));
+  SECKILL_TRY(expect(probe.buy("bob", "k") == Outcome::busy &&
+                         probe.buy("ann", "", 2) == Outcome::duplicate &&
+                         probe.buy("cy") == Outcome::queued,
+                     "a claim of nothing must keep its buyer from winning, and no other"));
+  SECKILL_TRY(probe->release(std::array<std::string, 1>{"c"}));
+  return expect(probe.buy("bob", "k") == Outcome::queued, "release() must let the buyer in again");
 }
 
 inline absl::Status halts(ReservationsProbe& probe) {

@@ -56,7 +56,8 @@ function operations.reserve()
     end
     if orders_of(tag, owner_of(record)) >= MAX_ORDERS_PER_BUYER then return char(QUOTA_EXCEEDED) end
     local reason = over_caps(tag, record) or short_of_stock(record)
-    if reason or shut or room() <= 0 then return reason or char(shut or BUSY) end
+    local barred = get(tag) and tonumber(get(tag .. owner_of(record) .. '!') or 0) > 0
+    if reason or shut or barred or room() <= 0 then return reason or char(shut or BUSY) end
     for _, item in next_line, record, LINES do
       local wait = frozen_for(row_of(item))
       if wait then return char(WAIT, wait) end

@@ -29,14 +29,13 @@ local function count_claim(bytes, sign)
   -- Only a buyer whose tag is taken has their tallies read. This record is nobody's.
   if not get(tag) then put(tag, rep('\255', LINES - 1)) end
   tally(tag, record, sign)
+  if #record < LINES then increase(tag .. owner_of(record) .. '!', sign) end
 end
 
 local function is_free(bytes)
   local tag, is_removal, _, record = read_claim(bytes)
-  if is_removal then
-    local _, item, units = next_line(record, LINES)
-    return not item or units <= row_of(item).available
-  end
+  local _, item, units = next_line(record, LINES)
+  if is_removal or not item then return not item or units <= row_of(item).available end
   return names_only_items(record) and not (tag and over_caps(tag, record)) and
          not short_of_stock(record)
 end
