@@ -87,7 +87,6 @@ TEST_CASE("nor does refusing the longest cart, for one item that is sold out whi
   for (std::size_t i = 0; i < max_lines; ++i) {
     items.push_back({.id = "an item with a long name, " + std::to_string(i), .stock = 1});
   }
-  cart.reserve(items.size());
   for (const Item& item : items) cart.push_back({item.id});
   Shop shop;
   const auto sale = shop.open({.max_per_buyer = max_lines, .items = items});

@@ -1,5 +1,3 @@
-#include <algorithm>
-#include <string>
 #include <vector>
 
 #include "seckill/detail/engine/opening.hpp"

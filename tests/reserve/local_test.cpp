@@ -2,7 +2,6 @@
 #include <atomic>
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "reserve/local_shop.hpp"
 #include "support/catch.hpp"

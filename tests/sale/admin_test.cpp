@@ -1,7 +1,5 @@
 // SaleAdmin, beside a sale that runs, has crashed or was shut down. These run on every backend.
 
-#include <string>
-
 #include "sale/cases.hpp"
 #include "seckill/sale/sale_admin.hpp"
 #include "support/catch.hpp"

@@ -1,7 +1,5 @@
 // The ledger, and holds that are fair to those who pay. These cases run on every backend.
 
-#include <algorithm>
-#include <array>
 #include <string>
 #include <vector>
 

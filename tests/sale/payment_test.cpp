@@ -1,7 +1,6 @@
 // Payment, expiry and restocking. These cases run on every backend.
 
 #include <array>
-#include <atomic>
 #include <string>
 #include <vector>
 

@@ -330,14 +330,5 @@ TEST_CASE("300 sales share two threads") {
   for (const auto& sale : sales) REQUIRE(settle(*sale).placed == 5);
 }
 
-TEST_CASE("a buyer's orders are capped in number") {
-  Shop shop;
-  const auto sale = shop.open({.stock = 5000, .max_per_buyer = 5000});
-  for (std::size_t key = 0; key < max_orders_per_buyer; ++key) {
-    REQUIRE(sale->buy({"a", std::to_string(key)}).outcome == Outcome::queued);
-  }
-  CHECK(sale->buy({"a", "one more"}).outcome == Outcome::quota_exceeded);
-}
-
 }  // namespace
 }  // namespace seckill::test

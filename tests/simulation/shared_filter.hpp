@@ -4,9 +4,7 @@
 // that lags takes over. It records each write, and goes back by replaying fewer of them. Unlike
 // RedisReservations, it does nothing to notice that.
 
-#include <algorithm>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>

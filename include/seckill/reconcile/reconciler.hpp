@@ -106,7 +106,12 @@ class Reconciler {
     if (!next) {
       remember(committed.sale);
       // Commits go on while the reservations cannot be read, and their marks must not pile up.
-      if (ours.size() > 1) SECKILL_TRY(check_marks(committed.sale.uid));
+      if (ours.size() > 1) {
+        const Marks all = marks();
+        auto row = detail::read_row(*store_, options_.sale, committed.sale.uid);
+        SECKILL_TRY(row);
+        SECKILL_TRY(check_marks(*row, all, {}));
+      }
       return catch_up();
     }
     pass(committed.sale, ours);
@@ -253,24 +258,15 @@ class Reconciler {
     return absl::OkStatus();
   }
 
-  absl::Status check_marks(std::int64_t uid) {
-    const Marks ours = marks();
-    auto view = store_->read(options_.sale, {});
-    SECKILL_TRY(view);
-    SECKILL_TRY(detail::check_uid(view->sale, uid));
-    return check_marks(view->sale, ours, {});
-  }
-
   // Brings the reservations to the row as it is now.
   absl::StatusOr<Progress> align() {
     // In this order: a cursor past a row that was read later means that the store went back.
     const Marks ours = marks();
     const auto snapshot = mirror_->snapshot();
     SECKILL_TRY(snapshot);
-    auto view = store_->read(options_.sale, {});
-    SECKILL_TRY(view);
-    SECKILL_TRY(detail::check_uid(view->sale, snapshot->uid));
-    Progress progress{.sale = std::move(view->sale), .reservations = *snapshot};
+    auto row = detail::read_row(*store_, options_.sale, snapshot->uid);
+    SECKILL_TRY(row);
+    Progress progress{.sale = *std::move(row), .reservations = *snapshot};
 
     Mark theirs = Mark::of(*snapshot);
     // Somebody has seen the change that they wait for.

@@ -6,12 +6,10 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
-
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -32,8 +30,6 @@ namespace seckill {
 // Locks:    feed_, then those of the LocalSale. None is held during on_error.
 class LocalReservations final : public Reservations {
  public:
-  static constexpr std::size_t most_backlog = 16'777'216;
-
   // With a journal in memory, whose queued orders end with the process.
   LocalReservations() = default;
 

@@ -39,7 +39,7 @@ struct Stats {
   std::int64_t available = 0;      // Units on sale.
   std::size_t backlog = 0;         // Orders that wait for the store.
   Duration oldest_queued{};        // How long the first of them has waited.
-  std::uint64_t store_writes = 0;  // Transactions that wrote orders.
+  std::uint64_t store_writes = 0;  // Transactions that wrote changes.
   std::uint64_t store_errors = 0;  // Failed rounds of background work.
   absl::Status last_error{};       // Why it has stopped selling, or else how the latest round went.
   bool paused = false;

@@ -8,7 +8,6 @@
 #include <limits>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -87,7 +86,7 @@ class Journal {
   absl::Status prepare(std::size_t bytes) {
     const std::size_t blocks = bytes / block_bytes + 1;
     if (blocks > blocks_.size()) SECKILL_TRY(grow(blocks - blocks_.size()));
-    for (std::size_t i = 0; i < blocks; ++i) MappedFile::touch({blocks_[i].start, block_bytes});
+    for (std::size_t i = 0; i < blocks; ++i) SystemFile::touch({blocks_[i].start, block_bytes});
     return absl::OkStatus();
   }
 

@@ -110,9 +110,6 @@ class MappedFile {
     return pieces_.emplace_back(piece).data();
   }
 
-  // Takes the page faults of a first write now. They cost far more than the write, in a file.
-  static void touch(std::span<char> bytes) noexcept { SystemFile::touch(bytes); }
-
   // Returns once these bytes of the file are on disk.
   absl::Status flush(std::uint64_t from, std::uint64_t to) const {
     if (!on_disk()) return absl::OkStatus();

@@ -3,7 +3,6 @@
 // Who may have what. The store's rules and the in-process reservations both call these, and one
 // table of cases holds Redis's script to the same answers.
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>

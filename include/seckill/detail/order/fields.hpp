@@ -3,7 +3,6 @@
 // The model as text. Messages and tables hold these names, so they are part of format 2.
 
 #include <array>
-#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>

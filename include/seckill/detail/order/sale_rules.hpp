@@ -3,11 +3,8 @@
 // The rules of changing a live sale.
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <cstdlib>
-#include <optional>
-#include <string>
 #include <string_view>
 
 #include "seckill/detail/order/checks.hpp"

@@ -2,7 +2,6 @@
 
 // The checks of check_order_store. Each starts with a sale that is yet to be created.
 
-#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstddef>
