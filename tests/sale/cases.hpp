@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "seckill/store/forwarding_store.hpp"
@@ -94,6 +95,25 @@ struct ObjectingStore final : ForwardingStore {
 
   std::function<bool(const Change&)> dislikes = [](const Change&) { return false; };
   bool defers = true;
+};
+
+// Runs `meanwhile` once, between deciding a transaction and committing it. An error fails it.
+struct SlowCommits final : ForwardingStore {
+  using ForwardingStore::ForwardingStore;
+
+  absl::Status transact(std::string_view sale, Decide decide) override {
+    if (!meanwhile) return inner().transact(sale, decide);
+    const Update* decided = nullptr;
+    const auto only_decide = [&](const Transaction& locked) {
+      decided = must(decide(locked));
+      return absl::AbortedError("not yet");
+    };
+    inner().transact(sale, only_decide).IgnoreError();
+    SECKILL_TRY(std::exchange(meanwhile, nullptr)());
+    return inner().transact(sale, [&](const Transaction&) { return decided; });
+  }
+
+  std::function<absl::Status()> meanwhile;
 };
 
 }  // namespace seckill::test::cases

@@ -12,6 +12,9 @@
 #include <absl/base/config.h>
 
 #include "sale/cases.hpp"
+#include "seckill/reconcile/reconciler.hpp"
+#include "seckill/reserve/local_reservations.hpp"
+#include "seckill/sale/sale_admin.hpp"
 #include "support/catch.hpp"
 #include "support/process.hpp"
 
@@ -111,6 +114,47 @@ TEST_CASE("freed stock reads only those parts of a long waiting list that want i
   CHECK(state_of(*sale, "0") == OrderState::placed);
   CHECK(state_of(*sale, std::to_string(entries / 2)) == OrderState::placed);
   CHECK(sale->available() == 1);
+}
+
+// Lets a stranger try to buy after each slice of the feed.
+class Tempting final : public Mirror {
+ public:
+  explicit Tempting(LocalReservations& inner) : inner_(inner) {}
+
+  absl::StatusOr<Snapshot> snapshot() override { return inner_.snapshot(); }
+  absl::StatusOr<Balances> balances() override { return inner_.balances(); }
+  Snapshot last_snapshot() override { return inner_.last_snapshot(); }
+  absl::StatusOr<Snapshot> reset(std::uint64_t generation, const SaleRecord& sale) override {
+    return inner_.reset(generation, sale);
+  }
+  absl::StatusOr<Snapshot> apply(const News& news) override {
+    auto after = inner_.apply(news);
+    heard.push_back(inner_.reserve({.buyer = "stranger"}).outcome);
+    return after;
+  }
+
+  std::vector<Outcome> heard;
+
+ private:
+  LocalReservations& inner_;
+};
+
+TEST_CASE("stock for a long list is not on sale between the slices of the feed") {
+  constexpr int entries = 1500;
+  Shop shop;
+  auto local = std::make_shared<LocalReservations>();
+  shop.backend.reservations = [&] { return local; };
+  const auto sale = shop.open({.stock = 1, .max_waiting = entries});
+  REQUIRE(buy(*sale, 0) == Outcome::queued);
+  for (int entry = 1; entry <= entries; ++entry) {
+    sale->join_waiting_list_async({std::to_string(entry)}, [](Reply) {});
+  }
+  settle(*sale);
+  must(must(SaleAdmin::open(shop.store, shop.id, {.clock = shop.clock})).add_stock(entries, "all"));
+  const auto mirror = std::make_shared<Tempting>(*local);
+  must(Reconciler(shop.store, mirror, {.sale = shop.id}, shop.clock).catch_up());
+  CHECK(mirror->heard == std::vector{Outcome::unavailable, Outcome::sold_out});
+  CHECK(settle(*sale).placed == entries + 1);
 }
 
 TEST_CASE("when many holds end together, the first units are back after one round") {

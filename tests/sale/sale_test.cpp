@@ -67,6 +67,15 @@ TEST_CASE("invalid items and pools are refused by name, and create nothing") {
   CHECK(fails_with(shop.open({.id = "plain", .stock = 1}, "plain")->add_item({"x", 1}), "'stock'"));
 }
 
+TEST_CASE("a waiting list needs holds, and has a limit") {
+  Shop shop;
+  CHECK(fails_with(shop.try_open({.stock = 1, .max_waiting = 100'001}), "max_waiting"));
+  CHECK(fails_with(shop.try_open({.stock = 1, .deduct = Deduct::on_payment, .max_waiting = 1}),
+                   "needs Deduct::on_order"));
+  const auto sale = shop.open({.stock = 1, .deduct = Deduct::on_payment});
+  CHECK(fails_with(sale->amend({.max_waiting = 1}), "needs Deduct::on_order"));
+}
+
 TEST_CASE("a refused open neither resets the sale nor disturbs its owner") {
   Shop shop;
   const auto sale = shop.open({.stock = 10});

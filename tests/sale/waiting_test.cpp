@@ -1,8 +1,6 @@
 // The waiting list. These cases run on every backend.
 
-#include <functional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "sale/cases.hpp"
@@ -30,25 +28,6 @@ void sell_out(Sale& sale, int stock) {
   REQUIRE(count_buys(sale, 0, stock) == stock);
   settle(sale);
 }
-
-// Runs `meanwhile` once, between deciding a transaction and committing it. An error fails it.
-struct SlowCommits final : ForwardingStore {
-  using ForwardingStore::ForwardingStore;
-
-  absl::Status transact(std::string_view sale, Decide decide) override {
-    if (!meanwhile) return inner().transact(sale, decide);
-    const Update* decided = nullptr;
-    const auto only_decide = [&](const Transaction& locked) {
-      decided = must(decide(locked));
-      return absl::AbortedError("not yet");
-    };
-    inner().transact(sale, only_decide).IgnoreError();
-    SECKILL_TRY(std::exchange(meanwhile, nullptr)());
-    return inner().transact(sale, [&](const Transaction&) { return decided; });
-  }
-
-  std::function<absl::Status()> meanwhile;
-};
 
 TEST_CASE("joining the list buys what is on sale, and a list that is off takes nobody") {
   SECKILL_ON_EVERY_BACKEND();
@@ -346,56 +325,6 @@ TEST_CASE("the guards and the hook have their say about the list") {
   must(sale->cancel({"0"}));
   CHECK(state_of(*sale, "ann") == failed);
   CHECK(state_of(*sale, "bob") == placed);
-}
-
-TEST_CASE("a list needs holds, and has a limit") {
-  Shop shop;
-  CHECK(fails_with(shop.try_open({.stock = 1, .max_waiting = 100'001}), "max_waiting"));
-  CHECK(fails_with(shop.try_open({.stock = 1, .deduct = Deduct::on_payment, .max_waiting = 1}),
-                   "needs Deduct::on_order"));
-  const auto sale = shop.open({.stock = 1, .deduct = Deduct::on_payment});
-  CHECK(fails_with(sale->amend({.max_waiting = 1}), "needs Deduct::on_order"));
-}
-
-// Lets a stranger try to buy after each slice of the feed.
-class Tempting final : public Mirror {
- public:
-  explicit Tempting(LocalReservations& inner) : inner_(inner) {}
-
-  absl::StatusOr<Snapshot> snapshot() override { return inner_.snapshot(); }
-  absl::StatusOr<Balances> balances() override { return inner_.balances(); }
-  Snapshot last_snapshot() override { return inner_.last_snapshot(); }
-  absl::StatusOr<Snapshot> reset(std::uint64_t generation, const SaleRecord& sale) override {
-    return inner_.reset(generation, sale);
-  }
-  absl::StatusOr<Snapshot> apply(const News& news) override {
-    auto after = inner_.apply(news);
-    heard.push_back(inner_.reserve({.buyer = "stranger"}).outcome);
-    return after;
-  }
-
-  std::vector<Outcome> heard;
-
- private:
-  LocalReservations& inner_;
-};
-
-TEST_CASE("stock for a long list is not on sale between the slices of the feed") {
-  constexpr int entries = 1500;
-  Shop shop;
-  auto local = std::make_shared<LocalReservations>();
-  shop.backend.reservations = [&] { return local; };
-  const auto sale = shop.open({.stock = 1, .max_waiting = entries});
-  sell_out(*sale, 1);
-  for (int entry = 1; entry <= entries; ++entry) {
-    sale->join_waiting_list_async({std::to_string(entry)}, [](Reply) {});
-  }
-  settle(*sale);
-  must(must(SaleAdmin::open(shop.store, shop.id, {.clock = shop.clock})).add_stock(entries, "all"));
-  const auto mirror = std::make_shared<Tempting>(*local);
-  must(Reconciler(shop.store, mirror, {.sale = shop.id}, shop.clock).catch_up());
-  CHECK(mirror->heard == std::vector{Outcome::unavailable, Outcome::sold_out});
-  CHECK(settle(*sale).placed == entries + 1);
 }
 
 TEST_CASE("an entry that the hook puts off is served once the hook takes it") {
