@@ -65,14 +65,17 @@ class BoundedMpscQueue {
   // A refusal leaves `item` intact. Running out of memory reads as `full`.
   // Inlined, because an item passed through the stack stalls behind the last push's stores.
   [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE Push try_push(T&& item) noexcept {
-    if (admit(std::make_move_iterator(std::addressof(item)), 1) != 0) return Push::pushed;
-    return closed() ? Push::closed : Push::full;
+    return admit_one(std::make_move_iterator(std::addressof(item)));
   }
 
   [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE Push try_push(const T& item)
     requires std::copy_constructible<T>
   {
-    return try_push(T(item));
+    if constexpr (std::is_nothrow_copy_constructible_v<T>) {
+      return admit_one(std::addressof(item));
+    } else {
+      return try_push(T(item));  // Made outside the lane's lock.
+    }
   }
 
   // Pushes items in order until the queue is full or closed, and returns how many. The rest stay
@@ -93,15 +96,13 @@ class BoundedMpscQueue {
 
   // Blocks up to `timeout` for room. Waiting producers are not served in order of arrival.
   [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE Push push(T&& item, Duration timeout) {
-    const Push result = try_push(std::move(item));
-    // NOLINTNEXTLINE(bugprone-use-after-move): a refusal left it intact.
-    return result == Push::full && timeout > Duration::zero() ? push_later(item, timeout) : result;
+    return push_within(item, timeout);
   }
 
   [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE Push push(const T& item, Duration timeout)
     requires std::copy_constructible<T>
   {
-    return push(T(item), timeout);
+    return push_within(item, timeout);
   }
 
   [[nodiscard]] std::optional<T> try_pop() { return pop(Duration::zero()); }
@@ -185,6 +186,11 @@ class BoundedMpscQueue {
     return pushed;
   }
 
+  ABSL_ATTRIBUTE_ALWAYS_INLINE Push admit_one(auto item) noexcept {
+    if (admit(item, 1) != 0) return Push::pushed;
+    return closed() ? Push::closed : Push::full;
+  }
+
   template <class Iterator>
   std::size_t push_all(Iterator items, std::size_t count) {
     std::size_t pushed = 0;
@@ -193,7 +199,6 @@ class BoundedMpscQueue {
       if constexpr (std::is_nothrow_constructible_v<T, std::iter_reference_t<Iterator>>) {
         more = admit(next, std::min(count - pushed, max_staged));
       } else {
-        // A copy that may throw is made outside the lane's lock.
         more = try_push(T(*next)) == Push::pushed ? 1 : 0;
       }
     }
@@ -215,7 +220,15 @@ class BoundedMpscQueue {
     return false;
   }
 
-  ABSL_ATTRIBUTE_NOINLINE Push push_later(T& item, Duration timeout) {
+  // These two move `item`, or copy it if it is const.
+
+  ABSL_ATTRIBUTE_ALWAYS_INLINE Push push_within(auto& item, Duration timeout) {
+    const Push result = try_push(std::move(item));
+    // NOLINTNEXTLINE(bugprone-use-after-move): a refusal left it intact.
+    return result == Push::full && timeout > Duration::zero() ? push_later(item, timeout) : result;
+  }
+
+  ABSL_ATTRIBUTE_NOINLINE Push push_later(auto& item, Duration timeout) {
     const auto deadline = detail::deadline_after(timeout);
     const auto attempt = [&] { return try_push(std::move(item)); };
     const auto worth_trying = [&] { return slots_.has_room() || slots_.closed(); };
@@ -260,7 +273,7 @@ class BoundedMpscQueue {
       }
       wet_lanes_ &= ~(std::uint32_t{1} << lane_);
       if (taken == 0) continue;
-      on_its_heels_ = take(run - taken) != 0;
+      on_its_heels_ = held_back_ ? taken >= min_staged : take(run - taken) != 0;
       return true;
     }
     return false;
@@ -274,8 +287,10 @@ class BoundedMpscQueue {
 
   bool stage_within(Duration timeout, std::size_t wanted) {
     // Each look takes a cache line from a producer. So if one pushed more even while its lane was
-    // being emptied, the consumer lets a run form. Otherwise nothing delays an item.
-    if (staged_left() == 0 && std::exchange(on_its_heels_, false)) detail::Backoff(32).pause();
+    // being emptied, the consumer lets runs form, for as long as they do. Otherwise nothing delays
+    // an item.
+    held_back_ = staged_left() == 0 && std::exchange(on_its_heels_, false);
+    if (held_back_) detail::Backoff(96).pause();
     return stage(wanted) || (timeout > Duration::zero() && stage_later(timeout, wanted));
   }
 
@@ -304,6 +319,7 @@ class BoundedMpscQueue {
   std::size_t lane_ = 0;
   std::uint32_t wet_lanes_ = 0;  // A bit for each lane that this lap has not found short of a run.
   bool on_its_heels_ = false;
+  bool held_back_ = false;  // This pop began with a pause.
 };
 
 }  // namespace seckill

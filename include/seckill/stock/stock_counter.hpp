@@ -50,16 +50,16 @@ class StockCounter {
  private:
   template <class Allowed>
   bool add_if(std::int64_t change, Allowed allowed) noexcept {
+    std::int64_t units = available();
     // Reads again after each pause: the value that a lost swap returned is stale by then.
-    for (detail::Backoff backoff;; backoff.pause()) {
-      std::int64_t units = available();
-      if (!allowed(units)) return false;
+    for (detail::Backoff backoff; allowed(units); backoff.pause(), units = available()) {
       // Acquire and release: hands the units over like a lock. Relaxed on failure: value unused.
       if (units_.compare_exchange_strong(units, units + change, std::memory_order_acq_rel,
                                          std::memory_order_relaxed)) [[likely]] {
         return true;
       }
     }
+    return false;
   }
 
   static_assert(std::atomic<std::int64_t>::is_always_lock_free);
