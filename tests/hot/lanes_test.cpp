@@ -29,6 +29,13 @@ TEST_CASE("a hot item fills only its own lane, and the others get their turn") {
   CHECK(lanes.done());
 }
 
+TEST_CASE("an id keeps the lane that 0.1 gave it") {
+  const Lanes<int> lanes({.lanes = 100, .capacity = 1});
+  std::vector<std::size_t> found;
+  for (const char* id : {"", "phone", "socks", "sku-123456789"}) found.push_back(lanes.lane_of(id));
+  CHECK(found == std::vector<std::size_t>{3, 74, 17, 83});
+}
+
 TEST_CASE("ids spread evenly, and a new lane takes only its share") {
   const Lanes<int> nine({.lanes = 9, .capacity = 1});
   const Lanes<int> ten({.lanes = 10, .capacity = 1});

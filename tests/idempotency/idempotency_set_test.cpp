@@ -90,7 +90,7 @@ TEST_CASE("a set holds exactly its capacity, and one erase admits one more") {
 // One bucket in twenty is too small for its keys, so many of these spill.
 TEST_CASE("every key of a large set is found until it is erased") {
   constexpr std::uint64_t keys = 20'000;
-  IdSet set({.capacity = keys});
+  IdSet set({.capacity = keys, .ttl = GENERATE(as<std::optional<Duration>>(), std::nullopt, 1h)});
   std::size_t wrong = 0;
   const auto every = [&](std::uint64_t step, auto right) {
     for (std::uint64_t key = 0; key < keys; key += step) wrong += right(key) ? 0U : 1U;

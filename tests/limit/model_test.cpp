@@ -104,7 +104,7 @@ void follow_model_per_key(Dice& dice, std::int64_t max_keys, int steps, auto any
   Duration retry_after{};
   for (int step = 0; step < steps; ++step) {
     const Duration change = pace(table.fresh.options.per, retry_after);
-    // Each shard stays at the latest time it saw. trim() shows that time to them all.
+    // A table never steps back past its latest sweep, so one is made now.
     if (change < Duration::zero()) limiter.trim();
     clock.advance(change);
     table.now = std::max(table.now, clock.now().count());

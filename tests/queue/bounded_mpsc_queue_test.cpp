@@ -99,6 +99,18 @@ TEST_CASE("A refusal leaves the item intact") {
   CHECK(item != nullptr);
 }
 
+TEST_CASE("A copy that throws takes no slot") {
+  struct Brittle {
+    Brittle() = default;
+    Brittle(const Brittle& /*other*/) { throw std::runtime_error("copy"); }
+    Brittle(Brittle&&) noexcept = default;
+  };
+  BoundedMpscQueue<Brittle> queue(1);
+  const Brittle item;
+  CHECK_THROWS_AS(queue.push(item, 1s), std::runtime_error);
+  CHECK(queue.try_push(Brittle()) == Push::pushed);
+}
+
 TEST_CASE("Single and batch pops keep one order") {
   BoundedMpscQueue<int> queue(1000);
   std::vector<int> sent(1000);

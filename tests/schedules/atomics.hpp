@@ -105,7 +105,7 @@ inline std::uint32_t thread_index() noexcept {
   return scheduler ? static_cast<std::uint32_t>(scheduler->thread()) : 0;
 }
 
-// Always the same sequence, so that a key keeps its shard from one schedule to the next.
+// Always the same sequence, so that a key keeps its bucket from one schedule to the next.
 using Entropy = std::minstd_rand;
 
 }  // namespace seckill::detail

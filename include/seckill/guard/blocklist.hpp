@@ -11,7 +11,6 @@
 
 #include "seckill/detail/base/read_mostly_mutex.hpp"
 #include "seckill/detail/base/simple_key.hpp"
-#include "seckill/detail/base/spin_lock.hpp"
 
 namespace seckill {
 
@@ -19,8 +18,7 @@ namespace seckill {
 //
 // Threads:  any thread may call any method, and sees every change that has returned.
 // Progress: contains() takes a spin lock of the thread's own and allocates nothing. A change
-// briefly
-//           stops all readers.
+//           briefly stops all readers.
 class Blocklist {
  public:
   [[nodiscard]] bool contains(std::string_view id) const {
@@ -55,7 +53,7 @@ class Blocklist {
  private:
   using Ids = absl::flat_hash_set<std::string, detail::TransparentHash, std::equal_to<>>;
 
-  mutable detail::StripedMutex<detail::SpinLock> mutex_;
+  mutable detail::ReadMostlyMutex mutex_;
   Ids ids_;
 };
 

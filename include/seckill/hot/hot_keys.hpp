@@ -16,6 +16,7 @@
 
 #include "seckill/core/clock.hpp"
 #include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/compiler.hpp"
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/read_mostly_mutex.hpp"
 #include "seckill/detail/base/simple_key.hpp"
@@ -73,7 +74,7 @@ class HotKeys {
   }
 
   // Counts one sighting, and returns the key's count.
-  std::uint32_t record(View key) {
+  SECKILL_FLATTEN std::uint32_t record(View key) {
     if (!fits(key)) return 0;
     const std::uint64_t hash = hash_(key);
     sketch_.prefetch(hash);  // It arrives while the clock is read.

@@ -15,6 +15,7 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/core/clock.hpp"
+#include "seckill/detail/base/compiler.hpp"
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/read_mostly_mutex.hpp"
 #include "seckill/detail/base/simple_key.hpp"
@@ -37,8 +38,9 @@ struct LocalCacheOptions {
 //
 // Invariant: at most `capacity` entries, and one load per key at a time, unless it is erased. A
 //            full cache drops an entry not hit since the last look at it: CLOCK, close to LRU.
-// Threads:   any thread may call any method. Hits copy the value under a lock of the thread's own,
-//            so they scale even on one key. A load briefly stops all hits as it starts and ends.
+// Threads:   any thread may call any method. Hits copy the value under a spin lock of the thread's
+//            own, so they scale even on one key. A load briefly stops all hits as it starts and
+//            ends.
 template <SimpleKey Key, class Value>
 class LocalCache {
   using View = detail::KeyView<Key>;
@@ -137,7 +139,7 @@ class LocalCache {
   template <class Mapped>
   using Table = absl::flat_hash_map<Key, Mapped, detail::TransparentHash, std::equal_to<>>;
 
-  const Value* fresh(View key) {
+  SECKILL_FLATTEN const Value* fresh(View key) {
     const auto found = index_.find(key);
     if (found == index_.end() || clock_.now() >= found->second->expires_at) return nullptr;
     Entry& entry = *found->second;

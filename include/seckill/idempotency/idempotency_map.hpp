@@ -13,6 +13,7 @@
 
 #include "seckill/core/clock.hpp"
 #include "seckill/core/simple_key.hpp"
+#include "seckill/detail/base/compiler.hpp"
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/table/request_cells.hpp"
 #include "seckill/detail/table/table.hpp"
@@ -149,10 +150,10 @@ class IdempotencyMap {
       : options_(detail::validated(options)), clock_(clock), table_(options_.capacity) {}
 
   // `fingerprint` is a hash of the request's payload: the same key with another is a mismatch.
-  Claim begin(KeyView key, std::uint64_t fingerprint = 0) {
+  SECKILL_FLATTEN Claim begin(KeyView key, std::uint64_t fingerprint = 0) {
     auto& cells = table_.cells();
     Claim claim(*this, cells.hash(key));
-    table_.prepare(claim.hash_);
+    table_.bucket_of(claim.hash_).prepare();
     const Duration now = clock_.now();
     const auto start = [&](Position cell) {
       Call& call = cells[cell];

@@ -17,8 +17,8 @@
 
 #include "seckill/core/clock.hpp"
 #include "seckill/core/simple_key.hpp"
+#include "seckill/detail/base/compiler.hpp"
 #include "seckill/detail/base/options.hpp"
-#include "seckill/detail/base/pages.hpp"
 #include "seckill/detail/table/integer_set.hpp"
 #include "seckill/detail/table/request_cells.hpp"
 #include "seckill/detail/table/table.hpp"
@@ -120,6 +120,7 @@ class IdempotencySet {
 
  private:
   using Position = detail::Position;
+  using Bucket = detail::Bucket<Position>;
   template <class Life>
   using Table = detail::Table<detail::RequestCells<Key, Life>>;
   using Integers = detail::IntegerSet<Key>;
@@ -142,12 +143,10 @@ class IdempotencySet {
   static bool erase_from(Integers& set, KeyView key) { return set.erase(key); }
 
   static void insert_all(Integers& set, auto key_at, std::span<Insert> outcomes) {
-    for (std::size_t i = 0; i < std::min(run, outcomes.size()); ++i) set.prepare(key_at(i), false);
-    bool any_new = false;
+    for (std::size_t i = 0; i < std::min(run, outcomes.size()); ++i) set.prepare(key_at(i));
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
-      if (i + run < outcomes.size()) set.prepare(key_at(i + run), any_new);
+      if (i + run < outcomes.size()) set.prepare(key_at(i + run));
       outcomes[i] = insert_one(set, key_at(i));
-      any_new |= outcomes[i] == Insert::inserted;
     }
   }
 
@@ -161,10 +160,11 @@ class IdempotencySet {
   // Takes no lock. True means that the key is live; false means that the caller must ask properly.
   // It finds most integers, and no text.
   template <class Life>
-  ABSL_ATTRIBUTE_ALWAYS_INLINE static bool shows(Table<Life>& table, std::uint64_t hash,
-                                                 KeyView key, Duration now) noexcept {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE static bool shows(Table<Life>& table, Bucket bucket,
+                                                 std::uint64_t hash, KeyView key,
+                                                 Duration now) noexcept {
     if constexpr (std::integral<Key>) {
-      const std::optional<Position> position = table.guess(hash);
+      const std::optional<Position> position = bucket.guess(hash);
       if (!position || key == Key{}) return false;
       const auto& cell = table.cells()[*position];
       // If the deadline was another key's and this one is back, it was inserted during this call.
@@ -175,38 +175,37 @@ class IdempotencySet {
   }
 
   template <class Life>
-  ABSL_ATTRIBUTE_NOINLINE Insert insert_one(Table<Life>& table, KeyView key) const {
+  SECKILL_FLATTEN ABSL_ATTRIBUTE_NOINLINE Insert insert_one(Table<Life>& table, KeyView key) const {
     const std::uint64_t hash = table.cells().hash(key);
-    // Either way, the clock is read while the key's bucket is on its way from memory.
-    if (!std::integral<Key> || table.expects_new()) {
-      table.prepare(hash);
-      return insert_at(table, hash, key, time_in(table));
-    }
-    table.prepare_to_read(hash);
+    const Bucket bucket = table.bucket_of(hash);
+    bucket.prepare();  // It arrives while the clock is read.
     const Duration now = time_in(table);
-    return shows(table, hash, key, now) ? Insert::duplicate : insert_at(table, hash, key, now);
+    return shows(table, bucket, hash, key, now) ? Insert::duplicate
+                                                : insert_at(table, hash, key, now);
   }
 
   template <class Life>
-  ABSL_ATTRIBUTE_NOINLINE bool find_in(Table<Life>& table, KeyView key) const {
+  SECKILL_FLATTEN ABSL_ATTRIBUTE_NOINLINE bool find_in(Table<Life>& table, KeyView key) const {
     const std::uint64_t hash = table.cells().hash(key);
-    table.prepare_to_read(hash);
+    const Bucket bucket = table.bucket_of(hash);
+    if (!bucket.may_hold(hash)) return false;
+    bucket.prepare();
     const Duration now = time_in(table);
-    return shows(table, hash, key, now) ||
+    return shows(table, bucket, hash, key, now) ||
            table.visit(hash, table.cells().holding_live(key, now), [](Position) {});
   }
 
   template <class Life>
-  bool erase_from(Table<Life>& table, KeyView key) const {
+  SECKILL_FLATTEN bool erase_from(Table<Life>& table, KeyView key) const {
     const std::uint64_t hash = table.cells().hash(key);
-    table.prepare(hash);
+    table.bucket_of(hash).prepare();
     return table.erase(hash, table.cells().holding_live(key, time_in(table)));
   }
 
   // Out of line, so that a caller's loop over repeats stays short and overlaps its cache misses.
   template <class Life>
-  ABSL_ATTRIBUTE_NOINLINE Insert insert_at(Table<Life>& table, std::uint64_t hash, KeyView key,
-                                           Duration now) const {
+  SECKILL_FLATTEN ABSL_ATTRIBUTE_NOINLINE Insert insert_at(Table<Life>& table, std::uint64_t hash,
+                                                           KeyView key, Duration now) const {
     auto& cells = table.cells();
     const Duration deadline = detail::saturating_add(now, options_.ttl.value_or(Duration::max()));
     Insert outcome = Insert::inserted;
@@ -223,10 +222,9 @@ class IdempotencySet {
       cells[cell].key.store(key);
       return deadline;
     };
-    if (!table.visit_or_add(hash, now, cells.holding(key), repeat, std::true_type(), add))
-      outcome = Insert::full;
-    if constexpr (std::integral<Key>) table.expect_new(outcome != Insert::duplicate);
-    return outcome;
+    const bool room =
+        table.visit_or_add(hash, now, cells.holding(key), repeat, std::true_type(), add);
+    return room ? outcome : Insert::full;
   }
 
   template <class Life>
@@ -236,10 +234,10 @@ class IdempotencySet {
       std::array<std::uint64_t, run> hashes;
       for (std::size_t i = 0; i < count; ++i) {
         hashes[i] = table.cells().hash(key_at(first + i));
-        table.prepare(hashes[i]);
+        table.bucket_of(hashes[i]).prepare();
       }
       for (std::size_t i = 0; i < count; ++i) {
-        if (const std::optional<Position> cell = table.guess(hashes[i])) {
+        if (const std::optional<Position> cell = table.bucket_of(hashes[i]).guess(hashes[i])) {
           detail::prefetch_to_read(&table.cells()[*cell]);
         }
       }

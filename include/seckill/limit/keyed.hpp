@@ -72,7 +72,7 @@ class Keyed {
   SECKILL_FLATTEN Decision try_acquire(KeyView key, std::int64_t n = 1) {
     // Each instruction here counts: if they are few, the next call's cache misses overlap these.
     const std::uint64_t hash = cells().hash(key);
-    if (const std::optional<Position> cell = table_.guess(hash)) [[likely]] {
+    if (const std::optional<Position> cell = guess(hash)) [[likely]] {
       // The clock is read while the cell is on its way from memory.
       cells().prepare(*cell);
       const Duration now = time();
@@ -186,6 +186,12 @@ class Keyed {
 
   Cells& cells() const noexcept { return table_.cells(); }
 
+  std::optional<Position> guess(std::uint64_t hash) const noexcept {
+    const detail::Bucket<Position> bucket = table_.bucket_of(hash);
+    bucket.prepare();
+    return bucket.guess(hash);
+  }
+
   auto holding(const std::remove_cvref_t<KeyView>& key) const noexcept {
     return [this, &key](Position cell) { return cells().holds(cell, key); };
   }
@@ -268,7 +274,7 @@ class Keyed {
   template <class Known, class Unknown>
   std::optional<Position> use(KeyView key, Known known, Unknown unknown) const {
     const std::uint64_t hash = cells().hash(key);
-    if (const std::optional<Position> cell = table_.guess(hash)) {
+    if (const std::optional<Position> cell = guess(hash)) {
       cells().prepare(*cell);
       if (const Held held(cells(), *cell); held.holds(key)) {
         known(held.rule(), held.state());

@@ -5,12 +5,10 @@
 #if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
 #define SECKILL_FLATTEN
-#define SECKILL_UNROLL
 #else
-// Inlines every call in a function, and every call in those.
+// Inlines every call in a function, and every call in those. In a large file, g++ otherwise stops
+// inlining even a spin lock.
 #define SECKILL_FLATTEN __attribute__((flatten))
-// Unrolls the short loop that follows.
-#define SECKILL_UNROLL _Pragma("GCC unroll 7")
 #endif
 
 namespace seckill::detail {

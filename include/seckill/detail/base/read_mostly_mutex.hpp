@@ -4,14 +4,14 @@
 #include <mutex>
 
 #include "seckill/detail/base/atomic.hpp"
+#include "seckill/detail/base/spin_lock.hpp"
 #include "seckill/detail/base/thread_index.hpp"
 
 namespace seckill::detail {
 
 // A shared mutex whose readers write no common cache line, as those of std::shared_mutex do. A
-// reader locks its own thread's stripe, and a writer locks them all.
-template <class Mutex>
-class StripedMutex {
+// reader takes its own thread's spin lock, and a writer takes them all.
+class ReadMostlyMutex {
  public:
   void lock() {
     for (Stripe& stripe : stripes_) stripe.mutex.lock();
@@ -20,18 +20,16 @@ class StripedMutex {
     for (Stripe& stripe : stripes_) stripe.mutex.unlock();
   }
 
-  [[nodiscard]] std::lock_guard<Mutex> read() {
+  [[nodiscard]] std::lock_guard<SpinLock> read() {
     return std::lock_guard(stripes_[thread_index() % stripes_.size()].mutex);
   }
 
  private:
   struct alignas(cache_line_bytes) Stripe {
-    Mutex mutex;
+    SpinLock mutex;
   };
 
   std::array<Stripe, 32> stripes_;
 };
-
-using ReadMostlyMutex = StripedMutex<std::mutex>;
 
 }  // namespace seckill::detail

@@ -175,7 +175,7 @@ class BucketRule {
 
   // Rounds up, and saturates.
   Duration time_for(Units units) const noexcept {
-    const Units time = units / scale_.gain + (units % scale_.gain > 0 ? 1 : 0);
+    const Units time = (units > 0 ? units + (scale_.gain - 1) : units) / scale_.gain;
     if (time > Duration::max().count()) return Duration::max();
     if (time < Duration::min().count()) return Duration::min();
     return Duration(static_cast<std::int64_t>(time));

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "seckill/detail/base/atomic.hpp"
-#include "seckill/detail/base/stable_hash.hpp"
+#include "seckill/detail/base/keyed_hash.hpp"
 #include "seckill/order/item.hpp"
 
 namespace seckill::detail {

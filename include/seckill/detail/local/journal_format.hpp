@@ -13,6 +13,7 @@
 #include <string>
 #include <string_view>
 
+#include "seckill/detail/base/keyed_hash.hpp"
 #include "seckill/detail/base/stable_hash.hpp"
 #include "seckill/order/purchase.hpp"
 

@@ -12,6 +12,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "seckill/detail/base/stable_hash.hpp"
 #include "seckill/detail/local/journal_format.hpp"
 #include "seckill/detail/local/mapped_file.hpp"
 

@@ -13,6 +13,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include "seckill/detail/base/keyed_hash.hpp"
 #include "seckill/detail/base/spin_lock.hpp"
 #include "seckill/detail/local/arena.hpp"
 #include "seckill/detail/local/backlog.hpp"

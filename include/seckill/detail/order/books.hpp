@@ -15,6 +15,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "seckill/detail/base/stable_hash.hpp"
 #include "seckill/detail/order/admit.hpp"
 #include "seckill/detail/order/row_cache.hpp"
 #include "seckill/store/order_store.hpp"

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "seckill/detail/base/keyed_hash.hpp"
 #include "seckill/detail/base/percent.hpp"
 #include "seckill/order/sale_record.hpp"
 

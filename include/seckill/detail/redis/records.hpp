@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "seckill/detail/base/keyed_hash.hpp"
 #include "seckill/detail/order/order_id.hpp"
 #include "seckill/detail/redis/bytes.hpp"
 #include "seckill/reserve/reservations.hpp"

@@ -17,6 +17,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "seckill/detail/base/stable_hash.hpp"
 #include "seckill/detail/redis/history.hpp"
 #include "seckill/detail/redis/local_view.hpp"
 #include "seckill/detail/redis/sale_script.hpp"

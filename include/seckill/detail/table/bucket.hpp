@@ -1,191 +1,231 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
-#include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 
-#if defined(__SSE2__) || defined(_M_X64)
-#include <emmintrin.h>
-#endif
+#include <absl/base/attributes.h>
 
 #include "seckill/detail/base/atomic.hpp"
-#include "seckill/detail/base/spin_lock.hpp"
+#include "seckill/detail/base/backoff.hpp"
+#include "seckill/detail/base/compiler.hpp"
 
 namespace seckill::detail {
 
-// Which of a table's cells holds a key.
-using Position = std::uint32_t;
-
-// One cache line of an index: a lock, and the positions of ten keys, each with a byte of its hash
-// as a tag. The rare bucket that overflows chains another from the heap. Removal leaves no
-// tombstone, so an index that churns does not age.
+// Refers to one bucket of an index: a control word, and a line of seven values. The words lie in an
+// array of their own, which is small enough to stay cached, and answers for most absent values. So
+// adding one waits for no cache miss.
 //
-// All-zero bytes are an empty bucket. Call the methods on the head of a chain.
-// Threads:  hold the head's lock, but for guess().
-// Ordering: relaxed throughout. The lock orders every access but guess()'s, which proves nothing.
+// The word is the bucket's lock, and its low bytes are a tag for each value, zero if vacant. One
+// value in fifty finds its line full and spills to a list; it sets one of the bits in the top
+// byte, which stay until the list is empty. Removal leaves no tombstone, so churn does not age it.
+//
+// All-zero bytes are an empty bucket.
+// Threads: any thread may call any method, and make a Held.
+template <class Value>
 class Bucket {
- public:
-  // A place in a chain, or nowhere.
-  struct Slot {
-    explicit operator bool() const noexcept { return bucket != nullptr; }
-    Position position() const noexcept { return bucket->position(index); }
-    void fill(std::uint64_t hash, Position cell) const noexcept {
-      bucket->positions_[index].store(cell, std::memory_order_relaxed);
-      bucket->flip(index, tag_of(hash));
-    }
+  using Word = std::uint64_t;
+  static constexpr unsigned width = 7;
 
-    Bucket* bucket = nullptr;
-    unsigned index = 0;
+  struct Spill {
+    Value value;
+    Spill* next;
   };
 
-  void lock() noexcept { lock_.lock(); }
-  void unlock() noexcept { lock_.unlock(); }
+ public:
+  using Control = Atomic<Word>;
 
-  // Where a key with this hash most likely is. It may name any cell, and may miss a stored key.
-  std::optional<Position> guess(std::uint64_t hash) const noexcept {
-    const unsigned hits = tagged(tag_of(hash));
-    if (hits == 0) return std::nullopt;
-    return position(first(hits));
+  struct Line {
+    // Release and acquire: a reader with no lock sees what was done before the value was added.
+    void put(unsigned slot, Value value) noexcept {
+      values[slot].store(value, std::memory_order_release);
+    }
+    Value get(unsigned slot) const noexcept { return values[slot].load(std::memory_order_acquire); }
+
+    std::array<Atomic<Value>, width> values;
+    Spill* spilled;
+  };
+
+  Bucket(Control& control, Line& line) noexcept : control_(&control), line_(&line) {}
+  bool operator==(const Bucket& other) const noexcept { return control_ == other.control_; }
+
+  // Starts loading the bucket. Only to read, so that repeats take no line from another core.
+  void prepare() const noexcept {
+    prefetch_to_read(control_);
+    prefetch_to_read(&line_->values.front());
+    if (cache_line_bytes % sizeof(Line) != 0) prefetch_to_read(&line_->values.back());
   }
 
-  template <class Matches>
-  Slot find(std::uint64_t hash, Matches matches) noexcept {
-    Bucket* bucket = this;
-    do {
-      for (unsigned hits = bucket->tagged(tag_of(hash)); hits != 0; hits &= hits - 1) {
-        if (matches(bucket->position(first(hits)))) return {bucket, first(hits)};
-      }
-      bucket = bucket->next_;
-    } while (bucket != nullptr);
-    return {};
+  // False proves that no value has this hash.
+  bool may_hold(std::uint64_t hash) const noexcept {
+    const Word word = peek();
+    return tagged(word, hash) != 0 || (word & spill_bit(hash)) != 0;
   }
 
-  // A slot to fill. It may have to allocate one.
-  Slot vacancy() {
-    for (Bucket* bucket = this;; bucket = bucket->extended()) {
-      if (const unsigned vacant = bucket->tagged(0); vacant != 0) [[likely]] {
-        return {bucket, first(vacant)};
+  // The likeliest value with this hash. It may be another, or zero, and may miss one that is here.
+  ABSL_ATTRIBUTE_ALWAYS_INLINE std::optional<Value> guess(std::uint64_t hash) const noexcept {
+    const Word slots = tagged(peek(), hash);
+    if (slots == 0) return std::nullopt;
+    return line_->get(first(slots));
+  }
+
+  // For the index's destructor.
+  void free_spills() const noexcept {
+    if ((peek() & spill_bits) == 0) return;
+    while (line_->spilled != nullptr) unlink(line_->spilled);
+  }
+
+  // The bucket, locked.
+  class Held {
+   public:
+    // What add() needs if the line is full.
+    using Spare = std::unique_ptr<Spill>;
+
+    // Waits for the bucket that choose() names, which may change while that one is locked.
+    template <class Choose>
+    ABSL_ATTRIBUTE_ALWAYS_INLINE explicit Held(Choose choose) noexcept
+        : bucket_(choose()), word_(bucket_.lock()) {
+      while (bucket_ != choose()) [[unlikely]] {
+        bucket_.unlock(word_);
+        bucket_ = choose();
+        word_ = bucket_.lock();
       }
     }
-  }
+    ABSL_ATTRIBUTE_ALWAYS_INLINE explicit Held(Bucket bucket) noexcept
+        : bucket_(bucket), word_(bucket.lock()) {}
+    Held(const Held&) = delete;
+    Held& operator=(const Held&) = delete;
+    ABSL_ATTRIBUTE_ALWAYS_INLINE ~Held() { bucket_.unlock(word_); }
 
-  void remove(Slot slot) noexcept {
-    slot.bucket->clear(slot.index);
-    if (slot.bucket != this) prune();
-  }
+    template <class Matches>
+    std::optional<Value> find(std::uint64_t hash, Matches matches) const noexcept {
+      for (Word slots = tagged(word_, hash); slots != 0; slots &= slots - 1) {
+        if (const Value value = line().get(first(slots)); matches(value)) return value;
+      }
+      if ((word_ & spill_bit(hash)) == 0) return std::nullopt;
+      for (const Spill* spill = line().spilled; spill != nullptr; spill = spill->next) {
+        if (matches(spill->value)) return spill->value;
+      }
+      return std::nullopt;
+    }
 
-  // Calls visit(slot) for each slot in use.
-  template <class Visit>
-  void for_each(Visit visit) {
-    for (Bucket* bucket = this; bucket != nullptr; bucket = bucket->next_) {
-      for (unsigned left = bucket->used(); left != 0; left &= left - 1) {
-        visit(Slot{bucket, first(left)});
+    Spare spare() const { return vacant() != 0 ? nullptr : std::make_unique<Spill>(); }
+
+    void add(std::uint64_t hash, Value value, Spare spare) noexcept {
+      if (vacant() != 0) [[likely]] {
+        line().put(first(vacant()), value);
+        word_ |= tag(hash) << (8 * first(vacant()));
+      } else {
+        *spare = {value, line().spilled};
+        line().spilled = spare.release();
+        word_ |= spill_bit(hash);
       }
     }
-  }
 
-  // Moves to the empty bucket `other` each position that leaves(position) names. If that throws,
-  // none has moved.
-  template <class Leaves>
-  void split(Bucket& other, Leaves leaves) {
-    Bucket* twin = &other;
-    for (Bucket* bucket = next_; bucket != nullptr; bucket = bucket->next_) twin = twin->extended();
-    for_each([&](Slot slot) {
-      // One that stays is put back too, which may bring it to the head of the chain.
-      const std::array homes{this, &other};
-      const Position cell = slot.position();
-      const std::uint64_t tag = slot.bucket->tag(slot.index);
-      slot.bucket->flip(slot.index, tag);
-      homes[leaves(cell) ? 1 : 0]->vacancy().fill(tag, cell);
-    });
-    prune();
-    other.prune();
-  }
+    // Leaves zero in the value's slot. False if it is not here.
+    bool remove(std::uint64_t hash, Value value) noexcept {
+      for (Word slots = tagged(word_, hash); slots != 0; slots &= slots - 1) {
+        if (line().get(first(slots)) != value) continue;
+        line().put(first(slots), Value{});
+        word_ &= ~byte_of(slots);
+        return true;
+      }
+      if ((word_ & spill_bit(hash)) == 0) return false;
+      for (Spill** link = &line().spilled; *link != nullptr; link = &(*link)->next) {
+        if ((*link)->value != value) continue;
+        unlink(*link);
+        if (line().spilled == nullptr) word_ &= ~spill_bits;
+        return true;
+      }
+      return false;
+    }
 
-  void free_chain() noexcept {
-    while (next_ != nullptr) delete std::exchange(next_, next_->next_);
-  }
+    // Calls visit(value) for each one that has not spilled.
+    template <class Visit>
+    void for_most(Visit visit) const noexcept {
+      for (Word slots = word_ & top_bits; slots != 0; slots &= slots - 1) {
+        visit(line().get(first(slots)));
+      }
+    }
+
+    // Moves to the empty bucket `other` each value whose hash_of(value) has `bit` set.
+    template <class HashOf>
+    void split(Held& other, std::uint64_t bit, HashOf hash_of) noexcept {
+      // Every value is copied, since which ones leave is too random for a branch.
+      for (Word slots = word_ & top_bits; slots != 0; slots &= slots - 1) {
+        const Value value = line().get(first(slots));
+        other.line().put(first(slots), value);
+        other.word_ |= word_ & byte_of(slots) * ((hash_of(value) & bit) != 0 ? 1U : 0U);
+      }
+      word_ &= ~(other.word_ | spill_bits);
+      for (Spill* rest = std::exchange(line().spilled, nullptr); rest != nullptr;) {
+        const Value value = rest->value;
+        const std::uint64_t hash = hash_of(value);
+        ((hash & bit) != 0 ? other : *this).add(hash, value, unlink(rest));
+      }
+    }
+
+   private:
+    Line& line() const noexcept { return *bucket_.line_; }
+    Word vacant() const noexcept { return ~word_ & top_bits; }
+
+    Bucket bucket_;
+    Word word_;  // What the control word will be.
+  };
 
  private:
-  static constexpr std::size_t width = 10;
-  static constexpr unsigned all_slots = (1U << width) - 1;
+  static constexpr Word low_bits = 0x01'0101'0101'0101;
+  // A set of slots is named by the top bits of their tags.
+  static constexpr Word top_bits = low_bits << 7;
+  static constexpr Word spill_bits = Word{0xff} << 56;
+  // A reader can conclude nothing from this, and no tag is 1.
+  static constexpr Word locked = spill_bits | 1;
 
-  // Zero marks a vacant slot.
-  static std::uint64_t tag_of(std::uint64_t hash) noexcept {
-    return std::max(hash & 0xff, std::uint64_t{1});
-  }
+  // These two use the low 10 bits of a hash.
+  static Word tag(std::uint64_t hash) noexcept { return (hash & 0x7f) | 0x80; }
+  static Word spill_bit(std::uint64_t hash) noexcept { return Word{1} << (56 | (hash >> 7 & 7)); }
 
-  // A bit for each slot that has this tag.
-  unsigned tagged(std::uint64_t wanted) const noexcept {
-    constexpr std::uint64_t each_byte = 0x0101'0101'0101'0101;
-    const std::uint64_t low = low_tags_.load(std::memory_order_relaxed);
-    const std::uint64_t high = high_tags_.load(std::memory_order_relaxed);
-#if defined(__SSE2__) || defined(_M_X64)
-    // Few instructions wait for the bucket, so the core can go on to the next call's cache miss.
-    const __m128i tags = _mm_set_epi64x(static_cast<long long>(high), static_cast<long long>(low));
-    const __m128i pattern = _mm_set1_epi64x(std::bit_cast<long long>(wanted * each_byte));
-    return static_cast<unsigned>(_mm_movemask_epi8(_mm_cmpeq_epi8(tags, pattern))) & all_slots;
-#else
-    const auto equal_bytes = [&](std::uint64_t tags) {
-      const std::uint64_t word = tags ^ wanted * each_byte;
-      const std::uint64_t top_bits = ~(((word & each_byte * 0x7f) + each_byte * 0x7f) | word);
-      return static_cast<unsigned>((top_bits >> 7 & each_byte) * 0x0102'0408'1020'4080 >> 56);
-    };
-    return (equal_bytes(low) | equal_bytes(high) << 8) & all_slots;
-#endif
+  // A borrow can add a slot with another tag, but never a vacant one.
+  static Word tagged(Word word, std::uint64_t hash) noexcept {
+    return ((word ^ tag(hash) * low_bits) - low_bits) & word & top_bits;
   }
-  unsigned used() const noexcept { return tagged(0) ^ all_slots; }
-  static unsigned first(unsigned slots) noexcept {
-    return static_cast<unsigned>(std::countr_zero(slots));
+  static unsigned first(Word slots) noexcept {
+    return static_cast<unsigned>(std::countr_zero(slots)) / 8;
+  }
+  static Word byte_of(Word slots) noexcept { return Word{0xff} << (8 * first(slots)); }
+
+  static std::unique_ptr<Spill> unlink(Spill*& link) noexcept {
+    return std::unique_ptr<Spill>(std::exchange(link, link->next));
   }
 
-  Position position(unsigned index) const noexcept {
-    return positions_[index].load(std::memory_order_relaxed);
+  // Acquire, twice: pairs with unlock().
+  Word peek() const noexcept { return control_->load(std::memory_order_acquire); }
+  static Word take(Control& control) noexcept {
+    return control.exchange(locked, std::memory_order_acquire);
   }
-  std::uint64_t tag(unsigned index) const noexcept {
-    const std::uint64_t low = low_tags_.load(std::memory_order_relaxed);
-    const std::uint64_t high = high_tags_.load(std::memory_order_relaxed);
-    return (index < 8 ? low : high) >> (index % 8 * 8) & 0xff;
-  }
-  void clear(unsigned index) noexcept { flip(index, tag(index)); }
+  void unlock(Word word) const noexcept { control_->store(word, std::memory_order_release); }
 
-  // Writes both words, since which one holds the slot is too random for a branch.
-  void flip(unsigned index, std::uint64_t bits) noexcept {
-    const std::uint64_t change = bits << (index % 8 * 8);
-    const std::uint64_t high = change & (0 - std::uint64_t{index / 8});
-    low_tags_.store(low_tags_.load(std::memory_order_relaxed) ^ change ^ high,
-                    std::memory_order_relaxed);
-    high_tags_.store(static_cast<std::uint16_t>(high_tags_.load(std::memory_order_relaxed) ^ high),
-                     std::memory_order_relaxed);
+  Word lock() const noexcept {
+    if (const Word word = take(*control_); word != locked) [[likely]] {
+      return word;
+    }
+    return contend(*control_);
   }
 
-  Bucket* extended() {
-    if (next_ == nullptr) next_ = new Bucket{};
-    return next_;
-  }
-
-  void prune() noexcept {
-    for (Bucket* bucket = this; bucket->next_ != nullptr;) {
-      if (bucket->next_->used() == 0) {
-        delete std::exchange(bucket->next_, bucket->next_->next_);
-      } else {
-        bucket = bucket->next_;
-      }
+  ABSL_ATTRIBUTE_NOINLINE static Word contend(Control& control) noexcept {
+    for (Backoff backoff(4, 128);; backoff.wait()) {
+      // Relaxed: only a hint to try again.
+      if (control.load(std::memory_order_relaxed) == locked) continue;
+      if (const Word word = take(control); word != locked) return word;
     }
   }
 
-  Atomic<std::uint64_t> low_tags_;
-  Atomic<std::uint16_t> high_tags_;
-  SpinLock lock_;
-  std::array<Atomic<Position>, width> positions_;
-  Bucket* next_;
+  Control* control_;
+  Line* line_;
 };
-
-static_assert(sizeof(Bucket) <= cache_line_bytes);
 
 }  // namespace seckill::detail

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <mutex>
 
+#include <absl/base/attributes.h>
 #include <absl/numeric/int128.h>
 
 #include "seckill/detail/base/atomic.hpp"
@@ -16,78 +17,73 @@
 
 namespace seckill::detail {
 
-// The buckets of a table, and which one a hash belongs to.
+// Buckets for `capacity` values, and which one a hash belongs to.
 //
 // An index that `Grows` starts with a few dozen, and splits them one by one: linear hashing. No
 // bucket ever moves, so a reader needs no lock to stay on valid memory.
 //
 // Threads: any thread may call any method.
-template <bool Grows>
+template <class Value, bool Grows>
 class Index {
  public:
+  using Held = typename Bucket<Value>::Held;
+
   explicit Index(std::size_t capacity)
-      : doublings_(Grows ? std::bit_width(capacity / keys_per_bucket / 64) : 0),
-        base_((capacity / keys_per_bucket >> doublings_) + 1),
-        buckets_(base_ << doublings_, Grows ? Backing::sparse : Backing::eager) {}
+      : doublings_(Grows ? std::bit_width(capacity / usual_load / 64) : 0),
+        base_((capacity / usual_load >> doublings_) + 1),
+        controls_(base_ << doublings_, backing),
+        lines_(controls_.size(), backing) {}
 
   Index(const Index&) = delete;
   Index& operator=(const Index&) = delete;
 
   ~Index() {
-    // One more, since a split that ran out of memory may have begun its chain.
-    const std::size_t count = std::min(in_use(shape()) + 1, buckets_.size());
-    for (std::size_t i = 0; i < count; ++i) buckets_[i].free_chain();
+    for (std::size_t i = in_use(shape()); i-- > 0;) at(i).free_spills();
   }
 
   // The hash's bucket, unless that is being split.
-  Bucket& bucket_of(std::uint64_t hash) const noexcept {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE Bucket<Value> bucket_of(std::uint64_t hash) const noexcept {
     std::size_t index = absl::Uint128High64(absl::uint128(hash) * base_);
     if constexpr (Grows) {
       const Shape now = shape();
-      index += (spread(hash) & now.mask) * base_;
-      if (index < now.split) index += (spread(hash) & (now.mask + 1)) * base_;
+      const std::size_t spread = hash >> spread_shift;
+      index += (spread & now.mask) * base_;
+      if (index < now.split) index += (spread & (now.mask + 1)) * base_;
     }
-    return buckets_[index];
+    return at(index);
   }
 
-  // Locks and returns the hash's bucket.
-  Bucket& lock(std::uint64_t hash) const noexcept {
-    for (;;) {
-      Bucket& bucket = bucket_of(hash);
-      bucket.lock();
-      if (!Grows || &bucket == &bucket_of(hash)) [[likely]] {
-        return bucket;
-      }
-      bucket.unlock();
+  ABSL_ATTRIBUTE_ALWAYS_INLINE Held lock(std::uint64_t hash) const noexcept {
+    if constexpr (Grows) {
+      return Held([this, hash] { return bucket_of(hash); });
+    } else {
+      return Held(bucket_of(hash));
     }
   }
 
   // Waits for whoever holds a bucket now.
   void pass_through() noexcept {
     const std::lock_guard growing(growing_);
-    const std::size_t count = in_use(shape());
-    for (std::size_t i = 0; i < count; ++i) const std::lock_guard hold(buckets_[i]);
+    for (std::size_t i = in_use(shape()); i-- > 0;) const Held held(at(i));
   }
 
-  // Splits the buckets that are due once the table has this many cells. A doubling starts at the
-  // usual load and ends a third above it, since the buckets that wait their turn keep filling.
+  // Splits the buckets that are due once there are this many values. A doubling starts at the usual
+  // load and ends a quarter above it, since the buckets that wait their turn keep filling.
   template <class Cells>
-  void grow(std::size_t cells_in_use, const Cells& cells) {
+  void grow(std::size_t values, const Cells& cells) noexcept {
     const std::unique_lock growing(growing_, std::try_to_lock);
     if (!growing) return;  // The next caller catches up.
-    for (Shape now = shape(); in_use(now) < buckets_.size();) {
+    for (Shape now = shape(); in_use(now) < controls_.size();) {
       const std::size_t step = now.mask + 1;
       const std::size_t level = step * base_;
-      if (cells_in_use <= level * keys_per_bucket + 2 * now.split) return;
+      if (values <= level * usual_load + now.split) return;
       // The keys of a bucket lie all over the cells, so their cache misses are started early.
-      if (const std::size_t ahead = now.split + 4; ahead < level) {
-        const std::lock_guard hold(buckets_[ahead]);
-        buckets_[ahead].for_each([&](Bucket::Slot slot) { cells.prepare(slot.position()); });
+      if (const std::size_t ahead = now.split + 6; ahead < level) {
+        Held(at(ahead)).for_most([&](Value cell) { cells.prepare(cell); });
       }
-      Bucket& bucket = buckets_[now.split];
-      const std::lock_guard hold(bucket);
-      bucket.split(buckets_[in_use(now)],
-                   [&](Position cell) { return (spread(cells.hash_at(cell)) & step) != 0; });
+      Held old(at(now.split));
+      Held twin(at(in_use(now)));
+      old.split(twin, step << spread_shift, [&](Value cell) { return cells.hash_at(cell); });
       if (++now.split == level) now = {.mask = 2 * now.mask + 1, .split = 0};
       // Release: publishes the new bucket. Whoever locks the old one next sees this too.
       shape_.store(pack(now), std::memory_order_release);
@@ -95,16 +91,18 @@ class Index {
   }
 
  private:
-  // Of ten slots. One bucket in twenty-five overflows.
-  static constexpr std::size_t keys_per_bucket = 6;
+  static constexpr Backing backing = Grows ? Backing::sparse : Backing::eager;
+  // Of a bucket's seven slots.
+  static constexpr std::size_t usual_load = 4;
+  // Past the bits of a hash that a bucket uses. The top ones choose among the first buckets.
+  static constexpr unsigned spread_shift = 10;
 
   struct Shape {
-    std::size_t mask;   // The bits of spread() that count.
+    std::size_t mask;   // The bits of the spread that count.
     std::size_t split;  // The buckets below this have had their turn, and count one bit more.
   };
 
-  // The bits of a hash that neither the tag nor the choice among the first buckets uses.
-  static std::size_t spread(std::uint64_t hash) noexcept { return hash >> 8; }
+  Bucket<Value> at(std::size_t index) const noexcept { return {controls_[index], lines_[index]}; }
 
   std::size_t in_use(Shape shape) const noexcept { return (shape.mask + 1) * base_ + shape.split; }
 
@@ -119,7 +117,8 @@ class Index {
 
   std::size_t doublings_;
   std::size_t base_;
-  Pages<Bucket> buckets_;
+  Pages<typename Bucket<Value>::Control> controls_;
+  Pages<typename Bucket<Value>::Line> lines_;
   alignas(cache_line_bytes) Atomic<std::uint64_t> shape_{0};
   SpinLock growing_;
 };

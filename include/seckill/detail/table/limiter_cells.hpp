@@ -15,8 +15,8 @@
 #include "seckill/detail/base/atomic.hpp"
 #include "seckill/detail/base/pages.hpp"
 #include "seckill/detail/base/secret_hash.hpp"
-#include "seckill/detail/table/bucket.hpp"
 #include "seckill/detail/table/latch.hpp"
+#include "seckill/detail/table/shelves.hpp"
 #include "seckill/detail/table/stored_key.hpp"
 
 namespace seckill::detail {

@@ -26,7 +26,7 @@ class Places {
  public:
   explicit Places(std::size_t count) noexcept { deposit(own(), count); }
 
-  [[nodiscard]] bool try_take() noexcept { return try_add(-1) || (!none() && gather()); }
+  [[nodiscard]] bool try_take() noexcept { return try_add(-1) || gather(); }
 
   void put_back() noexcept {
     if (try_add(1)) return;

@@ -14,8 +14,8 @@
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/pages.hpp"
 #include "seckill/detail/base/secret_hash.hpp"
-#include "seckill/detail/table/bucket.hpp"
 #include "seckill/detail/table/deadline_tree.hpp"
+#include "seckill/detail/table/shelves.hpp"
 #include "seckill/detail/table/stored_key.hpp"
 
 namespace seckill::detail {

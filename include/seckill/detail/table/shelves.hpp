@@ -12,15 +12,19 @@
 #include <optional>
 #include <span>
 
+#include <absl/base/attributes.h>
+
 #include "seckill/core/clock.hpp"
 #include "seckill/detail/base/atomic.hpp"
 #include "seckill/detail/base/pages.hpp"
 #include "seckill/detail/base/spin_lock.hpp"
 #include "seckill/detail/base/thread_index.hpp"
-#include "seckill/detail/table/bucket.hpp"
 #include "seckill/detail/table/deadline_tree.hpp"
 
 namespace seckill::detail {
+
+// Which of a table's cells holds a key.
+using Position = std::uint32_t;
 
 // A run of up to 256 cells, in rows of 16. A thread fills a row with keys that arrive together, so
 // they tend to expire together, and one sweep frees the row.
@@ -157,10 +161,6 @@ class Shelves {
 
   std::size_t opened_cells() const noexcept { return opened().size() * shelf_cells_; }
 
-  // A bit of this thread's own, for a hint. Relaxed: a wrong one costs only time.
-  bool flag() const noexcept { return desks_[desk()].flag.load(std::memory_order_relaxed); }
-  void set_flag(bool on) noexcept { desks_[desk()].flag.store(on, std::memory_order_relaxed); }
-
   // Restores the invariant for a locked shelf that has room from `time` on.
   void announce(Shelf& shelf, Duration time) noexcept {
     if (time < shelf.notice_) post(shelf, time);
@@ -198,7 +198,6 @@ class Shelves {
   // Where the threads with one thread_index() work.
   struct alignas(cache_line_bytes) Desk {
     Atomic<std::uint32_t> shelf{0};
-    Atomic<bool> flag{false};
   };
 
   static std::uint8_t desk() noexcept { return thread_index() % desk_count; }
@@ -212,7 +211,7 @@ class Shelves {
     return last != desk() && desks_[last].shelf.load(std::memory_order_relaxed) == index;
   }
 
-  void post(Shelf& shelf, Duration time) noexcept {
+  ABSL_ATTRIBUTE_NOINLINE void post(Shelf& shelf, Duration time) noexcept {
     shelf.notice_ = time;
     const std::lock_guard hold(board_lock_);
     notices_.set(index_of(shelf), time);

@@ -12,6 +12,7 @@
 #include <absl/base/attributes.h>
 
 #include "seckill/core/clock.hpp"
+#include "seckill/detail/base/compiler.hpp"
 #include "seckill/detail/base/pages.hpp"
 #include "seckill/detail/table/bucket.hpp"
 #include "seckill/detail/table/index.hpp"
@@ -59,35 +60,22 @@ class Table {
 
   Cells& cells() noexcept { return cells_; }
 
-  // Starts loading the bucket that a call with this hash will lock.
-  void prepare(std::uint64_t hash) const noexcept { prefetch(&index_.bucket_of(hash)); }
-  // The same for a call that may only guess().
-  void prepare_to_read(std::uint64_t hash) const noexcept {
-    prefetch_to_read(&index_.bucket_of(hash));
+  // For a look with no lock, after which a cell must prove for itself that it holds the key.
+  ABSL_ATTRIBUTE_ALWAYS_INLINE Bucket<Position> bucket_of(std::uint64_t hash) const noexcept {
+    return index_.bucket_of(hash);
   }
-
-  // Takes no lock, so the cell must prove for itself that it holds the key.
-  std::optional<Position> guess(std::uint64_t hash) const noexcept {
-    return index_.bucket_of(hash).guess(hash);
-  }
-
-  // Whether this thread expects a new key, as it last said. A guess() would then fetch the bucket
-  // only to read, and the lock would have to fetch it again.
-  bool expects_new() const noexcept { return shelves_.flag(); }
-  void expect_new(bool expected) noexcept { shelves_.set_flag(expected); }
 
   // If some cell matches(cell), calls found(cell) and returns true. Otherwise calls absent().
   template <class Matches, class Found, class Absent = void (*)()>
   bool visit(std::uint64_t hash, Matches matches, Found found, Absent absent = [] {}) {
-    Bucket& bucket = index_.lock(hash);
-    const std::lock_guard hold(bucket, std::adopt_lock);
-    const Bucket::Slot slot = bucket.find(hash, matches);
-    if (slot) {
-      found(slot.position());
+    const Held bucket = index_.lock(hash);
+    const std::optional<Position> cell = bucket.find(hash, matches);
+    if (cell) {
+      found(*cell);
     } else {
       absent();
     }
-    return static_cast<bool>(slot);
+    return cell.has_value();
   }
 
   // Calls found(cell) if some cell matches(cell). Otherwise, if wanted(), calls make(cell), which
@@ -108,16 +96,14 @@ class Table {
   template <class Matches, class Destroy>
   bool erase(std::uint64_t hash, Matches matches, Destroy destroy) {
     for (std::unique_lock<Shelf> held;; held.lock()) {
-      Bucket& bucket = index_.lock(hash);
-      const std::lock_guard hold(bucket, std::adopt_lock);
-      const Bucket::Slot slot = bucket.find(hash, matches);
-      if (!slot) return false;
-      const Position cell = slot.position();
-      Shelf& shelf = shelves_.holding(cell);
+      Held bucket = index_.lock(hash);
+      const std::optional<Position> cell = bucket.find(hash, matches);
+      if (!cell) return false;
+      Shelf& shelf = shelves_.holding(*cell);
       if (held.mutex() != &shelf) held = std::unique_lock(shelf, std::try_to_lock);
       if (!held) continue;
-      destroy(cell);
-      remove(bucket, slot, shelf);
+      destroy(*cell);
+      remove(bucket, hash, *cell, shelf);
       // In a full table, the next key comes here without asking the board.
       if (!shelves_.own().has_vacancy()) shelves_.move_to(shelf);
       return true;
@@ -196,6 +182,8 @@ class Table {
   }
 
  private:
+  using Held = Bucket<Position>::Held;
+
   // After this many shelves whose keys were all renewed, a call opens a new one if it can.
   static constexpr std::size_t patience = 32;
 
@@ -226,11 +214,10 @@ class Table {
   ABSL_ATTRIBUTE_ALWAYS_INLINE Try attempt(std::uint64_t hash, Duration now, Room room,
                                            Matches& matches, Found& found, Wanted& wanted,
                                            Make& make) {
-    Bucket& bucket = index_.lock(hash);
-    const std::lock_guard hold(bucket, std::adopt_lock);
+    Held bucket = index_.lock(hash);
     const Unlock done{room.shelf};
-    if (const Bucket::Slot slot = bucket.find(hash, matches)) {
-      found(slot.position());
+    if (const std::optional<Position> cell = bucket.find(hash, matches)) {
+      found(*cell);
       return Try::done;
     }
     if (!wanted()) return Try::done;
@@ -242,10 +229,10 @@ class Table {
       room.shelf = &own;
       if (!own.has_vacancy()) return Try::search;
     }
-    const Bucket::Slot slot = bucket.vacancy();
+    Held::Spare spare = bucket.spare();
     const Position cell = room.shelf->vacancy();
     [[maybe_unused]] const Duration deadline = make(cell);
-    slot.fill(hash, cell);
+    bucket.add(hash, cell, std::move(spare));
     room.shelf->occupy(cell);
     // There is nothing to announce: a shelf that had a vacancy has the earliest notice there is.
     if constexpr (Cells::expires) room.shelf->cover(cell, deadline);
@@ -299,7 +286,8 @@ class Table {
   }
 
   // Drops a row's expired keys, and makes its bound exact.
-  void drop_from(Shelf& shelf, Position row, Duration now) noexcept {
+  SECKILL_FLATTEN ABSL_ATTRIBUTE_NOINLINE void drop_from(Shelf& shelf, Position row,
+                                                         Duration now) noexcept {
     // Their buckets lie all over the index, so the cache misses are best taken together.
     std::array<Position, Shelf::row_cells> due;
     std::array<std::uint64_t, Shelf::row_cells> hashes;
@@ -309,14 +297,12 @@ class Table {
       if (!cells_.due(cell, now, bound)) return;
       due[count] = cell;
       hashes[count] = cells_.hash_at(cell);
-      prepare(hashes[count++]);
+      bucket_of(hashes[count++]).prepare();
     });
     for (std::size_t i = 0; i < count; ++i) {
-      Bucket& bucket = index_.lock(hashes[i]);
-      const std::lock_guard hold(bucket, std::adopt_lock);
-      const Bucket::Slot slot = bucket.find(hashes[i], [&](Position at) { return at == due[i]; });
-      if (slot && cells_.expire(due[i], now)) {
-        remove(bucket, slot, shelf);
+      Held bucket = index_.lock(hashes[i]);
+      if (cells_.expire(due[i], now)) {
+        remove(bucket, hashes[i], due[i], shelf);
       } else {
         // It was revived. If it is due yet again, someone is about to hasten() it.
         (void)cells_.due(due[i], now, bound);
@@ -327,14 +313,14 @@ class Table {
   }
 
   // The room is announced before the bucket is unlocked, so whoever misses the key finds its room.
-  void remove(Bucket& bucket, Bucket::Slot slot, Shelf& shelf) noexcept {
-    shelf.vacate(slot.position());
-    bucket.remove(slot);
+  void remove(Held& bucket, std::uint64_t hash, Position cell, Shelf& shelf) noexcept {
+    shelf.vacate(cell);
+    bucket.remove(hash, cell);
     shelves_.announce(shelf, Duration::min());
   }
 
   Cells cells_;
-  Index<Cells::grows> index_;
+  Index<Position, Cells::grows> index_;
   Shelves shelves_;
 };
 
