@@ -16,6 +16,7 @@ using Ids = std::span<const std::string>;
 using Answer = Crowd::Answer;
 
 inline constexpr std::size_t purchases_in_flight = 200;
+inline constexpr std::size_t commands_in_flight = 20'000;  // Payments, or joins.
 
 // Every buyer is new, so `duplicate` answers the retry of a purchase that was in doubt.
 inline Answer judge(const Reply& reply) {

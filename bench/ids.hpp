@@ -8,8 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "round.hpp"
-
 namespace seckill::bench {
 
 using Exclusive = std::unique_lock<std::mutex>;
@@ -24,10 +22,6 @@ inline const std::vector<std::string>& ids() {
     return made;
   }();
   return all;
-}
-
-void expect_all(Round& round, const auto& operation) {
-  round.check(round.run(operation) == round.operations(), "every call gave the expected answer");
 }
 
 }  // namespace seckill::bench

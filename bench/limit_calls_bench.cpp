@@ -27,9 +27,7 @@ constexpr SlidingWindowOptions wide{.limit = 1'000'000, .per = 1h};
 Contender::Play calling(auto make, auto call) {
   return [=](Round& round) {
     auto subject = make();
-    const std::size_t right =
-        round.run([&](std::size_t index) { return static_cast<bool>(call(subject, index)); });
-    round.check(right == round.operations(), "every call gave the expected answer");
+    expect_all(round, [&](std::size_t index) { return static_cast<bool>(call(subject, index)); });
   };
 }
 
@@ -143,21 +141,6 @@ const Family limit_calls([](Table& table) {
       .ours("SlidingWindow",
             on_window([](auto& limiter, std::size_t) { return limiter.set_rate(wide).ok(); }));
 
-  table.row("keyed/take and put back", alone)
-      .ours("Keyed", on_both([](auto& users, auto key, auto&) {
-              const bool granted(users.try_acquire(key));
-              users.put_back(key);
-              return granted;
-            }));
-  table.row("keyed/take and reset", alone).ours("Keyed", on_both([](auto& users, auto key, auto&) {
-                                                  const bool granted(users.try_acquire(key));
-                                                  users.reset(key);
-                                                  return granted;
-                                                }));
-  table.row("keyed/set a key's rate and take", alone)
-      .ours("Keyed", on_both([](auto& users, auto key, auto&) {
-              return users.set_rate(key, ample).ok() && users.try_acquire(key);
-            }));
   table.row("all/user and site", work)
       .ours("try_acquire_all", on_both([](auto& users, auto key, auto& site) {
               return try_acquire_all(users.at(key), site);

@@ -128,4 +128,9 @@ class Round {
   Measurement measurement_;
 };
 
+// Times operation(index), which says whether it got the answer that it should.
+void expect_all(Round& round, const auto& operation) {
+  round.check(round.run(operation) == round.operations(), "every call gave the expected answer");
+}
+
 }  // namespace seckill::bench

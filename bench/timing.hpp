@@ -3,6 +3,7 @@
 // Timing for studies.
 
 #include <chrono>
+#include <cstddef>
 #include <string>
 #include <thread>
 #include <vector>
@@ -23,6 +24,10 @@ class Stopwatch {
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
+
+inline double per_second(std::size_t count, const Stopwatch& watch) {
+  return static_cast<double>(count) / watch.seconds();
+}
 
 // Asks until the answer is yes, asleep in between.
 template <class Done>

@@ -58,7 +58,7 @@ inline void watched_sale(Trial& trial, Site& site) {
   flood(site, *seller, Ids(buyers).subspan(paced));
   poll(1ms, [&] { return placed == buyers.size(); });
   trial.record("orders heard of a second, in the flood",
-               static_cast<double>(buyers.size() - paced) / flooding.seconds());
+               per_second(buyers.size() - paced, flooding));
 }
 
 }  // namespace seckill::bench

@@ -25,18 +25,13 @@
 #include "sites.hpp"
 #include "support/threads.hpp"
 #include "timing.hpp"
+#include "waiting.hpp"
 #include "watching.hpp"
 
 namespace seckill::bench {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr std::size_t payments_in_flight = 20'000;
-
-double per_second(std::size_t count, const Stopwatch& watch) {
-  return static_cast<double>(count) / watch.seconds();
-}
 
 // A flood, while one thread follows 1,000 of the orders to `placed` and another pays for the
 // first ones, one at a time. Returns how many it paid for.
@@ -93,7 +88,7 @@ std::size_t pay_in_bulk(Trial& trial, Sale& sale, Ids buyers) {
     });
   };
   const Stopwatch watch;
-  require(Crowd::run(payers.size(), payments_in_flight, confirm), "every payment counted");
+  require(Crowd::run(payers.size(), commands_in_flight, confirm), "every payment counted");
   trial.record("payments a second", per_second(payers.size(), watch));
   return payers.size();
 }
@@ -339,6 +334,7 @@ void add_studies(Table& table, const std::string& store, Database database, Fron
   add("carts/" + store, Runs::once, carts);
   add("quiet/" + store, Runs::once, quiet_sale);
   add("watch/" + store, Runs::once, watched_sale);
+  add("waiting/" + store, Runs::once, waiting_list);
   add("idle/" + store, Runs::once, idle_sales);
   add("expiry/" + store, Runs::once, mass_expiry);
 }
