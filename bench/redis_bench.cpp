@@ -5,9 +5,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>
@@ -19,6 +17,10 @@
 #include "seckill/sale/sale.hpp"
 #include "seckill/store/memory_store.hpp"
 #include "shared_redis.hpp"
+
+#ifdef SECKILL_BENCH_OPENSSL
+#include "seckill/openssl/waiting_room.hpp"
+#endif
 
 namespace seckill::bench {
 namespace {
@@ -158,6 +160,31 @@ void limit(Round& round, const typename Limiter::Options& options) {
   round.check(granted, "every call was granted");
 }
 
+#ifdef SECKILL_BENCH_OPENSSL
+// Visitors with tickets ask again before opening. Most are behind the front, as in any crowd.
+void visit_room(Round& round) {
+  shared_redis().cli({"FLUSHALL"});
+  const auto shared =
+      must(RedisRoom::create(must(RedisClient::connect(shared_redis().url())), "s"));
+  const auto room = must(WaitingRoom::create(
+      {.sale = "sale", .keys = {std::string(32, 'k')}, .admit = 20, .shared = shared}));
+  const WallTime opens_at = Clock().wall() + std::chrono::hours(1);
+  const std::vector<std::string> ids = buyer_ids(round.operations());
+  std::vector<std::string> tickets(ids.size());
+  const auto all_visit = [&] {
+    return Crowd::run(ids.size(), in_flight, [&](Crowd& crowd, std::size_t index) {
+      room.visit_async({ids[index], tickets[index], opens_at}, [&, index](auto turn) {
+        if (turn.ok()) tickets[index] = std::move(turn->ticket);
+        crowd.answer(index, good_if(turn.ok() && turn->check == Check::valid));
+      });
+    });
+  };
+  bool placed = all_visit();
+  round.run_job([&] { placed &= all_visit(); });
+  round.check(placed, "every visitor kept a place");
+}
+#endif
+
 // A peer's script, and what follows its hash in a call. It answers 1 for yes, or a list that
 // starts so.
 struct Script {
@@ -295,6 +322,10 @@ const Family redis_rows([](Table& table) {
   };
   add_peers(table.row("redis/token bucket", limited).ours("RedisKeyed", by_bucket), bucket, 1);
   add_peers(table.row("redis/sliding window", limited).ours("RedisKeyed", by_window), window, 1);
+#ifdef SECKILL_BENCH_OPENSSL
+  table.row("redis/waiting room visit", {.operations = 4096, .threads = {{1}}})
+      .ours("WaitingRoom on a RedisRoom", visit_room);
+#endif
 });
 
 }  // namespace

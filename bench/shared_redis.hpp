@@ -14,8 +14,7 @@ inline const test::RedisServer& shared_redis() {
 
 // One of the numbers that INFO gives.
 inline double redis_info(const std::string& field) {
-  const std::string info = shared_redis().cli({"INFO"});
-  return std::stod(info.substr(info.find(field + ":") + field.size() + 1));
+  return static_cast<double>(shared_redis().figure(field + ":"));
 }
 
 }  // namespace seckill::bench

@@ -20,21 +20,12 @@ using detail::rabbitmq::Channel;
 // One server for every case. It takes TLS on 127.0.0.1, which its certificate names, and on
 // 127.0.0.2.
 struct Rabbit {
-  std::string certify(const std::string& name) const {
-    const std::string file = dir / (name + ".pem");
-    Process::run({"openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
-                  "/CN=" + name, "-addext", "subjectAltName=IP:127.0.0.1,DNS:127.0.0.1", "-keyout",
-                  file + ".key", "-out", file},
-                 dir / "openssl.log");
-    return file;
-  }
-
   std::string tls_url(const std::string& host = "127.0.0.1") const {
     return "amqps://shop:open-sesame@" + host + ":" + tls_port;
   }
 
   TempDir dir;
-  std::string pem = certify("broker");
+  std::string pem = certify(dir, "broker");
   std::string tls_port = std::to_string(free_port());
   RabbitMqServer server{detail::concat(
       "listeners.ssl.1 = 127.0.0.1:", tls_port, "\nlisteners.ssl.2 = 127.0.0.2:", tls_port,
@@ -255,7 +246,7 @@ TEST_CASE("RabbitMQ: TLS is verified or refused") {
     return RabbitMqBroker::connect(url, {.timeout = 30s, .ca_file = ca_file});
   };
   CHECK(must(with(at.tls_url(), at.pem))->publish(abc).ok());
-  CHECK(fails_with(with(at.tls_url(), at.certify("stranger")), "SSL"));
+  CHECK(fails_with(with(at.tls_url(), certify(at.dir, "stranger")), "SSL"));
   CHECK(fails_with(with(at.tls_url("127.0.0.2"), at.pem), "hostname verification failed"));
   CHECK(fails_with(with("amqps" + amqp_url().substr(4), at.pem), "SSL"));
   CHECK(fails_with(with(at.tls_url(), ""), "'ca_file' is needed"));

@@ -1,7 +1,6 @@
 #include "brokers/scenarios.hpp"
 
 #include <csignal>
-#include <cstdlib>
 #include <filesystem>
 #include <set>
 #include <utility>
@@ -63,14 +62,10 @@ Process order_process(const std::string& address, const TempDir& dir, int fatal)
 }
 
 TEST_CASE("the order process", "[.]") {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-    REQUIRE(value);
-    return std::string(value);
-  };
-  const auto broker = std::make_shared<Unreliable>(connect_to(variable("BROKER"), "orders"),
-                                                   std::stoi(variable("FATAL")));
-  const auto consumer = must(OrderConsumer::start(must(SqliteStore::open(variable("DB"))), broker));
+  const auto broker = std::make_shared<Unreliable>(connect_to(environment("BROKER"), "orders"),
+                                                   std::stoi(environment("FATAL")));
+  const auto consumer =
+      must(OrderConsumer::start(must(SqliteStore::open(environment("DB"))), broker));
   while (consumer) ::pause();
 }
 

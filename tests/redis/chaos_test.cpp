@@ -100,15 +100,10 @@ void serve(Sale& sale, Crowd& crowd, const std::vector<std::size_t>& line) {
 
 // Hidden: the case below runs it, in three processes.
 TEST_CASE("chaos seller", "[.]") {
-  const auto setting = [](const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-    REQUIRE(value);
-    return std::string(value);
-  };
-  const auto crowd = map_crowd(setting("SECKILL_CROWD"));
-  const auto sale = join_sale(setting("SECKILL_REDIS"), setting("SECKILL_STORE"));
+  const auto crowd = map_crowd(environment("SECKILL_CROWD"));
+  const auto sale = join_sale(environment("SECKILL_REDIS"), environment("SECKILL_STORE"));
   std::vector<std::size_t> line;
-  for (std::size_t next = std::stoul(setting("SECKILL_SELLER")); !crowd->over;) {
+  for (std::size_t next = std::stoul(environment("SECKILL_SELLER")); !crowd->over;) {
     // At first they come a few at a time, so that a fault finds some at every step.
     const std::size_t admitted = crowd->admitted;
     const std::size_t last = std::min(admitted, next + (admitted < units ? 64 : 3000));

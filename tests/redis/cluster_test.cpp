@@ -1,28 +1,21 @@
 // Redis Cluster: slots, redirections and failover.
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <iterator>
 #include <random>
+#include <set>
 #include <sstream>
 #include <string>
 #include <vector>
 
 #include "redis/faults.hpp"
-#include "redis/sneaker_drop.hpp"
 #include "support/catch.hpp"
+#include "support/threads.hpp"
 
 namespace seckill::test {
 namespace {
-
-// For the cases that leave every node running. A busy machine must not make it fail over.
-RedisCluster& shared_cluster() {
-  static RedisCluster cluster;
-  for (const RedisServer& node : cluster.nodes) {
-    node.cli({"CONFIG", "SET", "cluster-node-timeout", "60000"});
-  }
-  return cluster;
-}
 
 std::vector<std::string> words_of(const std::string& text) {
   std::istringstream stream(text);
@@ -58,8 +51,43 @@ TEST_CASE("a sale has one slot and keys of its own, whatever its id") {
   }
 }
 
+// Each size has 100 pairs, one to a buyer. Each buyer tries four sizes at once, on both replicas.
 TEST_CASE("5,000 buyers over 12 sizes on two replicas of a cluster get exactly 1,200 pairs") {
-  check_sneaker_drop(shared_cluster().url());
+  const std::string url = shared_cluster().url();
+  const auto store = std::make_shared<MemoryStore>();
+  SaleOptions options{.id = "sneakers"};
+  for (int size = 36; size < 48; ++size) options.items.push_back({std::to_string(size), 100});
+  const auto first = open_on_redis(store, url, options);
+  const auto second = open_on_redis(store, url, options);
+
+  std::atomic<int> queued = 0;
+  race(2, [&](int replica) {
+    detail::InFlight calls;
+    for (int buyer = 0; buyer < 5000; ++buyer) {
+      for (const int choice : {replica, replica + 2}) {
+        const std::string size = std::to_string(36 + (buyer + 5 * choice) % 12);
+        const Line line{size};
+        calls.enter();
+        (replica == 0 ? first : second)
+            ->buy_async({.buyer = std::to_string(buyer), .key = size, .lines = {&line, 1}},
+                        [&](Reply reply) {
+                          if (reply.outcome == Outcome::queued) ++queued;
+                          calls.leave();
+                        });
+      }
+      if (buyer % 50 == 49) calls.wait_for_none();
+    }
+  });
+  CHECK(queued == 1200);
+  CHECK(placed_at_rest(*first) == 1200);
+  std::set<std::string> winners;
+  for (const Change& change : must(store->changes(options.id, 0, 10'000))) {
+    if (!change.has_order()) continue;
+    REQUIRE(change.order.state == OrderState::placed);
+    winners.insert(change.order.buyer);
+  }
+  CHECK(winners.size() == 1200);
+  for (const ItemAudit& item : must(second->audit()).items) CHECK(item.placed == 100);
 }
 
 TEST_CASE("an idle instance hears of work from any node of a cluster") {

@@ -183,10 +183,21 @@ TEST_CASE("a bad Redis URL is refused with the cause, without the password") {
   }
 }
 
-TEST_CASE("several hosts must be a cluster") {
-  const RedisServer one;
-  const RedisServer other;
+TEST_CASE("several hosts must be a cluster, and each that fails is named") {
+  RedisServer one;
+  RedisServer other;
   CHECK(fails_with(connecting(one.url() + "," + other.address()), "not in a Redis Cluster"));
+  one.kill();
+  other.kill();
+  const absl::Status both = connecting(one.url() + "," + other.address());
+  CHECK((fails_with(both, one.address()) && fails_with(both, other.address())));
+}
+
+TEST_CASE("reservations without a Redis client are refused") {
+  const auto none = std::make_shared<RedisReservations>(nullptr);
+  CHECK(fails_with(
+      Sale::open(std::make_shared<MemoryStore>(), {.id = "s", .stock = 5, .reservations = none}),
+      "'client'"));
 }
 
 TEST_CASE("rediss:// is never downgraded") {
@@ -220,7 +231,7 @@ TEST_CASE("a managed server that hides a command still sells") {
   CHECK(placed_at_rest(*sale) == 5);
 }
 
-TEST_CASE("a forked child that drops a Redis client leaves its parent's alone") {
+TEST_CASE("a forked child cannot use a Redis client, and dropping it leaves its parent's alone") {
   const RedisServer server;
   auto client = must(RedisClient::connect(server.url(), patient));
   const auto sell = [&](const std::string& id) {
@@ -233,8 +244,9 @@ TEST_CASE("a forked child that drops a Redis client leaves its parent's alone") 
   const pid_t child = ::fork();
   if (child == 0) {
     ::alarm(20);  // It would wait for threads that it does not have.
+    const bool refused = fails_with(client->check_eviction(0), "fork");
     client.reset();
-    ::_exit(0);
+    ::_exit(refused ? 0 : 1);
   }
   int status = -1;
   REQUIRE(::waitpid(child, &status, 0) == child);

@@ -3,7 +3,6 @@
 // What the tests of a failing Redis share. Their sales have a writer thread and the real clock.
 
 #include <chrono>
-#include <filesystem>
 #include <iterator>
 #include <memory>
 #include <sstream>
@@ -31,10 +30,18 @@ inline std::unique_ptr<Sale> open_on_redis(const std::string& url, SaleOptions o
   return open_on_redis(std::make_shared<MemoryStore>(), url, std::move(options), redis);
 }
 
+// For the cases that leave every node running. A busy machine must not make it fail over.
+inline RedisCluster& shared_cluster() {
+  static RedisCluster cluster;
+  for (const RedisServer& node : cluster.nodes) {
+    node.cli({"CONFIG", "SET", "cluster-node-timeout", "60000"});
+  }
+  return cluster;
+}
+
 // Makes a user with the very command that the manual gives. Its password is PASSWORD.
 inline void add_documented_user(const RedisServer& server, const std::string& user) {
-  const std::string page =
-      read_file(std::filesystem::path(__FILE__).parent_path() / "../../docs/deployment.md");
+  const std::string page = read_file(in_repository("docs/deployment.md"));
   const std::size_t start = page.find("ACL SETUSER " + user + " ");
   std::istringstream line(page.substr(start, page.find('\n', start) - start));
   const std::string reply = server.cli({std::istream_iterator<std::string>(line), {}});

@@ -1,7 +1,6 @@
 // What a sale costs Redis must follow the batch: not a buyer's history, the catalogue or the number
 // of sales. These count commands and bytes, not time.
 
-#include <atomic>
 #include <thread>
 
 #include "redis/faults.hpp"
@@ -13,17 +12,9 @@ namespace {
 
 // The commands that the server runs meanwhile, in scripts too.
 long long commands_for(const auto& act) {
-  const auto watcher = client();
-  const auto processed = [&] {
-    return must(watcher->await(0, nullptr, {"INFO", "stats"}, [](const redisReply& reply) {
-      const std::string stats(detail::redis::text_of(reply));
-      const std::string label = "total_commands_processed:";
-      return absl::StatusOr<long long>(std::stoll(stats.substr(stats.find(label) + label.size())));
-    }));
-  };
-  const long long before = processed();
+  const long long before = server().figure("total_commands_processed:");
   act();
-  return processed() - before;
+  return server().figure("total_commands_processed:") - before;
 }
 
 TEST_CASE("a buyer's click costs the same with 1,000 orders as with two") {
@@ -31,9 +22,9 @@ TEST_CASE("a buyer's click costs the same with 1,000 orders as with two") {
   const auto sale = shop.open({.stock = 2000, .max_per_buyer = 2000});
   const auto click = [&](int key) { return sale->buy({"ann", std::to_string(key)}).outcome; };
   const auto look_ups = [&](int key, Outcome expected) {
-    const long long before = calls_of("hget");
+    const long long before = server().calls_of("hget");
     REQUIRE(click(key) == expected);
-    return calls_of("hget") - before;
+    return server().calls_of("hget") - before;
   };
   REQUIRE(click(0) == Outcome::queued);
   const long long to_win = look_ups(1, Outcome::queued);
@@ -55,10 +46,10 @@ TEST_CASE("large payloads lie in small entries, which a poll or a repeat never r
   for (const std::string& value : command({"XRANGE", key(shop.id, "queue"), "-", "+"})) {
     REQUIRE(value.size() < 70'000);
   }
-  const long long reads = calls_of("xrange");
+  const long long reads = server().calls_of("xrange");
   CHECK(must(sale->order_state({"250"})) == OrderState::queued);
   CHECK(sale->buy({.buyer = "250", .payload = payload}).outcome == Outcome::duplicate);
-  CHECK(calls_of("xrange") == reads);
+  CHECK(server().calls_of("xrange") == reads);
 }
 
 TEST_CASE("after a restock from 100 to 100,000, under 1 loser in 500 reaches Redis") {

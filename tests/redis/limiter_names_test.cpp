@@ -8,10 +8,12 @@
 #include <vector>
 
 #include "limit/helpers.hpp"
+#include "redis/faults.hpp"
 #include "redis/one_node.hpp"
 #include "seckill/detail/limit/limiter_pair.hpp"
 #include "seckill/testing/manual_clock.hpp"
 #include "support/catch.hpp"
+#include "support/threads.hpp"
 
 namespace seckill::test::one_node {
 namespace {
@@ -112,6 +114,7 @@ TEST_CASE("what version 0.1 stored in Redis still counts") {
   command({"ZADD", "seckill:window1:{old:}", "98000000", "0:5", "99500000", "5:12"});
   CHECK(exhaust(*named<TokenBucket>("old", 10, 1s, clock)) == 3);
   CHECK(exhaust(*named<SlidingWindow>("old", 10, 1s, clock)) == 3);
+  CHECK(command({"ZRANGE", "seckill:window1:{old:}", "-1", "-1"}).at(0).starts_with("12:15:"));
 }
 
 TEST_CASE("a waiter books its tokens in Redis, ahead of whoever comes later") {
@@ -187,10 +190,35 @@ void crowd_gets_each_limit(const std::shared_ptr<RedisClient>& through) {
   for (std::size_t key = 0; key < keys; ++key) CHECK(granted[key] == (key == 0 ? 30 : 7));
 }
 
+TEST_CASE("a thread that blocks on Redis runs no other caller's callback") {
+  const auto bucket = named<TokenBucket>("mixed", 1'000'000, 1h);
+  Shop shop(in_redis());
+  const auto sale = shop.open({.stock = 2000});
+  static thread_local bool blocks = false;
+  std::atomic<int> served = 0;
+  race(4, [&](int role) {
+    blocks = role % 2 == 0;
+    for (int buyer = 500 * role; buyer < 500 * (role + 1); ++buyer) {
+      const std::string name = std::to_string(buyer);
+      const auto ask = [&](auto done) {
+        bucket->try_acquire_async(1, [done](const Decision& got) { done(got && !blocks); });
+      };
+      const auto order = [&](auto done) {
+        sale->buy_async({name},
+                        [done](Reply got) { done(got.outcome == Outcome::queued && !blocks); });
+      };
+      const bool good = blocks ? bucket->try_acquire() && buy(*sale, buyer) == Outcome::queued
+                               : detail::wait_for<bool>(ask) && detail::wait_for<bool>(order);
+      served += good ? 1 : 0;
+    }
+  });
+  CHECK(served == 2000);
+  CHECK(settle(*sale).placed == 2000);
+}
+
 TEST_CASE("requests that share a call each get their own answer, on a cluster too") {
-  const RedisCluster cluster;
   for (const auto& through :
-       {client(), must(RedisClient::connect(cluster.url(), {.timeout = 20s}))}) {
+       {client(), must(RedisClient::connect(shared_cluster().url(), patient))}) {
     crowd_gets_each_limit<TokenBucket>(through);
     crowd_gets_each_limit<SlidingWindow>(through);
   }

@@ -25,11 +25,6 @@
 namespace seckill::test::money {
 namespace {
 
-std::string setting(const char* name, const char* otherwise = "") {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return value ? value : otherwise;
-}
-
 // One file for all processes. A line is written whole, and outlives a kill.
 class Log {
  public:
@@ -147,9 +142,9 @@ void call_once(Sale& sale, const Log& log, std::mt19937_64& random) {
 
 // Hidden: the case below runs it, in three processes, until it kills them.
 TEST_CASE("money seller", "[.]") {
-  const Log log(setting("SECKILL_LOG"));
-  const auto sale = join_sale(setting("SECKILL_REDIS"), setting("SECKILL_STORE"));
-  const std::uint64_t seed = std::stoull(setting("SECKILL_SEED"));
+  const Log log(environment("SECKILL_LOG"));
+  const auto sale = join_sale(environment("SECKILL_REDIS"), environment("SECKILL_STORE"));
+  const std::uint64_t seed = std::stoull(environment("SECKILL_SEED"));
   std::vector<std::jthread> callers;
   callers.reserve(4);
   for (std::uint64_t caller = 0; caller < 4; ++caller) {
@@ -242,8 +237,8 @@ class Inquiry {
 };
 
 TEST_CASE("through kills, freezes and stale restarts, every payment is kept or owed") {
-  const std::uint64_t seed = std::stoull(setting("SECKILL_SEED", "1"));
-  const int rounds = std::stoi(setting("SECKILL_ROUNDS", "2"));
+  const std::uint64_t seed = std::stoull(environment("SECKILL_SEED", "1"));
+  const int rounds = std::stoi(environment("SECKILL_ROUNDS", "2"));
   INFO("SECKILL_SEED=" << seed);
   std::mt19937_64 random(seed);
   RedisServer redis;

@@ -55,15 +55,7 @@ inline std::string key(const std::string& sale, const std::string& name) {
   return "seckill:{" + detail::percent_encoded(sale) + "}:" + name;
 }
 
-// How often the server has run a command, in scripts too.
-inline long long calls_of(const std::string& name) {
-  const std::string stats = command({"INFO", "commandstats"}).at(0);
-  const std::string label = "cmdstat_" + name + ":calls=";
-  const std::size_t at = stats.find(label);
-  return at == std::string::npos ? 0 : std::stoll(stats.substr(at + label.size()));
-}
-
-inline long long scripts_run() { return calls_of("evalsha"); }
+inline long long scripts_run() { return server().calls_of("evalsha"); }
 
 inline Backend in_redis() {
   return {"redis", [](const TempDir&) { return std::make_shared<MemoryStore>(); }, reservations};

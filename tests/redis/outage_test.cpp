@@ -4,6 +4,7 @@
 #include <atomic>
 #include <csignal>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "redis/faults.hpp"
@@ -174,6 +175,34 @@ TEST_CASE("blocking calls from a Redis callback are refused") {
   CHECK(contains(bought.reason, "callback"));
   for (const absl::Status& status : refusals) CHECK(fails_with(status, "callback"));
   CHECK(placed_at_rest(*sale) == 1);
+}
+
+TEST_CASE("a lone blocking call makes its own round trip, and a broken pipe there harms nobody") {
+  const RedisServer server;
+  const auto client = must(RedisClient::connect(server.url(), patient));
+  const auto break_pipe = [](const redisReply&) {
+    std::raise(SIGPIPE);  // As a write to a closed socket does.
+    return absl::StatusOr<std::thread::id>(std::this_thread::get_id());
+  };
+  eventually([&] {
+    return must(client->await(0, nullptr, {"PING"}, break_pipe)) == std::this_thread::get_id();
+  });
+  sigset_t blocked;
+  REQUIRE(pthread_sigmask(SIG_BLOCK, nullptr, &blocked) == 0);
+  CHECK(sigismember(&blocked, SIGPIPE) == 0);
+}
+
+TEST_CASE("a blocking call to a hung Redis ends, though signals keep interrupting it") {
+  const RedisServer server;
+  absl::StatusOr<std::shared_ptr<RedisClient>> client;
+  eventually(
+      [&] { return (client = RedisClient::connect(server.url(), {.timeout = 500ms})).ok(); });
+  server.signal(SIGSTOP);
+  std::signal(SIGURG, [](int /*number*/) {});
+  const std::jthread profiler([target = pthread_self()](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(100us)) pthread_kill(target, SIGURG);
+  });
+  CHECK(fails_with((*client)->check_eviction(0), "no reply in time"));
 }
 
 TEST_CASE("destroying a sale answers every purchase in flight") {

@@ -117,7 +117,7 @@ struct Version1 {
   }
 
   static std::filesystem::path fixture(const std::string& name) {
-    return std::filesystem::path(__FILE__).parent_path() / "../fixtures/redis-v1" / name;
+    return in_repository("tests/fixtures/redis-v1/" + name);
   }
 
   std::string copy_of_dump() const {

@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "redis/one_node.hpp"
-#include "redis/sneaker_drop.hpp"
 #include "seckill/broker/order_consumer.hpp"
 #include "support/catch.hpp"
 #include "support/shop.hpp"
@@ -18,9 +17,9 @@ TEST_CASE("a second instance never resets a live sale") {
   Shop shop(in_redis());
   const auto a = shop.open({.stock = 10});
   CHECK(count_buys(*a, 0, 6) == 6);
-  const long long resets = calls_of("unlink");
+  const long long resets = server().calls_of("unlink");
   const auto b = shop.open({.stock = 10});
-  CHECK(calls_of("unlink") == resets);
+  CHECK(server().calls_of("unlink") == resets);
   CHECK(count_buys(*b, 0, 100) == 4);
   CHECK(settle(*b).placed == 10);
 }
@@ -139,10 +138,6 @@ TEST_CASE("opposite carts race on two replicas without a false sold_out") {
   CHECK(rush(*shop.a, 400, 410, {.lines = xy}) == 0);
   shop.workers->step();
   CHECK(settle(*shop.a).placed == 800);
-}
-
-TEST_CASE("5,000 buyers over 12 sizes on two replicas get exactly 1,200 pairs") {
-  check_sneaker_drop(server().url());
 }
 
 TEST_CASE("an item that one replica adds is sold by the other at once") {

@@ -1,8 +1,11 @@
 #include <array>
 #include <random>
 #include <string>
+#include <tuple>
+#include <vector>
 
 #include "seckill/detail/guard/local_room.hpp"
+#include "seckill/openssl/waiting_room.hpp"
 #include "seckill/redis/redis_room.hpp"
 #include "seckill/testing/manual_clock.hpp"
 #include "support/catch.hpp"
@@ -58,6 +61,49 @@ TEST_CASE("two instances of a room in Redis answer as one room in memory does") 
   }
   CHECK(admitted > 100);
   CHECK(turned_away > 100);
+}
+
+TEST_CASE("visitors who go back and forth between two instances meet one WaitingRoom") {
+  const RedisServer server;
+  ManualClock clock;
+  const WallTime opens_at = Clock(clock).wall() + 3s;
+  const auto instance = [&](std::shared_ptr<RedisRoom> shared) {
+    return must(WaitingRoom::create({.sale = "gig",
+                                     .keys = {std::string(32, 'k')},
+                                     .admit = 2,
+                                     .ask_every = 1s,
+                                     .shared = std::move(shared)},
+                                    clock));
+  };
+  const WaitingRoom lone = instance(nullptr);
+  const std::array rooms{instance(room_in(server, clock)), instance(room_in(server, clock))};
+
+  // A visitor arrives each step, so the first six draw lots.
+  std::array<Turn, 12> turns{};
+  std::vector<std::size_t> admitted;
+  std::vector<Duration> times;
+  for (std::size_t step = 0; step < 40; ++step, clock.advance(500ms)) {
+    for (std::size_t buyer = 0; buyer < turns.size() && buyer <= step; ++buyer) {
+      Turn& turn = turns.at(buyer);
+      if (turn.standing == Standing::admitted) continue;
+      const std::string name = std::to_string(buyer);
+      const Turn expected = must(lone.visit({name, turn.ticket, opens_at}));
+      turn = must(rooms.at((step + buyer) % 2).visit({name, turn.ticket, opens_at}));
+      CAPTURE(step, buyer);
+      REQUIRE(turn.check == Check::valid);
+      REQUIRE((std::tie(turn.standing, turn.place, turn.retry_after) ==
+               std::tie(expected.standing, expected.place, expected.retry_after)));
+      if (turn.standing != Standing::admitted) continue;
+      admitted.push_back(buyer);
+      times.push_back(clock.now());
+    }
+  }
+  REQUIRE(admitted.size() == turns.size());
+  CHECK(std::vector(admitted.begin() + 6, admitted.end()) ==
+        std::vector<std::size_t>{6, 7, 8, 9, 10, 11});
+  for (std::size_t i = 2; i < times.size(); ++i) CHECK(times[i] - times[i - 2] >= 1s);
+  for (const WaitingRoom& room : rooms)
+    CHECK(must(room.visit({"3"})).standing == Standing::admitted);
 }
 
 TEST_CASE("a room in Redis keeps the server's time, expires, and lets nobody in when it is down") {

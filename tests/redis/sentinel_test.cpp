@@ -15,12 +15,6 @@
 namespace seckill::test::watched {
 namespace {
 
-long long scripts_run_by(const RedisServer& server) {
-  const std::string info = server.cli({"INFO", "commandstats"});
-  const std::string label = "cmdstat_evalsha:calls=";
-  return std::stoll(info.substr(info.find(label)).substr(label.size()));
-}
-
 bool talks_to(RedisClient& client, const RedisServer& server) {
   const auto info = client.await(0, nullptr, {"INFO", "server"}, [](const redisReply& reply) {
     return absl::StatusOr<std::string>(detail::redis::text_of(reply));
@@ -111,11 +105,11 @@ TEST_CASE("sales, limiters and news leave a deposed master that is still up") {
   redis.fail_over();
   await_subscribers(redis.replica, "2");
   await_subscribers(redis.master, "0");
-  const long long scripts = scripts_run_by(redis.master);
+  const long long scripts = redis.master.calls_of("evalsha");
   CHECK(limiter->try_acquire(2).remaining() == 1);
   CHECK(count_winners(*seller, 0, 10) == 5);
   eventually([&] { return must(store->tally("s")).placed == 5; }, "the orders to be stored");
-  CHECK(scripts_run_by(redis.master) == scripts);
+  CHECK(redis.master.calls_of("evalsha") == scripts);
   CHECK(contains(redis.master.cli({"ROLE"}), "master"));
 }
 

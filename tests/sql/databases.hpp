@@ -3,11 +3,9 @@
 // The SQL databases under test. Each server starts on first use, and serves the whole run.
 
 #include <chrono>
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "seckill/mysql.hpp"
 #include "seckill/postgres.hpp"

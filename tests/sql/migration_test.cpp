@@ -1,6 +1,5 @@
 #include <array>
 #include <cstdint>
-#include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <string>
@@ -14,10 +13,6 @@ namespace seckill::test {
 namespace {
 
 constexpr std::string_view odd_bytes("\xff\0'", 3);
-
-std::filesystem::path in_repository(const std::string& path) {
-  return std::filesystem::path(__FILE__).parent_path() / "../.." / path;
-}
 
 void run_script(SqlConnection& db, std::string_view script) {
   while (!script.empty()) must(db.execute(detail::take_until(script, ";\n")));
@@ -253,8 +248,7 @@ std::string documented(const std::string& name, const detail::sql::Script& state
   for (const std::string& statement : statements) script += statement + ";\n";
   script += "COMMIT;\n";
   const std::filesystem::path file = in_repository("docs/schema/" + name + ".sql");
-  // NOLINTNEXTLINE(concurrency-mt-unsafe)
-  if (std::getenv("SECKILL_WRITE_SCHEMA") != nullptr) write_file(file, script);
+  if (!environment("SECKILL_WRITE_SCHEMA").empty()) write_file(file, script);
   CHECK(read_file(file) == script);
   return script;
 }

@@ -18,21 +18,15 @@ std::string transport(const std::string& url) {
 
 TEST_CASE("MySQL's five ssl-modes, on a server with TLS") {
   const TempDir dir;
-  const auto certify = [&](const std::string& name) {
-    Process::run({"openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
-                  "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout",
-                  dir / (name + ".key"), "-out", dir / name},
-                 dir / "log");
-    return (dir / name).string();
-  };
-  const std::string ours = certify("ours");
-  const std::string theirs = certify("theirs");
+  const std::string ours = certify(dir, "ours");
+  const std::string theirs = certify(dir, "theirs");
   const MysqlServer server(Disk::fast, {"--ssl-cert=" + ours, "--ssl-key=" + ours + ".key"});
   const std::string url = server.url();
   CHECK(transport(url) == "TLS");
   CHECK(transport(url + "?socket=" + server.path("socket")) == "plain");
   CHECK(transport(url + "?ssl-mode=DISABLED&ssl-ca=" + ours) == "plain");
   CHECK(transport(url + "?useSSL=false") == "plain");
+  CHECK(transport(url + "?ssl=off") == "plain");
   CHECK(transport(url + "?verifyServerCertificate=false") == "TLS");
   CHECK(transport(url + "?ssl-mode=PREFERRED&ssl-ca=" + theirs) == "TLS");
   CHECK(transport(url + "?ssl-mode=REQUIRED") == "TLS");

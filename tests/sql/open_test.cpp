@@ -51,7 +51,7 @@ TEST_CASE("SQL URLs connect as they are pasted") {
       (pg ? "POSTGRESQL" : "MariaDB") + rest,
       (pg ? "postgresql+psycopg2" : "mysql+pymysql") + rest,
       "jdbc:" + database.name + "://127.0.0.1:" + port + "/shop?user=shop&password=open-sesame",
-      url + (pg ? "?pgbouncer=true&schema=public&supa=base-pooler.x&connection_limit=1"
+      url + (pg ? "?pgbouncer=true&schema=public&supa=base-pooler.x&connection_limit=1&ssl=off"
                 : "?useSSL=false&serverTimezone=UTC&charset=utf8mb4&connection_limit=1"),
       pg ? "host=127.0.0.1 port=" + port + " user=shop password='open-sesame' dbname=shop"
          : url + "?ssl-mode=preferred",

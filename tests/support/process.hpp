@@ -14,6 +14,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <stdexcept>
 #include <string>
@@ -36,6 +37,15 @@ void eventually(Predicate holds, const std::string& what = "the condition") {
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
+}
+
+inline std::string environment(const char* name, const char* otherwise = "") {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return value ? value : otherwise;
+}
+
+inline std::filesystem::path in_repository(const std::string& path) {
+  return std::filesystem::path(__FILE__).parent_path() / "../.." / path;
 }
 
 // Owns a file descriptor.
@@ -119,7 +129,6 @@ class Process {
     return process.output();
   }
 
-  pid_t pid() const { return pid_; }
   std::string output() const { return read_file(log_); }
   bool running() { return !reap(WNOHANG); }
 
@@ -205,5 +214,15 @@ class Process {
   int status_ = 0;
   bool ended_ = false;
 };
+
+// Returns the file of a new certificate for 127.0.0.1, signed by itself. Its key's ends in ".key".
+inline std::string certify(const TempDir& dir, const std::string& name) {
+  std::string file = dir / (name + ".pem");
+  Process::run({"openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=" + name,
+                "-addext", "subjectAltName=IP:127.0.0.1,DNS:127.0.0.1", "-keyout", file + ".key",
+                "-out", file},
+               dir / "openssl.log");
+  return file;
+}
 
 }  // namespace seckill::test

@@ -5,7 +5,6 @@
 // must be first on the PATH.
 
 #include <cstdint>
-#include <cstdlib>
 #include <optional>
 #include <string>
 
@@ -51,8 +50,7 @@ class RabbitMqServer {
  private:
   // The package's inner scripts, which run as any user. Those on the PATH switch to `rabbitmq`.
   Process::Command command(const std::string& program) const {
-    const char* chosen = std::getenv("SECKILL_RABBITMQ_BIN");  // NOLINT(concurrency-mt-unsafe)
-    const std::string folder = chosen ? chosen : "/usr/lib/rabbitmq/bin";
+    const std::string folder = environment("SECKILL_RABBITMQ_BIN", "/usr/lib/rabbitmq/bin");
     const std::string home = dir_.path();
     return {"env",
             "HOME=" + home,

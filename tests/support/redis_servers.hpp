@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
 #include <deque>
 #include <fstream>
 #include <optional>
@@ -40,8 +39,7 @@ class RedisServer {
   void signal(int number) const { process_.value().signal(number); }
 
   void start() {
-    const char* program = std::getenv("SECKILL_REDIS_SERVER");  // NOLINT(concurrency-mt-unsafe)
-    Process::Command command{program ? program : "redis-server",
+    Process::Command command{environment("SECKILL_REDIS_SERVER", "redis-server"),
                              "--bind",
                              "127.0.0.1",
                              "--port",
@@ -61,6 +59,18 @@ class RedisServer {
   std::string cli(Process::Command words) const {
     words.insert(words.begin(), {"redis-cli", "-h", "127.0.0.1", "-p", std::to_string(port_)});
     return Process::run(std::move(words), dir_ / "cli.log");
+  }
+
+  // The number that follows `label` in INFO, or 0.
+  long long figure(const std::string& label) const {
+    const std::string info = cli({"INFO", "all"});
+    const std::size_t at = info.find(label);
+    return at == std::string::npos ? 0 : std::stoll(info.substr(at + label.size()));
+  }
+
+  // How often it has run a command, in scripts too.
+  long long calls_of(const std::string& name) const {
+    return figure("cmdstat_" + name + ":calls=");
   }
 
  private:

@@ -7,7 +7,6 @@
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <optional>
 #include <string>
 #include <utility>
@@ -191,8 +190,7 @@ class MysqlServer : public SqlServer {
  public:
   explicit MysqlServer(Disk disk = Disk::fast, const Process::Command& flags = {})
       : SqlServer("mysql", "ready for connections", SIGKILL) {
-    const char* chosen = std::getenv("SECKILL_MYSQLD");  // NOLINT(concurrency-mt-unsafe)
-    const std::string mysqld = chosen ? chosen : "/usr/sbin/mariadbd";
+    const std::string mysqld = environment("SECKILL_MYSQLD", "/usr/sbin/mariadbd");
     Process::Command common{"--no-defaults", "--datadir=" + path("data"), "--tmpdir=" + path("")};
     if (::geteuid() == 0) common.emplace_back("--user=root");
     if (disk == Disk::fast) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
@@ -35,8 +34,9 @@ struct OrderConsumerOptions {
   [[nodiscard]] absl::Status validate() const {
     using detail::invalid_option;
     SECKILL_TRY(detail::check_prefetch(prefetch));
-    if (concurrency < 1 || concurrency > 256)
+    if (concurrency < 1 || concurrency > 256) {
       return invalid_option("concurrency", "must be from 1 to 256");
+    }
     return detail::check_write_rate(max_write_rate);
   }
 };

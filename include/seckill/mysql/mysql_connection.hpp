@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -15,12 +14,12 @@
 
 #include "seckill/detail/base/handle.hpp"
 #include "seckill/detail/base/status.hpp"
+#include "seckill/detail/base/url.hpp"
 #include "seckill/detail/mysql/address.hpp"
 #include "seckill/detail/mysql/binding.hpp"
 #include "seckill/detail/mysql/connect.hpp"
 #include "seckill/detail/mysql/dialect.hpp"
 #include "seckill/detail/mysql/errors.hpp"
-#include "seckill/detail/sql/servers.hpp"
 #include "seckill/detail/sql/session.hpp"
 #include "seckill/detail/sql/statement_cache.hpp"
 #include "seckill/detail/sql/text_row.hpp"
@@ -40,7 +39,7 @@ class MysqlConnection final : public detail::sql::Session {
     SECKILL_TRY(address);
     const auto seconds =
         static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(timeout).count());
-    return detail::sql::open_first(address->servers, [&](const detail::Endpoint& server) {
+    return detail::open_first(address->servers, [&](const detail::Endpoint& server) {
       return open_server(*address, server, seconds);
     });
   }

@@ -17,12 +17,12 @@
 
 #include "seckill/detail/base/handle.hpp"
 #include "seckill/detail/base/status.hpp"
+#include "seckill/detail/base/url.hpp"
 #include "seckill/detail/postgres/address.hpp"
 #include "seckill/detail/postgres/binary.hpp"
 #include "seckill/detail/postgres/dialect.hpp"
 #include "seckill/detail/postgres/link.hpp"
 #include "seckill/detail/postgres/placeholders.hpp"
-#include "seckill/detail/sql/servers.hpp"
 #include "seckill/detail/sql/session.hpp"
 #include "seckill/detail/sql/statement_cache.hpp"
 #include "seckill/detail/sql/text_row.hpp"
@@ -41,7 +41,7 @@ class PostgresConnection final : public detail::sql::Session {
       std::string_view url, std::chrono::milliseconds timeout) {
     const auto servers = detail::postgres::read_address(url);
     SECKILL_TRY(servers);
-    auto link = detail::sql::open_first(*servers, [&](const auto& server) -> absl::StatusOr<Link> {
+    auto link = detail::open_first(*servers, [&](const auto& server) -> absl::StatusOr<Link> {
       auto opened = Link::open(server, timeout + std::chrono::seconds(1));
       SECKILL_TRY(opened);
       SECKILL_TRY(opened->require_writable(std::string(ask_read_only)));
@@ -164,7 +164,8 @@ class PostgresConnection final : public detail::sql::Session {
     std::vector<int> binary(count);
     for (std::size_t i = 0; i < count; ++i) {
       if (std::holds_alternative<std::nullptr_t>(params[i])) continue;
-      texts[i] = text_of(params[i]);
+      const auto* number = std::get_if<std::int64_t>(&params[i]);
+      texts[i] = number ? std::to_string(*number) : std::string(detail::sql::bytes_of(params[i]));
       values[i] = texts[i].c_str();
       lengths[i] = static_cast<int>(texts[i].size());
       binary[i] = statement.types[i] == detail::postgres::bytea_type ? 1 : 0;
@@ -174,12 +175,6 @@ class PostgresConnection final : public detail::sql::Session {
     }
     return link_.execute(statement.text, static_cast<int>(count), values.data(), lengths.data(),
                          binary.data());
-  }
-
-  static std::string text_of(const SqlValue& value) {
-    if (const auto* number = std::get_if<std::int64_t>(&value)) return std::to_string(*number);
-    if (const auto* blob = std::get_if<SqlBytes>(&value)) return std::string(blob->bytes);
-    return std::string(std::get<std::string_view>(value));
   }
 
   absl::StatusOr<Statement> describe(std::string_view sql) {

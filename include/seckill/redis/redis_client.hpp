@@ -11,7 +11,6 @@
 
 #include <absl/status/statusor.h>
 
-#include "seckill/detail/base/fork.hpp"
 #include "seckill/detail/base/options.hpp"
 #include "seckill/detail/base/waiting.hpp"
 #include "seckill/detail/redis/router.hpp"
@@ -45,7 +44,8 @@ struct RedisOptions {
 // A connection, and a thread, to each server in use of one Redis, Valkey or cluster of either. Any
 // number of sales and limiters may share it. Its sales share one more of each, to hear of work.
 //
-// Callbacks run on those threads. They must be quick, and must not destroy the client.
+// A blocking call that finds a connection idle makes its round trip itself. Callbacks run only on
+// the client's threads. They must be quick, and must not destroy the client.
 class RedisClient {
  public:
   // redis[s]://[[user]:password@]host[:port][/database]. For a cluster, name one node or several,
@@ -57,9 +57,8 @@ class RedisClient {
     auto address = detail::redis::Address::parse(url);
     SECKILL_TRY(address);
     if (address->access.tls) SECKILL_TRY(detail::redis::check_tls_support());
-    // A forked child has none of the threads, and shares its parent's sockets.
-    const auto destroy = [process = detail::ProcessMark()](const RedisClient* client) {
-      if (!process.in_child()) delete client;
+    const auto destroy = [](const RedisClient* client) {
+      if (!client->router_.in_child()) delete client;
     };
     std::shared_ptr<RedisClient> client(new RedisClient(*std::move(address), options), destroy);
     SECKILL_TRY(client->router_.discover());
@@ -75,11 +74,12 @@ class RedisClient {
 
   void submit(std::unique_ptr<detail::redis::Call> call) { router_.submit(std::move(call)); }
 
-  // `script` may be null. Never blocks.
+  // `script` may be null. Blocks only if it is `awaited`.
   void call(std::size_t slot, Script script, std::vector<std::string> words,
-            detail::redis::PlainCall::Done done) {
+            detail::redis::PlainCall::Done done, bool awaited = false) {
     auto call = std::make_unique<detail::redis::PlainCall>(std::move(words), std::move(done));
     call->slot = slot;
+    call->awaited = awaited;
     call->script = std::move(script);
     submit(std::move(call));
   }
@@ -89,13 +89,14 @@ class RedisClient {
   auto await(std::size_t slot, Script script, std::vector<std::string> words, const Read& read) {
     using Answer = std::invoke_result_t<Read, const redisReply&>;
     if (detail::on_io_thread) {
-      return Answer(detail::error(absl::StatusCode::kFailedPrecondition,
-                                  "a blocking call from a Redis callback would wait for itself"));
+      return Answer(
+          detail::error(absl::StatusCode::kFailedPrecondition, detail::redis::blocks_in_callback));
     }
     return detail::wait_for<Answer>([&](auto done) {
-      call(slot, std::move(script), std::move(words), [&read, done](const Result& result) {
+      const auto finish = [&read, done](const Result& result) {
         done(result.ok() ? read(**result) : Answer(result.status()));
-      });
+      };
+      call(slot, std::move(script), std::move(words), finish, /*awaited=*/true);
     });
   }
 

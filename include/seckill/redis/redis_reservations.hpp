@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -49,6 +48,7 @@ class RedisReservations final : public Reservations {
   [[nodiscard]] Keeper keeper() const override { return {.kind = Keeper::Kind::shared}; }
 
   absl::Status attach(Binding binding) override {
+    if (!client_) return detail::invalid_option("client", "must not be null");
     if (session_) return already_attached(session_->binding());
     purchases_.emplace(session_.emplace(*client_, std::move(binding)));
     return session_->open();
@@ -73,14 +73,14 @@ class RedisReservations final : public Reservations {
 
   Reply reserve(const Purchase& purchase) override {
     if (detail::on_io_thread) {
-      return {.outcome = Outcome::unavailable,
-              .reason = "a blocking call from a Redis callback would wait for itself"};
+      return {.outcome = Outcome::unavailable, .reason = detail::redis::blocks_in_callback};
     }
-    return detail::wait_for<Reply>([&](auto done) { reserve(purchase, done); });
+    return detail::wait_for<Reply>(
+        [&](auto done) { purchases_->add(purchase, done, /*awaited=*/true); });
   }
 
   void reserve(const Purchase& purchase, Completion done) override {
-    purchases_->add(purchase, std::move(done));
+    purchases_->add(purchase, std::move(done), /*awaited=*/false);
   }
 
   absl::StatusOr<OrderState> state(OrderRef order) override {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <chrono>
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <system_error>
 
 #include <absl/status/statusor.h>

@@ -28,15 +28,38 @@ struct Endpoint {
   auto operator<=>(const Endpoint&) const = default;
 };
 
+// What `open` makes of the first server that it can use, or else why it could use none. A wrong
+// login or option ends the search, since it is as wrong for the rest.
+auto open_first(const auto& servers, const auto& open) -> decltype(open(servers.front())) {
+  absl::Status failures;
+  for (const auto& server : servers) {
+    auto opened = open(server);
+    const absl::Status failure = status_of(opened);
+    if (failure.ok() || absl::IsUnauthenticated(failure) || absl::IsInvalidArgument(failure)) {
+      return opened;
+    }
+    failures = {failure.code(), concat(std::string(failures.message()), failures.ok() ? "" : "; ",
+                                       std::string(failure.message()))};
+  }
+  return failures;
+}
+
 // In lower case and without `-` or `_`, so that sslMode, ssl-mode and SSL_MODE are one word.
 inline std::string folded(std::string_view word) {
   std::string plain;
   for (const char letter : word) {
-    if (letter != '-' && letter != '_')
-      plain += absl::ascii_tolower(static_cast<unsigned char>(letter));
+    if (letter == '-' || letter == '_') continue;
+    plain += absl::ascii_tolower(static_cast<unsigned char>(letter));
   }
   return plain;
 }
+
+inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, folded(word), folded) > 0;
+}
+
+inline bool says_yes(std::string_view word) { return is_one_of(word, {"true", "yes", "on", "1"}); }
+inline bool says_no(std::string_view word) { return is_one_of(word, {"false", "no", "off", "0"}); }
 
 // [jdbc:]scheme://[user][:password]@host[:port][,host[:port]…][/path][?name=value&…]
 //
@@ -93,7 +116,7 @@ struct Url {
   std::optional<std::string> take(Names names) {
     std::optional<std::string> value;
     std::erase_if(query, [&](const auto& option) {
-      const bool named = std::ranges::count(names, folded(option.first), folded) > 0;
+      const bool named = is_one_of(option.first, names);
       if (named) value = option.second;
       return named;
     });
@@ -108,11 +131,6 @@ struct Url {
   }
 
   // Without the blanks and quotes that came along when it was pasted.
-  // Or else its host and port may be a user and the start of a password.
-  [[nodiscard]] bool is_whole() const {
-    return path || has_password || query.contains("password") || query.contains("user");
-  }
-
   static std::string_view unwrapped(std::string_view text) {
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
     text = trimmed(text);
@@ -124,6 +142,11 @@ struct Url {
  private:
   static constexpr std::size_t npos = std::string_view::npos;
 
+  // Or else its host and port may be a user and the start of a password.
+  [[nodiscard]] bool is_whole() const {
+    return path || has_password || query.contains("password") || query.contains("user");
+  }
+
   // The first `?` that a name and `=` follow.
   static std::size_t start_of_options(std::string_view text) {
     const auto is_in_name = [](char letter) {
@@ -134,8 +157,8 @@ struct Url {
     for (; mark != npos; mark = text.find('?', mark + 1)) {
       const std::string_view rest = text.substr(mark + 1);
       const std::size_t equals = rest.find('=');
-      if (equals != npos && equals > 0 && std::ranges::all_of(rest.substr(0, equals), is_in_name))
-        break;
+      const std::string_view name = rest.substr(0, equals);
+      if (equals != npos && !name.empty() && std::ranges::all_of(name, is_in_name)) break;
     }
     return mark;
   }

@@ -2,7 +2,6 @@
 
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "seckill/detail/base/url.hpp"
 #include "seckill/kafka/kafka_options.hpp"

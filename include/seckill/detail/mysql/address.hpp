@@ -6,14 +6,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
 #include "seckill/detail/base/status.hpp"
 #include "seckill/detail/base/url.hpp"
-#include "seckill/detail/sql/servers.hpp"
+#include "seckill/detail/sql/address.hpp"
 
 namespace seckill::detail::mysql {
 
@@ -66,16 +65,15 @@ struct Address {
   // A mode in any client's words. `yes` is what the option means by true.
   static std::optional<SslMode> mode_named(std::string_view value, SslMode yes) {
     using enum SslMode;
-    const std::string word = folded(value);
-    const auto among = [&](Url::Names words) { return std::ranges::count(words, word) > 0; };
-    if (among({"true", "1", "yes"})) return yes;
-    if (among({"disabled", "disable", "false", "0", "no"})) return disabled;
+    const auto among = [&](Url::Names words) { return is_one_of(value, words); };
+    if (says_yes(value)) return yes;
+    if (says_no(value) || among({"disabled", "disable"})) return disabled;
     if (among({"preferred", "prefer"})) return preferred;
     if (among({"required", "require", "trust", "skipverify", "acceptinvalidcerts",
                R"({"rejectunauthorized":false})"})) {
       return required;
     }
-    if (word == "verifyca") return verify_ca;
+    if (among({"verifyca"})) return verify_ca;
     if (among({"verifyidentity", "verifyfull", "strict", R"({"rejectunauthorized":true})"})) {
       return verify_identity;
     }

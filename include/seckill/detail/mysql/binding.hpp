@@ -80,8 +80,7 @@ class BulkParameters {
     } else if (std::holds_alternative<std::nullptr_t>(value)) {
       nulls_[at] = STMT_INDICATOR_NULL;
     } else {
-      const auto* blob = std::get_if<SqlBytes>(&value);
-      const std::string_view bytes = blob ? blob->bytes : *std::get_if<std::string_view>(&value);
+      const std::string_view bytes = sql::bytes_of(value);
       strings_[at] = bytes.empty() ? "" : bytes.data();
       lengths_[at] = bytes.size();
     }

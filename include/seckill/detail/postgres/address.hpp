@@ -19,7 +19,7 @@
 #include "seckill/detail/base/handle.hpp"
 #include "seckill/detail/base/status.hpp"
 #include "seckill/detail/base/url.hpp"
-#include "seckill/detail/sql/servers.hpp"
+#include "seckill/detail/sql/address.hpp"
 
 namespace seckill::detail::postgres {
 
@@ -50,7 +50,7 @@ inline absl::StatusOr<Options> read_pairs(const std::string& pairs) {
 inline absl::Status take_synonyms(Url& url, Options& options) {
   std::string& mode = options["sslmode"];
   if (const auto ssl = url.take({"ssl", "requiressl"}); ssl && mode.empty()) {
-    mode = *ssl == "0" || folded(*ssl) == "false" ? "prefer" : "require";
+    mode = says_no(*ssl) ? "prefer" : "require";
   }
   if (mode == "no-verify") mode = "require";
   if (url.take({"sslaccept"}) == "strict") mode = "verify-full";

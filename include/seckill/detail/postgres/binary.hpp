@@ -30,12 +30,6 @@ inline Oid type_of(sql::Type type) {
   return type == sql::Type::word || type == sql::Type::text ? text_type : bytea_type;
 }
 
-// Of a value that is neither a number nor null.
-inline std::string_view bytes_of(const SqlValue& value) {
-  const auto* blob = std::get_if<SqlBytes>(&value);
-  return blob ? blob->bytes : *std::get_if<std::string_view>(&value);
-}
-
 // Writes to a buffer that is grown once for all values, since a check for each costs more than it.
 class Encoder {
  public:
@@ -68,8 +62,8 @@ class Encoder {
     } else if (std::holds_alternative<std::nullptr_t>(value)) {
       number<4>(-1);
     } else {
-      number<4>(bytes_of(value).size());
-      raw(bytes_of(value));
+      number<4>(sql::bytes_of(value).size());
+      raw(sql::bytes_of(value));
     }
   }
 
@@ -78,7 +72,7 @@ class Encoder {
  private:
   static std::size_t size_of(const SqlValue& value) {
     const bool small = value.index() <= 1;
-    return small ? 8 : bytes_of(value).size();
+    return small ? 8 : sql::bytes_of(value).size();
   }
 
   std::string buffer_;

@@ -2,7 +2,6 @@
 
 // PostgreSQL writes parameters as $1, $2, … where the other databases write `?`.
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>

@@ -1,21 +1,19 @@
 #pragma once
 
 #include <fcntl.h>
-#include <sys/time.h>
 
 #include <array>
-#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
 #include "seckill/detail/base/handle.hpp"
 #include "seckill/detail/base/status.hpp"
+#include "seckill/detail/base/timeval.hpp"
 #include "seckill/detail/rabbitmq/socket.hpp"
 #include "seckill/detail/rabbitmq/watchdog.hpp"
 
@@ -29,16 +27,15 @@ class Channel {
  public:
   static constexpr amqp_channel_t id = 1;
 
-  // To the first node that lets it in. Otherwise the error is the last node's.
+  // To the first node that lets it in.
   static absl::StatusOr<std::unique_ptr<Channel>> open(const Address& address) {
-    absl::Status status;
-    for (const Endpoint& node : address.nodes) {
+    using Opened = absl::StatusOr<std::unique_ptr<Channel>>;
+    return open_first(address.nodes, [&](const Endpoint& node) -> Opened {
       auto channel = std::make_unique<Channel>();
-      status = channel->dial(node, address);
-      if (status.ok()) status = channel->in_time([&] { return channel->log_in(address); });
-      if (status.ok()) return channel;
-    }
-    return status;
+      SECKILL_TRY(channel->dial(node, address));
+      SECKILL_TRY(channel->in_time([&] { return channel->log_in(address); }));
+      return channel;
+    });
   }
 
   Channel() = default;
@@ -120,11 +117,6 @@ class Channel {
   }
 
  private:
-  static timeval to_timeval(Duration span) {
-    const auto micros = std::chrono::ceil<std::chrono::microseconds>(span).count();
-    return {static_cast<time_t>(micros / 1'000'000), static_cast<suseconds_t>(micros % 1'000'000)};
-  }
-
   absl::Status failure(std::string_view why) const {
     return error(absl::StatusCode::kUnavailable, "RabbitMQ at ", place_, ": ", why);
   }

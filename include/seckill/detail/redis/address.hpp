@@ -85,10 +85,6 @@ struct Address {
     return error(absl::StatusCode::kInvalidArgument, "a Redis URL ", why...);
   }
 
-  static bool is_one_of(std::string_view value, Url::Names words) {
-    return std::ranges::count(words, folded(value), folded) > 0;
-  }
-
   static Login take_login(Url& url) {
     // As redis-cli reads it, a login without a colon is a password.
     const std::optional<std::string> password = url.take({"password"});
@@ -107,34 +103,33 @@ struct Address {
   }
 
   absl::Status take_tls(Url& url, bool secure) {
-    const Url::Names yes{"true", "yes", "on", "1"};
-    const Url::Names no{"false", "no", "off", "0"};
     for (const char* name : {"ssl", "tls"}) {
       const std::optional<std::string> value = url.take({name});
       if (!value) continue;
-      if (!is_one_of(*value, yes) && (secure || !is_one_of(*value, no))) {
+      if (!says_yes(*value) && (secure || !says_no(*value))) {
         return refuse("has the option '", name, "', which must be true, or false without TLS");
       }
-      secure = is_one_of(*value, yes);
+      secure = says_yes(*value);
     }
 
     // Other clients' switches for checking certificates pass only if they leave it on.
     bool mentioned = false;
-    const auto insist = [&](Url::Names names, Url::Names safe) {
+    const auto insist = [&](Url::Names names, bool (*is_safe)(std::string_view)) {
       for (const std::string_view name : names) {
         const std::optional<std::string> value = url.take({name});
         mentioned |= value.has_value();
-        if (value && !is_one_of(*value, safe)) {
+        if (value && !is_safe(*value)) {
           return refuse("cannot weaken TLS with the option '", name,
                         "'; trust the server with ca=FILE, and name it with server_name=NAME");
         }
       }
       return absl::OkStatus();
     };
-    SECKILL_TRY(insist({"ssl_cert_reqs"}, {"required", "CERT_REQUIRED"}));
-    SECKILL_TRY(insist({"verifyPeer"}, {"full", "true"}));
-    SECKILL_TRY(insist({"ssl_check_hostname", "rejectUnauthorized"}, yes));
-    SECKILL_TRY(insist({"insecure", "skip_verify"}, no));
+    SECKILL_TRY(insist({"ssl_cert_reqs", "verifyPeer"}, [](std::string_view level) {
+      return says_yes(level) || is_one_of(level, {"required", "CERT_REQUIRED", "full"});
+    }));
+    SECKILL_TRY(insist({"ssl_check_hostname", "rejectUnauthorized"}, says_yes));
+    SECKILL_TRY(insist({"insecure", "skip_verify"}, says_no));
 
     const auto setting = [&](Url::Names names) {
       const std::optional<std::string> value = url.take(names);

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/time.h>
 
 #include <algorithm>
 #include <array>
@@ -12,12 +11,14 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
 #include "seckill/detail/base/handle.hpp"
 #include "seckill/detail/base/status.hpp"
+#include "seckill/detail/base/timeval.hpp"
 #include "seckill/detail/redis/address.hpp"
 #include "seckill/detail/redis/hiredis.hpp"
 #include "seckill/detail/redis/tls.hpp"
@@ -76,23 +77,23 @@ class Connection {
 
   // Only buffers. Each word is sent as one argument, whatever bytes it has.
   void send(const Words& words) {
-    std::vector<const char*> starts;
-    std::vector<std::size_t> sizes;
-    starts.reserve(words.size());
-    sizes.reserve(words.size());
+    std::string command;
+    const auto announce = [&](char kind, std::size_t size) {
+      ((command += kind) += std::to_string(size)) += "\r\n";
+    };
+    announce('*', words.size());
     for (const std::string_view word : words) {
-      starts.push_back(word.empty() ? "" : word.data());
-      sizes.push_back(word.size());
+      announce('$', word.size());
+      (command += word) += "\r\n";
     }
-    redisAppendCommandArgv(context_.get(), static_cast<int>(words.size()), starts.data(),
-                           sizes.data());
+    redisAppendFormattedCommand(context_.get(), command.data(), command.size());
     has_unsent_ = true;
   }
 
   // A failure shows in receive().
   void flush(Instant deadline) {
     for (int flushed = 0; context_->err == 0 && has_unsent_ && flushed == 0;) {
-      redisSetTimeout(context_.get(), time_left(deadline));
+      limit_waits(deadline);
       redisBufferWrite(context_.get(), &flushed);
     }
     has_unsent_ = false;
@@ -107,12 +108,14 @@ class Connection {
     // Not redisGetReply, which would give each of its reads and writes the whole time.
     while (redisGetReplyFromReader(context_.get(), &reply) == REDIS_OK && !reply &&
            context_->err == 0) {
-      redisSetTimeout(context_.get(), time_left(deadline));
+      limit_waits(deadline);
+      errno = 0;
       redisBufferRead(context_.get());
+      if (errno == EINTR && Instant::clock::now() >= deadline) break;  // Signals may never stop.
     }
     if (reply) return OwnedReply(static_cast<redisReply*>(reply));
-    absl::Status status = failure(
-        errno == EAGAIN && context_->err != REDIS_ERR_EOF ? "no reply in time" : context_->errstr);
+    const bool late = (errno == EAGAIN || errno == EINTR) && context_->err != REDIS_ERR_EOF;
+    absl::Status status = failure(late ? "no reply in time" : context_->errstr);
     close();
     return status;
   }
@@ -135,20 +138,28 @@ class Connection {
   [[nodiscard]] const Endpoint& endpoint() const noexcept { return endpoint_; }
 
  private:
-  static timeval time_left(Instant deadline) {
-    using std::chrono::microseconds;
-    const auto left = std::chrono::ceil<microseconds>(deadline - Instant::clock::now());
-    const auto count = std::max(left, microseconds(1000)).count();  // Zero would mean for ever.
-    return {.tv_sec = count / 1'000'000, .tv_usec = static_cast<suseconds_t>(count % 1'000'000)};
+  static constexpr Duration tick = std::chrono::milliseconds(1);
+
+  static Duration time_left(Instant deadline) {
+    return std::max<Duration>(deadline - Instant::clock::now(), tick);  // Zero would mean for ever.
+  }
+
+  // It takes two system calls, and one call after another has about the same time left.
+  void limit_waits(Instant deadline) {
+    const Duration left = time_left(deadline);
+    if (std::chrono::abs(left - limit_) < tick) return;
+    limit_ = left;
+    redisSetTimeout(context_.get(), to_timeval(left));
   }
 
   absl::Status connect(Instant deadline) {
-    context_.reset(
-        redisConnectWithTimeout(endpoint_.host.c_str(), endpoint_.port, time_left(deadline)));
+    context_.reset(redisConnectWithTimeout(endpoint_.host.c_str(), endpoint_.port,
+                                           to_timeval(time_left(deadline))));
     if (!context_) return failure("out of memory");
     if (context_->err != 0) return failure(context_->errstr);
     redisEnableKeepAlive(context_.get());  // Or a firewall may drop an idle connection unseen.
-    redisSetTimeout(context_.get(), time_left(deadline));
+    limit_ = {};
+    limit_waits(deadline);
 #ifdef SO_NOSIGPIPE
     // macOS sends SIGPIPE to the whole process, so blocking it on this thread is not enough.
     const int on = 1;
@@ -187,6 +198,7 @@ class Connection {
   const Access& access_;
   const Endpoint endpoint_;
   Handle<redisContext, redisFree> context_;
+  Duration limit_{};  // Of each read and write.
   bool has_unsent_ = false;
 };
 

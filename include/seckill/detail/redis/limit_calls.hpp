@@ -21,6 +21,7 @@
 
 #include "seckill/detail/base/percent.hpp"
 #include "seckill/detail/base/waiting.hpp"
+#include "seckill/detail/redis/bytes.hpp"
 #include "seckill/detail/redis/limit_rules.hpp"
 #include "seckill/limit/decision.hpp"
 #include "seckill/redis/redis_client.hpp"
@@ -50,7 +51,10 @@ class LimitCalls {
 
   LimitCalls(std::shared_ptr<RedisClient> client, std::string_view kind, std::string_view name,
              std::optional<Clock> clock)
-      : client_(std::move(client)), kind_(kind), name_(percent_encoded(name)), clock_(clock) {}
+      : client_(std::move(client)),
+        prefix_(concat("seckill:", kind, ":{")),
+        name_(percent_encoded(name)),
+        clock_(clock) {}
 
   // Once, after the first set_rate() and before any call. Blocks.
   absl::Status load(std::string_view source) {
@@ -61,12 +65,12 @@ class LimitCalls {
     // A call with no requests tells the time. A cluster refuses one that names two slots.
     const auto time_by = [&](std::string_view other) {
       const std::string tag = tag_of("a");
-      return client_->await(
-          slot_of(tag), script_,
-          {"2", name_of(tag), name_of(tag_of(other)), "", shared_->terms.rate, "", "", ""},
-          [](const redisReply& time) {
-            return absl::StatusOr<std::string>(concat(time.element[0]->integer));
-          });
+      return client_->await(slot_of(tag), script_,
+                            {"2", name_of(tag), name_of(tag_of(other)), "", shared_->terms.rate,
+                             first_period_, "", "", "0", ""},
+                            [](const redisReply& time) {
+                              return absl::StatusOr<std::string>(concat(time.element[0]->integer));
+                            });
     };
     // Keys that differ in their last bit but one never share a slot.
     auto created = time_by("c");
@@ -78,19 +82,18 @@ class LimitCalls {
   }
 
   void set_rate(std::string rate, Duration per) {
-    std::string period = concat(in_microseconds(per));
+    const std::string period = concat(in_microseconds(per));
     const std::lock_guard lock(shared_->mutex);
     Terms& terms = shared_->terms;
     terms.rate = std::move(rate);
-    if (period != terms.period)
-      terms.former_period = std::exchange(terms.period, std::move(period));
+    if (period != terms.period) terms.former_period = std::exchange(terms.period, period);
     shared_->open.clear();
   }
 
   Clock clock() const noexcept { return clock_.value_or(Clock()); }
 
-  // Never blocks.
-  void call(Request request, Done done) const {
+  // Blocks only if it is `awaited`.
+  void call(const Request& request, Done done, bool awaited = false) const {
     if (request.key.size() > max_key_bytes) {
       std::move(done)(error(absl::StatusCode::kInvalidArgument,
                             "a limiter's key must have at most ", max_key_bytes,
@@ -99,29 +102,26 @@ class LimitCalls {
     }
     const std::string tag = tag_of(request.key);
     const std::size_t slot = one_server_ ? 0 : slot_of(tag);
-    Waiter waiter{{"", name_of(tag)},
-                  request.operation,
-                  concat(std::max<std::int64_t>(request.count, 0)),
-                  std::move(request.argument),
-                  std::move(done)};
+    Waiter waiter{{"", name_of(tag)}, std::move(done)};
     std::unique_ptr<Batch> fresh;
     {
       const std::lock_guard lock(shared_->mutex);
-      if (!shared_->open.contains(slot)) fresh = std::make_unique<Batch>(*this, slot);
-      Batch& batch = fresh ? *fresh : *shared_->open[slot];
-      batch.waiters.push_back(std::move(waiter));
-      if (fresh) shared_->open[slot] = fresh.get();
-      if (batch.waiters.size() == batch_size) shared_->open.erase(slot);
+      Batch*& open = shared_->open[slot];
+      if (open == nullptr || !open->may_carry(awaited)) {
+        fresh = std::make_unique<Batch>(*this, slot, awaited);
+      }
+      Batch& batch = fresh ? *fresh : *open;
+      batch.add(request, std::move(waiter));
+      open = &batch;
+      if (batch.large.load()) shared_->open.erase(slot);
     }
     if (fresh) client_->submit(std::move(fresh));
   }
 
-  absl::StatusOr<Answer> await(Request request) const {
-    if (on_io_thread) {
-      return error(absl::StatusCode::kFailedPrecondition,
-                   "a Redis callback must not block on a limiter");
-    }
-    return wait_for<absl::StatusOr<Answer>>([&](auto done) { call(std::move(request), done); });
+  absl::StatusOr<Answer> await(const Request& request) const {
+    if (on_io_thread) return error(absl::StatusCode::kFailedPrecondition, blocks_in_callback);
+    return wait_for<absl::StatusOr<Answer>>(
+        [&](auto done) { call(request, done, /*awaited=*/true); });
   }
 
  private:
@@ -137,9 +137,6 @@ class LimitCalls {
 
   struct Waiter {
     std::array<std::string, 4> keys;  // In the script's order.
-    std::string_view operation;
-    std::string count;
-    std::string argument;
     Done done;
   };
 
@@ -147,7 +144,7 @@ class LimitCalls {
 
   // A batch may outlive its limiter, but must not keep the client alive.
   struct Shared {
-    std::mutex mutex;  // Guards the rest, and the waiters of an open batch.
+    std::mutex mutex;  // Guards the rest, and the requests of an open batch.
     Terms terms;
     std::map<std::size_t, Batch*> open;  // By slot.
   };
@@ -155,34 +152,42 @@ class LimitCalls {
   class Batch final : public Call {
    public:
     // Needs the mutex.
-    Batch(const LimitCalls& owner, std::size_t its_slot)
+    Batch(const LimitCalls& owner, std::size_t its_slot, bool is_awaited)
         : shared_(owner.shared_),
           terms_(shared_->terms),
           first_period_(owner.first_period_),
           clock_(owner.clock_) {
       script = owner.script_;
       slot = its_slot;
+      awaited = is_awaited;
+    }
+
+    // Needs the mutex.
+    void add(const Request& request, Waiter waiter) {
+      waiters_.push_back(std::move(waiter));
+      put_name(requests_, request.operation);
+      put(requests_, count(std::max<std::int64_t>(request.count, 0)));
+      put_name(requests_, request.argument);
+      if (waiters_.size() == batch_size) large.store(true);
     }
 
     void compose(Words& words) override {
       seal();
-      for (Waiter& waiter : waiters) {
+      for (Waiter& waiter : waiters_) {
         auto& [own_rate, plain, present, former] = waiter.keys;
         own_rate = concat(plain, ":rate:", first_period_);
         present = concat(plain, ":", terms_.period);
         if (!terms_.former_period.empty()) former = concat(plain, ":", terms_.former_period);
       }
       const std::size_t kinds = terms_.former_period.empty() ? 3 : 4;
-      words.emplace_back(key_count_ = concat(kinds * waiters.size()));
+      words.emplace_back(key_count_ = concat(kinds * waiters_.size()));
       for (std::size_t kind = 0; kind < kinds; ++kind) {
-        for (const Waiter& waiter : waiters) words.emplace_back(waiter.keys.at(kind));
+        for (const Waiter& waiter : waiters_) words.emplace_back(waiter.keys.at(kind));
       }
       if (clock_) time_ = concat(in_microseconds(clock_->now()));
-      words.insert(words.end(),
-                   {time_, terms_.rate, terms_.period, terms_.former_period, terms_.created});
-      for (const Waiter& waiter : waiters) {
-        words.insert(words.end(), {waiter.operation, waiter.count, waiter.argument});
-      }
+      size_ = concat(waiters_.size());
+      words.insert(words.end(), {time_, terms_.rate, terms_.period, terms_.former_period,
+                                 terms_.created, size_, requests_});
     }
 
     std::optional<Duration> finish(Result result) override {
@@ -192,15 +197,13 @@ class LimitCalls {
           absl::StrContains(result.status().message(), "TRYAGAIN")) {
         return std::chrono::milliseconds(25);
       }
-      for (std::size_t at = 0; at < waiters.size(); ++at) {
-        Done done = std::move(waiters[at].done);
+      for (std::size_t at = 0; at < waiters_.size(); ++at) {
+        Done done = std::move(waiters_[at].done);
         std::move(done)(result.ok() ? read(items_of(**result).subspan(1 + 4 * at, 4))
                                     : result.status());
       }
       return std::nullopt;
     }
-
-    std::vector<Waiter> waiters;
 
    private:
     void seal() {
@@ -213,7 +216,10 @@ class LimitCalls {
     const Terms terms_;
     const std::string first_period_;
     const std::optional<Clock> clock_;
+    std::vector<Waiter> waiters_;
+    std::string requests_;
     std::string key_count_;
+    std::string size_;
     std::string time_;
   };
 
@@ -235,12 +241,10 @@ class LimitCalls {
   std::string tag_of(std::string_view key) const {
     return concat(name_, ":", percent_encoded(key));
   }
-  std::string name_of(std::string_view tag) const {
-    return concat("seckill:", kind_, ":{", tag, "}");
-  }
+  std::string name_of(std::string_view tag) const { return concat(prefix_, tag, "}"); }
 
   const std::shared_ptr<RedisClient> client_;
-  const std::string_view kind_;
+  const std::string prefix_;
   const std::string name_;
   const std::optional<Clock> clock_;
   const std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();

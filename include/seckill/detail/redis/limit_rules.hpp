@@ -11,8 +11,8 @@
 // KEYS: for each request, the key's own rate; then for each, the plain name; then the name for this
 //       period; then, if set_rate() has changed the period, the name for the former one.
 // ARGV: the time in microseconds (empty for the server's), the table's rate, its period, the former
-//       period, and when the limiter was created. Then each request's operation, count and
-//       argument.
+//       period, and when the limiter was created. Then the number of requests, and, packed into
+//       one word, each one's operation, count and argument.
 // The answer is the server's time. Then, for each request, a Verdict, the tokens remaining, the
 // wait for the count, and the wait for all.
 
@@ -31,11 +31,11 @@ namespace seckill::detail::redis {
 inline constexpr std::string_view limit_prelude = R"lua(
 local GRANTED, LATER, NEVER = 0, 1, 2
 local call, format, match, min, max = redis.call, string.format, string.match, math.min, math.max
-local table_rate, period, count = ARGV[2], ARGV[3], (#ARGV - 5) / 3
+local pack, unpack_from = struct.pack, struct.unpack
+local table_rate, period, count = ARGV[2], ARGV[3], ARGV[6] + 0
 local time = call('TIME')
 local real = time[1] * 1000000 + time[2]
 local now = tonumber(ARGV[1]) or real
--- Adding zero reads a number at half the cost of tonumber().
 -- The request in hand. Functions share it, since making closures for each would cost more.
 local request, op, n, argument, rate
 local function quotient(a, b) return b == 1 and a or (a - math.fmod(a, b)) / b end
@@ -52,12 +52,16 @@ local function terms()
   return numbers(rate)
 end
 -- A key lives until it is idle. A test's clock says nothing about when that is.
+local last_life, life_text
 local function keep_for(key, microseconds)
-  if ARGV[1] == '' then call('PEXPIRE', key, text((microseconds + 1999) / 1000)) end
+  if microseconds ~= last_life then
+    last_life, life_text = microseconds, format('%d', (microseconds + 1999) / 1000)
+  end
+  if ARGV[1] == '' then call('PEXPIRE', key, life_text) end
 end
 -- Where this period's state belongs, and the state to go on from. One that names no period was
--- stored by version 0.1. Another period's is carried over if this limiter replaces that one: by
--- set_rate(), or because nobody has written it since this limiter was created.
+-- stored by release 0.1, or in this period. Another period's is carried over if this limiter
+-- replaces that one: by set_rate(), or because nobody has written it since this one was created.
 local function locate(read)
   local plain_key, own_key = KEYS[count + request], KEYS[2 * count + request]
   local plain = read(plain_key)
@@ -81,9 +85,9 @@ end
 
 // Follows a rule's script, which defines serve().
 inline constexpr std::string_view limit_loop = R"lua(
-local answers = {real}
+local answers, requests, next_at = {real}, ARGV[7], 1
 for i = 1, count do
-  request, op, n, argument = i, ARGV[3 * i + 3], ARGV[3 * i + 4] + 0, ARGV[3 * i + 5]
+  request, op, n, argument, next_at = i, unpack_from('<Bc0dBc0', requests, next_at)
   rate = changed[KEYS[i]] or own_rates[i] or table_rate
   local verdict, left, wait, reset = serve()
   answers[4 * i - 2] = verdict

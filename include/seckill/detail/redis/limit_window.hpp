@@ -15,40 +15,46 @@ struct LimitRule<SlidingWindow> {
   static constexpr std::string_view kind = "window1";
 
   // A sorted set of grants, scored by time. Each is named by the running total before and after it,
-  // its time again (which is quicker to read than a score), its period, and how much later it was
-  // written. Totals wrap, so that a key which is never idle stays exact. So grants of one instant
-  // are merged.
+  // as text, which is all that release 0.1 writes or reads. Then come, packed because that is
+  // quicker to read, those totals again, its time, its period, and when it was written. Totals
+  // wrap, so that a key which is never idle stays exact. So grants of one instant are merged.
   static constexpr std::string_view script = R"lua(
-local WRAP = 2 ^ 32
+local WRAP, GRANT, this_period = 2 ^ 32, '<I4I4ddd', period + 0
 local per, key, from, at, total, ended
 local function grant(name, rank)
   local found = call('ZRANGE', name, rank, rank)[1]
   if not found then return nil end
-  local before, after, when, of, delay = match(found, '(%d+):(%d+):?(-?%d*):?(%d*):?(-?%d*)')
-  when = (when ~= '' and when or call('ZSCORE', name, found)) + 0
-  return {key = name, before = before + 0, after = after + 0, at = when,
-    period = of ~= '' and of, written = of ~= period and when + (tonumber(delay) or 0)}
+  if #found > 32 then return unpack_from(GRANT, found, #found - 31) end
+  local before, after = numbers(found)
+  return before, after, call('ZSCORE', name, found) + 0, this_period
 end
-local function read(name) return grant(name, '-1') end
--- The first grant after which at most so many tokens were granted, and its rank.
+local function read(name)
+  local before, after, when, of, written = grant(name, '-1')
+  if not before then return nil end
+  local state = {key = name, before = before, after = after, at = when}
+  if of ~= this_period then state.period, state.written = text(of), written end
+  return state
+end
+-- The rank of the first grant after which at most so many tokens were granted, and that grant.
 local function followed_by(tokens)
-  local oldest = grant(from, text(ended))
-  if (total - oldest.after) % WRAP <= tokens then return oldest, ended end
+  local before, after, when = grant(from, text(ended))
+  if (total - after) % WRAP <= tokens then return ended, before, after, when end
   local low, high = ended + 1, call('ZCARD', from) - 1
   while low < high do
     local middle = quotient(low + high, 2)
-    local later = (total - grant(from, text(middle)).after) % WRAP
+    local later = (total - select(2, grant(from, text(middle)))) % WRAP
     if later <= tokens then high = middle else low = middle + 1 end
   end
-  return grant(from, text(low)), low
+  return low, grant(from, text(low))
 end
 -- Keeps the grants that count, but none from the rank `cut` on, and adds one.
 local function save(cut, before, after, when)
   if from ~= key then call('ZUNIONSTORE', key, 1, from) end
   if cut then call('ZREMRANGEBYRANK', key, text(cut), '-1') end
   if ended > 0 then call('ZREMRANGEBYRANK', key, '0', text(ended - 1)) end
-  local score = text(when)
-  call('ZADD', key, score, format('%d:%d:%s:%s:%d', before, after % WRAP, score, period, real - when))
+  after = after % WRAP
+  call('ZADD', key, text(when),
+       format('%d:%d:', before, after) .. pack(GRANT, before, after, when, this_period, real))
   keep_for(key, at + per - now)
 end
 local function serve()
@@ -58,19 +64,19 @@ local function serve()
   from, at, total, ended = key, now, 0, 0
   local used = 0
   if last then
-    at, total = max(now, last.at), last.after
+    at, total = last.at > now and last.at or now, last.after
     if last.at > at - per then from = last.key end
-    local oldest = grant(from, '0')
-    if oldest and oldest.at <= at - per then
+    local before, _, when = grant(from, '0')
+    if before and when <= at - per then
       ended = call('ZCOUNT', from, '-inf', text(at - per))
-      oldest = grant(from, text(ended))
+      before = grant(from, text(ended))
     end
-    used = oldest and (total - oldest.before) % WRAP or 0
+    used = before and (total - before) % WRAP or 0
   end
   if op == 'take' or op == 'peek' then
-    local left, reset = max(limit - used, 0), used > 0 and last.at + per - now or 0
+    local left, reset = used < limit and limit - used or 0, used > 0 and last.at + per - now or 0
     if n < 1 or n > limit then return NEVER, left, 0, reset end
-    if n > left then return LATER, left, followed_by(limit - n).at + per - now, reset end
+    if n > left then return LATER, left, select(4, followed_by(limit - n)) + per - now, reset end
     if op == 'peek' then return GRANTED, left, 0, reset end
     local merged = last and last.at == at
     save(merged and -1, merged and last.before or total, total + n, at)
@@ -82,8 +88,8 @@ local function serve()
     limit, per = terms()
   end
   if op ~= 'reset' and n < used then
-    local kept, rank = followed_by(n)
-    save(rank, kept.before, total - n, kept.at)
+    local rank, before, _, when = followed_by(n)
+    save(rank, before, total - n, when)
   elseif last then
     -- An empty grant stays, or a replaced limiter's state would be carried over again.
     save(0, total, total, long_ago)

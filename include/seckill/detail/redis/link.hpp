@@ -7,12 +7,14 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
+#include <ctime>
 #include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -25,21 +27,43 @@
 
 namespace seckill::detail::redis {
 
-inline void become_io_thread() {
-  on_io_thread = true;
-  // hiredis writes with write(), so a closed socket would end the process.
-  sigset_t broken_pipe;
-  sigemptyset(&broken_pipe);
-  sigaddset(&broken_pipe, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &broken_pipe, nullptr);
-}
+inline constexpr std::string_view blocks_in_callback =
+    "a blocking call from a Redis callback would wait for itself";
+
+// While it lives, this thread may use a connection and deliver replies. hiredis writes with
+// write(), so a closed socket would otherwise end the process.
+class IoScope {
+ public:
+  IoScope() noexcept {
+    on_io_thread = true;
+    sigemptyset(&broken_pipe_);
+    sigaddset(&broken_pipe_, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe_, &before_);
+  }
+
+  IoScope(const IoScope&) = delete;
+  IoScope& operator=(const IoScope&) = delete;
+
+  ~IoScope() {
+#ifndef SO_NOSIGPIPE
+    const timespec at_once{};
+    sigtimedwait(&broken_pipe_, nullptr, &at_once);  // Or it would come once it is unblocked.
+#endif
+    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+    on_io_thread = false;
+  }
+
+ private:
+  sigset_t broken_pipe_{};
+  sigset_t before_{};
+};
 
 struct Script {
   std::string source{};
   std::string sha{};
 };
 
-// One command on its way. Both methods run on a link's thread, unless it is refused outright.
+// One command on its way. Both methods run in an IoScope, unless it is refused outright.
 class Call {
  public:
   virtual ~Call() = default;
@@ -51,14 +75,18 @@ class Call {
   // Returns a delay if the call is to be sent again.
   virtual std::optional<Duration> finish(Result result) = 0;
 
+  // Whether a request may join it. No callback of a user's may run on a thread that blocks.
+  [[nodiscard]] bool may_carry(bool is_awaited) const noexcept { return is_awaited || !awaited; }
+
   std::shared_ptr<const Script> script;
   std::size_t slot = 0;
+  bool awaited = false;  // Its submitter will block for it, and so may as well send it.
   Instant deadline;
   Instant not_before;
   int detours = 0;
-  std::atomic<bool> large{false};
-  bool asking = false;       // It follows an ASK.
-  bool with_source = false;  // The server has lost the script.
+  std::atomic<bool> large{false};  // Worth sending before earlier calls are answered.
+  bool asking = false;             // It follows an ASK.
+  bool with_source = false;        // The server has lost the script.
 };
 
 // A command whose words are known from the start.
@@ -88,7 +116,7 @@ class Link {
   using Deliver = std::function<void(Link&, std::unique_ptr<Call>, Result)>;
 
   Link(const Access& access, Endpoint endpoint, Duration timeout, Deliver deliver)
-      : connection_(access, std::move(endpoint)), timeout_(timeout), deliver_(std::move(deliver)) {}
+      : timeout_(timeout), deliver_(std::move(deliver)), connection_(access, std::move(endpoint)) {}
 
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
@@ -99,7 +127,25 @@ class Link {
     const std::lock_guard lock(mutex_);
     if (!thread_.joinable()) thread_ = std::thread([this] { serve(); });
     waiting_.push_back(std::move(call));
-    changed_.notify_one();
+    if (!busy_) changed_.notify_one();
+  }
+
+  // If the link is connected and idle, takes the call and makes its round trip on this thread,
+  // which spares two switches of thread. Blocks. Not during stop(), nor after it.
+  void try_here(std::unique_ptr<Call>& call) noexcept {
+    std::unique_lock lock(mutex_);
+    if (busy_ || !waiting_.empty() || !connection_.is_open()) return;
+    busy_ = true;
+    lock.unlock();
+    {
+      const IoScope scope;
+      Calls calls;
+      calls.push_back(std::move(call));
+      for (start(std::move(calls)); !sent_.empty();) finish_oldest();
+    }
+    lock.lock();
+    busy_ = false;
+    if (!waiting_.empty()) changed_.notify_one();
   }
 
   // Blocks until every call has been delivered.
@@ -123,18 +169,21 @@ class Link {
   };
 
   void serve() {
-    become_io_thread();
-    for (Calls calls = take(); !calls.empty(); calls = take()) {
+    const IoScope scope;
+    std::unique_lock lock(mutex_);
+    for (Calls calls = take(lock); !calls.empty(); calls = take(lock)) {
+      busy_ = true;
+      lock.unlock();
       for (start(std::move(calls)); !sent_.empty(); start(take_early())) finish_oldest();
-      if (std::exchange(demoted_, false)) connection_.close();
+      lock.lock();
+      busy_ = false;
     }
   }
 
   // Empty once it has stopped.
-  Calls take() {
-    std::unique_lock lock(mutex_);
+  Calls take(std::unique_lock<std::mutex>& lock) {
     for (;;) {
-      changed_.wait(lock, [this] { return stopping_ || !waiting_.empty(); });
+      changed_.wait(lock, [this] { return !busy_ && (stopping_ || !waiting_.empty()); });
       if (Calls due = take_due(); !due.empty() || waiting_.empty()) return due;
       const auto soonest = [](const auto& call) { return call->not_before; };
       changed_.wait_until(lock, soonest(*std::ranges::min_element(waiting_, {}, soonest)));
@@ -198,6 +247,7 @@ class Link {
     if (std::exchange(call->asking, false)) connection_.receive(deadline).IgnoreError();
     Result result = connection_.receive(deadline);
     demoted_ |= result.ok() && error_code_of(**result) == "READONLY";
+    if (sent_.empty() && std::exchange(demoted_, false)) connection_.close();
     deliver_(*this, std::move(call), std::move(result));
   }
 
@@ -221,9 +271,11 @@ class Link {
     connection_.send(words);
   }
 
-  Connection connection_;
   const Duration timeout_;
   const Deliver deliver_;
+
+  // These belong to the thread that has set `busy_`.
+  Connection connection_;
   absl::Status opened_;
   Instant retry_at_;
   std::deque<Sent> sent_;
@@ -232,6 +284,7 @@ class Link {
   std::mutex mutex_;  // Guards the rest.
   std::condition_variable changed_;
   Calls waiting_;
+  bool busy_ = false;
   bool stopping_ = false;
   std::thread thread_;
 };

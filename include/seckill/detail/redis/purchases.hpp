@@ -4,7 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
-#include <cstdint>
+#include <iterator>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -29,8 +29,8 @@ class Purchases {
     put(limits_, count(session.binding().max_backlog), count(session.binding().max_unpaid));
   }
 
-  // Never blocks.
-  void add(const Purchase& purchase, Reservations::Completion done) {
+  // Blocks only if it is `awaited`.
+  void add(const Purchase& purchase, Reservations::Completion done, bool awaited) {
     const WallTime now = session_.binding().clock.wall();
     std::unique_lock lock(mutex_);
     if (const std::optional<Reply> refusal = refuse(purchase)) {
@@ -39,7 +39,8 @@ class Purchases {
       return;
     }
     ++waiting_;
-    auto fresh = open_ ? nullptr : std::make_unique<Batch>(*this);
+    const bool joins = open_ != nullptr && open_->may_carry(awaited);
+    auto fresh = joins ? nullptr : std::make_unique<Batch>(*this, awaited);
     if (fresh) open_ = fresh.get();
     open_->parcel.add_queued(purchase, now);
     open_->waiters.push_back(std::move(done));
@@ -61,9 +62,8 @@ class Purchases {
 
   // After the session is closed. Blocks until every purchase has had its answer.
   void wait() {
-    {
-      const std::lock_guard lock(mutex_);
-    }  // Whoever found the session open has made its call.
+    std::unique_lock lock(mutex_);  // Whoever found the session open has made its call.
+    lock.unlock();
     if (!on_io_thread) calls_.wait_for_none();
   }
 
@@ -124,7 +124,8 @@ class Purchases {
 
   class Batch final : public CountedCall {
    public:
-    explicit Batch(Purchases& purchases) : CountedCall(purchases) {
+    Batch(Purchases& purchases, bool is_awaited) : CountedCall(purchases) {
+      awaited = is_awaited;
       parcel.reserve(owner.last_size_);
       waiters.reserve(owner.last_size_);
     }

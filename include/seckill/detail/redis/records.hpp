@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "seckill/detail/base/keyed_hash.hpp"
 #include "seckill/detail/order/order_id.hpp"

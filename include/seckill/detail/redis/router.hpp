@@ -4,6 +4,8 @@
 #include <array>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -13,8 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include <absl/strings/numbers.h>
-
+#include "seckill/detail/base/fork.hpp"
 #include "seckill/detail/redis/link.hpp"
 #include "seckill/detail/redis/sentinels.hpp"
 
@@ -47,11 +48,20 @@ class Router {
   // Finds the servers, and sees one answer. Blocks.
   absl::Status discover() { return address_.master_name.empty() ? find_map() : find_master(); }
 
-  // Never blocks. The call is finished once, within the timeout.
+  // The call is finished once, within the timeout. Blocks only if it is `awaited`.
   void submit(std::unique_ptr<Call> call) {
+    if (in_child()) {
+      call->finish(error(absl::StatusCode::kFailedPrecondition,
+                         "this process is a fork of the one that connected to Redis"));
+      return;
+    }
     call->deadline = deadline_after(timeout_);
-    forward(std::move(call));
+    if (call->awaited) link_of(call->slot).try_here(call);
+    if (call) forward(std::move(call));
   }
+
+  // A forked child has none of the threads, and shares its parent's sockets.
+  [[nodiscard]] bool in_child() const noexcept { return process_.in_child(); }
 
   [[nodiscard]] const Access& access() const noexcept { return address_.access; }
 
@@ -69,23 +79,19 @@ class Router {
  private:
   static constexpr int most_detours = 8;
 
-  // Asks the first seed that answers.
   absl::Status find_map() {
-    absl::Status status;
-    for (const Endpoint& seed : address_.seeds) {
-      status = wait_for<absl::Status>([&](auto done) {
+    return open_first(address_.seeds, [this](const Endpoint& seed) {
+      auto status = wait_for<absl::Status>([&](auto done) {
         const std::lock_guard lock(mutex_);
         std::ranges::fill(slots_, &link_to(seed));
         ask_for_map(seed, done);
       });
-      if (status.ok() || absl::IsUnauthenticated(status)) return status;
-      if (!absl::IsUnimplemented(status)) continue;
+      if (!absl::IsUnimplemented(status)) return status;
       if (address_.seeds.size() == 1) return absl::OkStatus();
       return error(absl::StatusCode::kInvalidArgument, "the URL has several hosts, but ",
                    seed.text(), " is not in a Redis Cluster, or forbids CLUSTER SLOTS; ",
                    "sentinels need redis+sentinel://");
-    }
-    return status;
+    });
   }
 
   absl::Status find_master() {
@@ -100,8 +106,13 @@ class Router {
   void follow(const Endpoint& master) {
     const std::lock_guard lock(mutex_);
     nodes_.assign(1, master);
-    if (Link* const link = &link_to(master); link != slots_.front())
-      std::ranges::fill(slots_, link);
+    Link* const link = &link_to(master);
+    if (link != slots_.front()) std::ranges::fill(slots_, link);
+  }
+
+  Link& link_of(std::size_t slot) {
+    const std::lock_guard lock(mutex_);
+    return *slots_[slot];
   }
 
   void forward(std::unique_ptr<Call> call, const Endpoint* to = nullptr) {
@@ -127,7 +138,7 @@ class Router {
     }
     if (code == "MOVED" || code == "ASK") {
       call->asking = code == "ASK";
-      const Endpoint target = redirection(std::string(text_of(**result)), connection.endpoint());
+      const Endpoint target = redirection(text_of(**result), connection.endpoint());
       forward(std::move(call), &target);
       return;
     }
@@ -154,15 +165,13 @@ class Router {
   }
 
   // "MOVED 3999 10.0.0.2:6381". An empty host means that of the sender.
-  static Endpoint redirection(const std::string& text, const Endpoint& sender) {
-    const std::size_t start = text.rfind(' ') + 1;
-    const std::size_t colon = text.rfind(':');
-    int port = 0;
-    if (colon == std::string::npos || colon < start ||
-        !absl::SimpleAtoi(text.substr(colon + 1), &port)) {
-      return sender;
-    }
-    return node(text.substr(start, colon - start), port, sender);
+  static Endpoint redirection(std::string_view text, const Endpoint& sender) {
+    const std::string_view place = text.substr(text.rfind(' ') + 1);
+    const std::size_t colon = place.rfind(':');
+    std::uint16_t port = 0;
+    const bool whole =
+        colon != std::string_view::npos && read_number(place.substr(colon + 1), port);
+    return whole ? node(place.substr(0, colon), port, sender) : sender;
   }
 
   static Endpoint node(std::string_view host, long long port, const Endpoint& sender) {
@@ -227,6 +236,7 @@ class Router {
 
   const Address address_;
   const Duration timeout_;
+  const ProcessMark process_;
   std::optional<Sentinels> sentinels_;
 
   std::mutex mutex_;  // Guards the rest.

@@ -8,7 +8,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <random>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +16,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "seckill/detail/base/random.hpp"
 #include "seckill/detail/base/stable_hash.hpp"
 #include "seckill/detail/redis/history.hpp"
 #include "seckill/detail/redis/local_view.hpp"
@@ -121,7 +121,6 @@ class Session final : Subscriber::Listener {
     return request;
   }
 
-  // Never blocks.
   void submit(std::unique_ptr<Call> call) {
     call->script = script_;
     call->slot = slot_;
@@ -188,11 +187,6 @@ class Session final : Subscriber::Listener {
   template <class T>
   static void ignore(T& /*unused*/) {}
 
-  static std::uint64_t entropy() {
-    std::random_device device;
-    return std::uniform_int_distribution<std::uint64_t>()(device);
-  }
-
   void hear(std::uint64_t sender, bool reopened) override {
     if (sender == instance_) return;
     if (reopened) view_.end_lease();
@@ -205,7 +199,7 @@ class Session final : Subscriber::Listener {
   const std::size_t slot_;
   Strings keys_{"6"};
   RedisClient::Script script_;
-  std::atomic<std::uint64_t> random_{entropy()};
+  std::atomic<std::uint64_t> random_{random_id()};
   const std::uint64_t instance_ = random() | 1U;
 
   std::mutex mutex_;  // Serialises these two.

@@ -81,7 +81,7 @@ class Subscriber {
 
  private:
   void serve() {
-    become_io_thread();
+    const IoScope scope;
     for (std::size_t attempt = 0;; ++attempt) {
       const std::vector<Endpoint> nodes = router_.nodes();
       Connection connection(router_.access(), nodes[attempt % nodes.size()]);

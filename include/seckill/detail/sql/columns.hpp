@@ -13,6 +13,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <variant>
 #include <vector>
 
 #include "seckill/detail/base/form.hpp"
@@ -22,6 +23,12 @@
 namespace seckill::detail::sql {
 
 using Values = std::vector<SqlValue>;
+
+// Of a value that is neither a number nor null.
+inline std::string_view bytes_of(const SqlValue& value) {
+  const auto* blob = std::get_if<SqlBytes>(&value);
+  return blob ? blob->bytes : *std::get_if<std::string_view>(&value);
+}
 
 enum class Type : std::uint8_t {
   integer,

@@ -64,7 +64,6 @@ function operations.reserve()
     end
   end
 
-
   -- Until somebody wins, strangers with the same cart hear the same.
   local heard = {}
   local function refuse(tag, record, old)

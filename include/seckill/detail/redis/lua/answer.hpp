@@ -6,14 +6,17 @@ namespace seckill::detail::redis::lua {
 
 // How every operation ends.
 inline constexpr std::string_view answer = R"lua(
+-- Returns the packed counters, if they have changed.
 local function save()
   if not changed then return end
   save_rows()
   call_with('HSET', ORDERS, order_writes)
   s.mark, s.log_size = nonce, call('APPEND', WINNERS, concat(new_owners) .. nonce)
-  add_pair(state_writes, 'counters', packed_counters())
+  counters = packed_counters()
+  add_pair(state_writes, 'counters', counters)
   call_with('HSET', STATE, state_writes)
   changed, state_writes, order_writes, new_owners = false, {}, {}, {}
+  return counters
 end
 
 -- Reads a page of the rows that the caller has missed, if it asks. Returns the versions between.
@@ -28,7 +31,7 @@ end
 
 -- Saves, tells the other instances, and returns what Answer reads.
 local function answer(result)
-  save()
+  local packed = save() or packed_counters()
   if news or reopened then
     call('PUBLISH', 'seckill:news', instance .. (reopened and '!' or '.') .. ARGV[2])
   end
@@ -38,8 +41,7 @@ local function answer(result)
   for _, row in ipairs(rows_read) do
     if row.kind ~= UNKNOWN then add_pair(named_rows, char(#row.name) .. row.name, row.bytes) end
   end
-  return {packed_counters() .. facts, s.generation ~= 0 and settings or '', concat(named_rows),
-          result}
+  return {packed .. facts, s.generation ~= 0 and settings or '', concat(named_rows), result}
 end
 )lua";
 

@@ -15,7 +15,7 @@ local function read_parcel(at)
   return {entry = entry, size = size, unpaid = unpaid, queued = queued, largest = largest,
           items = ARGV[at + 1], twins = ARGV[at + 2], tags = ARGV[at + 3], heads = ARGV[at + 4],
           owners = ARGV[at + 5], bodies = ARGV[at + 6], starts = ARGV[at + 7],
-          firsts = false, known = 0}
+          firsts = false, known = 0, is_twin = false}
 end
 
 -- for _, item, held, wanted, largest in next_total, parcel.items, 1 do
@@ -55,8 +55,8 @@ end
 local function append_entry(name, size, sequence, heads, bodies)
   begin_change()
   s.accepted = s.accepted + 1
-  call('XADD', QUEUE, s.accepted, 'entry', pack('<c8dd', name, size, sequence), 'heads', heads,
-       'bodies', bodies)
+  call('XADD', QUEUE, digits('%d', s.accepted), 'entry', pack('<c8dd', name, size, sequence),
+       'heads', heads, 'bodies', bodies)
   add_pair(state_writes, 'entry:' .. name, pack('<dd', s.accepted, size))
   -- Instances that know of a backlog keep looking until it is gone.
   if s.backlog == size then news, s.oldest = true, sub(bodies, 5, 12) end

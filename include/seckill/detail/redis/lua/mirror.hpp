@@ -124,7 +124,7 @@ function operations.reset()
   call('ZADD', ITEMS, 0, '')
   call('ZADD', CLAIMS, '-inf', '')
 
-  read_counters(NO_COUNTERS)
+  clear_counters()
   fields, rows, rows_read, settings, continuous, news = {}, {}, {}, nil, false, true
   s.cursor, s.digest, s.items, s.orders, s.ready_at = read('<ddddd', ARGV[5], 9)
   s.generation, s.quiet_until, s.accepted = generation, quiet_until, last_ticket()
@@ -146,7 +146,7 @@ end
 
 function operations.erase()
   call('UNLINK', PREFIX .. 'buyers', PREFIX .. 'stream', unpack(KEYS))
-  read_counters(NO_COUNTERS)
+  clear_counters()
   changed, continuous, rows_read = false, false, {}
 end
 )lua";

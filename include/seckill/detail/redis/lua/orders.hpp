@@ -116,16 +116,12 @@ local function without(positions, parcel, part)
   return concat(kept)
 end
 
-local function twins_of(parcel)
-  local twins = {}
-  for at = 1, #parcel.twins, 2 do twins[read('<H', parcel.twins, at)] = true end
-  return twins
-end
-
 -- The positions of the orders that must be taken one by one: twins, and those for which
 -- `is_plain(record under its tag, i)` fails. If those are most of them, all.
 local function exceptions(parcel, is_plain)
-  local firsts, twins, others = look_up(parcel), twins_of(parcel), {}
+  local firsts, twins, others = look_up(parcel), {}, {}
+  for at = 1, #parcel.twins, 2 do twins[read('<H', parcel.twins, at)] = true end
+  parcel.is_twin = twins
   for i = 1, parcel.size do
     if twins[i] or not is_plain(firsts[i], i) then others[#others + 1] = i end
   end
@@ -135,14 +131,14 @@ local function exceptions(parcel, is_plain)
   return others
 end
 
--- Calls `visit(i, tag, record)` for each of the `others`. The rest are written together, and
+-- Calls `visit(i, tag, record)` for each of the exceptions. The rest are written together, and
 -- counted as strangers by the parcel's totals.
 local function take_in(parcel, others, visit)
-  local together, twins = #others < parcel.size, twins_of(parcel)
+  local together = #others < parcel.size
   if together then take_in_whole(parcel, without(others, parcel, 'heads'), parcel.size - #others) end
   for _, i in ipairs(others) do
     local tag, record = head_of(parcel, i)
-    if not twins[i] then fields[tag] = parcel.firsts[i] end
+    if not parcel.is_twin[i] then fields[tag] = parcel.firsts[i] end
     if together then count(record, -1) end
     visit(i, tag, record)
   end

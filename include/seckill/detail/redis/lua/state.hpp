@@ -9,6 +9,7 @@ namespace seckill::detail::redis::lua {
 inline constexpr std::string_view state = R"lua(
 local call, pack, read = redis.call, struct.pack, struct.unpack
 local sub, byte, char, rep, concat = string.sub, string.byte, string.char, string.rep, table.concat
+local digits = string.format  -- Redis would format a number as a double, which is slower.
 local STATE, ORDERS, QUEUE, WINNERS, ITEMS, CLAIMS = unpack(KEYS)
 local PREFIX, NOTHING = sub(STATE, 1, -6), '\0\0\0\0\0\0\0\0'
 local operation = ARGV[1]
@@ -29,12 +30,12 @@ if uid and uid ~= ARGV[2] then
                            ' store; if that one is gone, delete the keys ' .. PREFIX .. '*')
 end
 
-local s = {}
-local COUNTERS, NO_COUNTERS = '<ddddddddddddddddddddc8c8', rep(NOTHING, 22)
-local function read_counters(bytes)
-  s.generation, s.cursor, s.digest, s.items, s.orders, s.ready_at, s.available, s.queued,
-  s.claimed, s.backlog, s.accepted, s.settled, s.unpaid, s.known, s.log_size, s.version,
-  s.version_1, s.claims, s.quiet_until, s.thaw_at, s.mark, s.oldest = read(COUNTERS, bytes)
+local COUNTERS, s = '<ddddddddddddddddddddc8c8', nil
+local function clear_counters()
+  s = {generation = 0, cursor = 0, digest = 0, items = 0, orders = 0, ready_at = 0, available = 0,
+       queued = 0, claimed = 0, backlog = 0, accepted = 0, settled = 0, unpaid = 0, known = 0,
+       log_size = 0, version = 0, version_1 = 0, claims = 0, quiet_until = 0, thaw_at = 0,
+       mark = NOTHING, oldest = NOTHING}
 end
 local function packed_counters()
   return pack(COUNTERS, s.generation, s.cursor, s.digest, s.items, s.orders, s.ready_at,
@@ -44,10 +45,11 @@ local function packed_counters()
 end
 
 -- With any key missing there is nothing to go by: generation 0 asks for a rebuild.
+clear_counters()
 if counters and counters ~= '' and call('EXISTS', ORDERS, QUEUE, WINNERS, ITEMS, CLAIMS) == 5 then
-  read_counters(counters)
-else
-  read_counters(NO_COUNTERS)
+  s.generation, s.cursor, s.digest, s.items, s.orders, s.ready_at, s.available, s.queued,
+  s.claimed, s.backlog, s.accepted, s.settled, s.unpaid, s.known, s.log_size, s.version,
+  s.version_1, s.claims, s.quiet_until, s.thaw_at, s.mark, s.oldest = read(COUNTERS, counters)
 end
 
 -- Scripts do not roll back, so the counters are away from the first write until the last: one that
@@ -62,7 +64,7 @@ end
 
 if s.generation ~= 0 and s.generation < seen_generation then
   call('HDEL', STATE, 'counters')
-  read_counters(NO_COUNTERS)
+  clear_counters()
 elseif s.generation ~= 0 and s.generation == seen_generation and
        seen_cursor > math.max(s.cursor, s.ready_at) then
   begin_change(true)

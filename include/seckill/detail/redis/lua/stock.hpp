@@ -45,7 +45,7 @@ local function save_rows()
         if row.before <= 0 and row.available > 0 then row.thaw_at, reopened = s.quiet_until, true end
         if row.kind == ITEM then s.available = s.available + row.available - row.before end
         s.version, row.before = s.version + 1, row.available
-        add_pair(versions, s.version, row.name)
+        add_pair(versions, digits('%d', s.version), row.name)
       end
       local pool = row.pool and row.pool.name or ''
       row.changed, row.bytes = false, pack(ROW, row.available, row.reserved, row.stock, row.cap,

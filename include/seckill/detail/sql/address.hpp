@@ -1,13 +1,9 @@
 #pragma once
 
-// What the adapters of database servers share: a URL may name several, and one of them is used.
+// What the readers of PostgreSQL's and MySQL's URLs share.
 
-#include <string>
 #include <string_view>
 
-#include <absl/status/status.h>
-
-#include "seckill/detail/base/status.hpp"
 #include "seckill/detail/base/url.hpp"
 
 namespace seckill::detail::sql {
@@ -23,19 +19,6 @@ inline void drop_client_options(Url& url) {
             "max_connection_lifetime", "connect_timeout", "login_timeout", "socket_timeout",
             "timeout", "statement_cache_size", "tcp_keep_alive", "reconnect", "charset", "encoding",
             "server_version", "timezone"});
-}
-
-// What `open` makes of the first server that it can use, or else why it could use none.
-auto open_first(const auto& servers, const auto& open) -> decltype(open(servers.front())) {
-  absl::Status failures;
-  for (const auto& server : servers) {
-    auto opened = open(server);
-    if (opened.ok()) return opened;
-    const absl::Status& failure = opened.status();
-    failures = {failure.code(), concat(std::string(failures.message()), failures.ok() ? "" : "; ",
-                                       std::string(failure.message()))};
-  }
-  return failures;
 }
 
 }  // namespace seckill::detail::sql
