@@ -328,7 +328,8 @@ TEST_CASE("A sleeper is woken") {
   SECTION("by room") {
     fill(queue);
     const auto other = soon([&] { (void)queue.try_pop(); });
-    CHECK(queue.push(7, for_ever) == Push::pushed);
+    const int copied = 7;
+    CHECK(queue.push(copied, for_ever) == Push::pushed);
   }
   SECTION("by close(), while popping") {
     const auto other = soon([&] { queue.close(); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 
 #include "seckill/idempotency/idempotency_map.hpp"
@@ -160,6 +161,42 @@ TEST_CASE("a key that was called a duplicate is found") {
     expect(first != second && found);
   };
   verify(scenario, shallow);
+}
+
+TEST_CASE("of two who each insert a key and look for the other's, one finds it") {
+  const auto ttl = GENERATE(std::optional<Duration>(), std::optional<Duration>(1s));
+  const auto scenario = [&] {
+    ManualClock clock;
+    IdempotencySet<int> set({.capacity = 64, .ttl = ttl}, clock);
+    int found = 0;
+    const auto meet = [&](int mine, int theirs) {
+      found += set.insert(mine) == Insert::inserted && set.contains(theirs) ? 1 : 0;
+    };
+    interleave([&] { meet(1, 2); }, [&] { meet(2, 1); });
+    expect(found > 0);
+  };
+  verify(scenario, {.preemptions = 1, .stale_reads = 2});
+}
+
+TEST_CASE("a value that has spilled is never ruled out while others come and go") {
+  verify([] {
+    detail::Index<int, false> index(1);  // One bucket, of seven slots.
+    const auto hash = [](int value) { return static_cast<std::uint64_t>(value) * 129; };
+    const auto add = [&](int value) {
+      auto held = index.lock(hash(value));
+      held.add(hash(value), value, held.spare());
+    };
+    const auto remove = [&](int value) {
+      return index.lock(hash(value)).remove(hash(value), value);
+    };
+    for (int value = 1; value <= 9; ++value) add(value);
+    bool removed = false;
+    bool seen = false;
+    interleave([&] { removed = remove(9) && remove(1); }, [&] { add(10); },
+               [&] { seen = index.bucket_of(hash(8)).may_hold(hash(8)); });
+    expect(removed && seen && remove(8) && remove(10));
+    expect(!index.bucket_of(hash(8)).may_hold(hash(8)));
+  });
 }
 
 TEST_CASE("an erase and a sweep of the same shelf do not deadlock") {

@@ -38,9 +38,8 @@ struct LocalCacheOptions {
 //
 // Invariant: at most `capacity` entries, and one load per key at a time, unless it is erased. A
 //            full cache drops an entry not hit since the last look at it: CLOCK, close to LRU.
-// Threads:   any thread may call any method. Hits copy the value under a spin lock of the thread's
-//            own, so they scale even on one key. A load briefly stops all hits as it starts and
-//            ends.
+// Threads:   any thread may call any method. Hits copy the value under a lock of the thread's own,
+//            so they scale even on one key. A load briefly stops all hits as it starts and ends.
 template <SimpleKey Key, class Value>
 class LocalCache {
   using View = detail::KeyView<Key>;

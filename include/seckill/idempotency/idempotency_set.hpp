@@ -56,7 +56,7 @@ struct IdempotencySetOptions {
 // Invariant: of all who insert a key while it lives, exactly one is told `inserted`. A key is never
 //            dropped to make room, and `full` means that exactly `capacity` keys are live.
 // Threads:   any thread may call any method.
-// Progress:  every call can block, briefly, on a spin lock. Nothing is ever rehashed. Only a stored
+// Progress:  every call can block, briefly, on a spin lock. Nothing is ever rehashed. Only a new
 //            key allocates; if that throws, the key is not stored.
 // Ordering:  what a thread did before inserting or erasing a key is visible to whoever next asks
 //            about that key.

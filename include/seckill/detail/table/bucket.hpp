@@ -202,10 +202,10 @@ class Bucket {
     return std::unique_ptr<Spill>(std::exchange(link, link->next));
   }
 
-  // Acquire, twice: pairs with unlock().
-  Word peek() const noexcept { return control_->load(std::memory_order_acquire); }
+  // Sequentially consistent, twice, or two threads could each add a value and miss the other's.
+  Word peek() const noexcept { return control_->load(std::memory_order_seq_cst); }
   static Word take(Control& control) noexcept {
-    return control.exchange(locked, std::memory_order_acquire);
+    return control.exchange(locked, std::memory_order_seq_cst);
   }
   void unlock(Word word) const noexcept { control_->store(word, std::memory_order_release); }
 
