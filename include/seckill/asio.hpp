@@ -195,6 +195,15 @@ auto async_erase(Sale& sale, Duration timeout, Executor pool, Token&& token) {
       std::forward<Token>(token));
 }
 
+// Any other call that calls back, from whatever thread. `start(done)` begins it, when the token
+// does, and hands `done` on to get the Result: a Reply, a Status or a StatusOr. Nothing is copied,
+// so what `start` refers to must last until then.
+template <class Result, class Start, class Token>
+auto async_call(Start start, Token&& token) {
+  return detail::async::launch<Result>(detail::async::writes, std::move(start),
+                                       std::forward<Token>(token));
+}
+
 // Sale::watch, to be awaited: the order as it is now, and then each change. Changes are kept until
 // they are read, so neither a slow reader nor a cancelled wait misses one.
 //

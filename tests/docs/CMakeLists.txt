@@ -10,6 +10,8 @@ seckill_share_engine(docs_test)
 set_target_properties(docs_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 # In a namespace, a main() that returns nothing would be an error.
 target_compile_options(docs_test PRIVATE -O0 -Wno-return-type)
+# After a #line, g++ takes a block for a header, where a coroutine may not keep a lambda.
+target_compile_options(docs_test PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 foreach(adapter IN LISTS seckill_adapters)
   if(seckill_${adapter}_found)
     target_link_libraries(docs_test PRIVATE seckill::${adapter})

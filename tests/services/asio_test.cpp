@@ -153,13 +153,13 @@ TEST_CASE("asio: a wait keeps its context running, and ends there") {
 
 TEST_CASE("asio: a deferred purchase owns its text, and can be begun twice") {
   test::Shop shop;
-  const std::string original(40, 'a');
+  const std::string original(GENERATE(1U, 200U), 'a');
   const auto sale = shop.open({.items = {{.id = original, .stock = 5}}});
   std::string text = original;
   std::vector<Line> cart{{text, 1}};
   const auto buying = async_buy(*sale, {.buyer = text, .key = text, .payload = text, .lines = cart},
                                 asio::deferred);
-  text.assign(40, 'z');
+  text.assign(text.size(), 'z');
   cart[0].quantity = 9;
   CHECK(sale->stats().requests() == 0);
 
@@ -175,6 +175,28 @@ TEST_CASE("asio: a deferred purchase owns its text, and can be begun twice") {
   CHECK(order.key == original);
   CHECK(order.payload == original);
   CHECK(order.quantity == 1);
+}
+
+TEST_CASE("asio: async_call awaits any call that calls back") {
+  asio::io_context io;
+  Probe<absl::StatusOr<int>> probe{io};
+  Sale::Callback<absl::StatusOr<int>> kept;
+  async_call<absl::StatusOr<int>>(
+      [&, owned = std::make_unique<int>()](auto done) mutable { kept = std::move(done); },
+      probe.token());
+  probe.signal.emit(cancellation_type::total);
+  REQUIRE(probe.poll() == 0);
+
+  SECTION("from another thread") {
+    std::jthread([&] { std::move(kept)(7); }).join();
+    REQUIRE(probe.poll() == 1);
+    CHECK(must(probe.heard[0]) == 7);
+  }
+  SECTION("and is cancelled if the callback is dropped") {
+    kept = nullptr;
+    REQUIRE(probe.poll() == 1);
+    CHECK(absl::IsCancelled(probe.heard[0].status()));
+  }
 }
 
 TEST_CASE("asio: a write obeys only terminal cancellation, and goes on") {

@@ -2,16 +2,16 @@
 
 // A call of a Sale that owns its arguments, so that it can be made later or on another thread.
 
-#include <forward_list>
+#include <array>
+#include <cstddef>
 #include <functional>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <tuple>
 #include <utility>
-#include <vector>
 
 #include <boost/asio/post.hpp>
 
@@ -27,10 +27,7 @@ class Copies {
     return value;
   }
 
-  std::string_view keep(std::string_view text) {
-    if (text.empty()) return {};
-    return texts_.emplace_front(text);
-  }
+  std::string_view keep(std::string_view text) { return {copy(text), text.size()}; }
 
   std::optional<std::string_view> keep(std::optional<std::string_view> text) {
     if (!text) return std::nullopt;
@@ -38,8 +35,7 @@ class Copies {
   }
 
   std::span<const Line> keep(std::span<const Line> lines) {
-    if (lines.empty()) return {};
-    std::vector<Line>& cart = carts_.emplace_front(lines.begin(), lines.end());
+    const std::span cart(copy(lines), lines.size());
     for (Line& line : cart) line.item = keep(line.item);
     return cart;
   }
@@ -61,8 +57,17 @@ class Copies {
   }
 
  private:
-  std::forward_list<std::string> texts_;
-  std::forward_list<std::vector<Line>> carts_;
+  template <class View, class Element = typename View::value_type>
+  Element* copy(View view) {
+    if (view.empty()) return nullptr;
+    Element* first = std::pmr::polymorphic_allocator<Element>(&memory_).allocate(view.size());
+    std::uninitialized_copy(view.begin(), view.end(), first);
+    return first;
+  }
+
+  std::array<std::byte, 192> usual_{};  // Enough for most calls, which then allocate no more.
+  std::pmr::monotonic_buffer_resource memory_{usual_.data(), usual_.size(),
+                                              std::pmr::new_delete_resource()};
 };
 
 // Like std::bind_front. It can be copied, so a deferred operation can be begun more than once.

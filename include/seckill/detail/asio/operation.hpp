@@ -105,22 +105,15 @@ class Landlord final : public asio::execution_context::service {
   std::shared_ptr<Tenant::Roll> roll_ = std::make_shared<Tenant::Roll>();
 };
 
-// Where to post a handler: on its own executor, unless that has no queue or no context. Asio then
-// dispatches it from a system thread.
-template <class Handler>
-auto queue_of(const Handler& handler) {
-  using Executor = asio::associated_executor_t<Handler>;
-  if constexpr (asio::can_require_v<Executor, asio::execution::blocking_t::never_t> &&
-                asio::can_query_v<Executor, asio::execution::context_t>) {
-    return asio::get_associated_executor(handler);
-  } else {
-    return asio::system_executor();
-  }
-}
+// Whether a handler can be posted to its own executor. If not, Asio dispatches it from a system
+// thread.
+template <class Executor>
+concept Queues = asio::can_require_v<Executor, asio::execution::blocking_t::never_t> &&
+                 asio::can_query_v<Executor, asio::execution::context_t>;
 
 // An operation, as its work sees it.
 template <class Result>
-class Pending : public Tenant {
+class Pending : public Tenant, public std::enable_shared_from_this<Pending<Result>> {
  public:
   virtual void finish(Result result) = 0;
 };
@@ -128,12 +121,36 @@ class Pending : public Tenant {
 template <class Result, class Handler>
 class Operation final : public Pending<Result> {
  public:
-  explicit Operation(Handler handler) : waiter_(std::in_place, std::move(handler)) {}
+  explicit Operation(Handler handler) : handler_(std::move(handler)) {}
+
+  // Call it once the work has begun. Most purchases are answered by then, and pay for none of this.
+  void wait(asio::cancellation_type obeyed) {
+    const std::lock_guard lock(mutex_);
+    if (taken_) return;
+    const Executor executor = asio::get_associated_executor(*handler_);
+    work_.emplace(executor);
+    if (auto slot = asio::get_associated_cancellation_slot(*handler_); slot.is_connected()) {
+      // Weak, so the slot need not be cleared, which only its own thread could do.
+      slot.assign([weak = this->weak_from_this(), obeyed](asio::cancellation_type type) {
+        if ((type & obeyed) == asio::cancellation_type::none) return;
+        if (const auto pending = weak.lock()) pending->finish(cancelled<Result>());
+      });
+    }
+    if constexpr (Queues<Executor>) {
+      enter(executor);
+    } else {
+      enter(asio::system_executor());
+    }
+  }
 
   void finish(Result result) override {
     take([&](Handler& handler) {
-      const auto queue = queue_of(handler);
-      asio::post(queue, asio::append(std::move(handler), std::move(result)));
+      auto call = asio::append(std::move(handler), std::move(result));
+      if constexpr (Queues<Executor>) {
+        asio::post(std::move(call));
+      } else {
+        asio::post(asio::system_executor(), std::move(call));
+      }
     });
   }
 
@@ -142,25 +159,26 @@ class Operation final : public Pending<Result> {
   }
 
  private:
-  struct Waiter {
-    explicit Waiter(Handler given)
-        : handler(std::move(given)), work(asio::get_associated_executor(handler)) {}
+  using Executor = asio::associated_executor_t<Handler>;
 
-    Handler handler;
-    asio::executor_work_guard<asio::associated_executor_t<Handler>> work;
-  };
+  void enter(const auto& queue) {
+    asio::execution_context& context = asio::query(queue, asio::execution::context);
+    asio::use_service<Landlord>(context).admit(this->shared_from_this());
+  }
 
   // Holds the lock until it has let go of the executor, so that evict() waits for that.
   void take(const auto& use) {
     const std::lock_guard lock(mutex_);
     if (std::exchange(taken_, true)) return;
-    use(waiter_->handler);
-    waiter_.reset();
+    use(*handler_);
+    work_.reset();
+    handler_.reset();
   }
 
   std::recursive_mutex mutex_;  // Destroying a handler may destroy what would finish it.
   bool taken_ = false;
-  std::optional<Waiter> waiter_;
+  std::optional<Handler> handler_;
+  std::optional<asio::executor_work_guard<Executor>> work_;
 };
 
 // The callback that the work is given. If it is dropped, the operation ends as cancelled.
@@ -183,31 +201,17 @@ class Done {
   std::shared_ptr<Pending<Result>> operation_;
 };
 
-template <class Result, class Handler>
-Done<Result> adopt(Handler handler, asio::cancellation_type obeyed) {
-  auto slot = asio::get_associated_cancellation_slot(handler);
-  asio::execution_context& context = asio::query(queue_of(handler), asio::execution::context);
-  const std::shared_ptr<Pending<Result>> operation =
-      std::make_shared<Operation<Result, Handler>>(std::move(handler));
-  if (slot.is_connected()) {
-    // Weak, so the slot need not be cleared, which only its own thread could do.
-    slot.assign([weak = std::weak_ptr(operation), obeyed](asio::cancellation_type type) {
-      if ((type & obeyed) == asio::cancellation_type::none) return;
-      if (const auto pending = weak.lock()) pending->finish(cancelled<Result>());
-    });
-  }
-  asio::use_service<Landlord>(context).admit(operation);
-  return Done<Result>(operation);
-}
-
 // Calls `start(Done<Result>)` when the token begins the operation, which may be much later.
 template <class Result, class Start, class Token>
 auto launch(asio::cancellation_type obeyed, Start start, Token&& token) {
-  return asio::async_initiate<Token, void(Result)>(
-      [obeyed](auto handler, const Start& begin) {
-        begin(adopt<Result>(std::move(handler), obeyed));
-      },
-      token, std::move(start));
+  // By value: the handler may run on another thread, and free the originals, before this returns.
+  const auto initiate = []<class Handler>(Handler handler, asio::cancellation_type types,
+                                          Start begin) {
+    const auto operation = std::make_shared<Operation<Result, Handler>>(std::move(handler));
+    std::move(begin)(Done<Result>(operation));
+    operation->wait(types);
+  };
+  return asio::async_initiate<Token, void(Result)>(initiate, token, obeyed, std::move(start));
 }
 
 }  // namespace seckill::detail::async
