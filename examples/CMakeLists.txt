@@ -17,13 +17,6 @@ foreach(adapter postgres mysql)
   endif()
 endforeach()
 
-# For reserve_in_redis.hpp.
-add_library(example_redis INTERFACE)
-if(seckill_redis_found)
-  target_compile_definitions(example_redis INTERFACE SECKILL_EXAMPLE_REDIS)
-  target_link_libraries(example_redis INTERFACE seckill::redis)
-endif()
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
@@ -34,8 +27,12 @@ if(SECKILL_UNITY)
 endif()
 
 seckill_example(race race/main.cpp)
-target_link_libraries(race_example PRIVATE example_stores example_redis
-  absl::cleanup absl::flags absl::flags_parse absl::str_format absl::time)
+target_link_libraries(race_example PRIVATE example_stores
+  absl::flags absl::flags_parse absl::str_format absl::time)
+if(seckill_redis_found)
+  target_compile_definitions(race_example PRIVATE SECKILL_EXAMPLE_REDIS)
+  target_link_libraries(race_example PRIVATE seckill::redis)
+endif()
 
 seckill_share_engine(custom_store_example hold_expires_example quick_start_example race_example)
 
@@ -50,7 +47,7 @@ if(seckill_rabbitmq_found AND seckill_kafka_found)
     absl::flags absl::flags_parse)
 endif()
 
-option(SECKILL_SHOP "Build the shop example too, which needs Boost and prometheus-cpp" OFF)
+option(SECKILL_SHOP "Build the shop example too, which needs what docs/shop.md lists" OFF)
 if(SECKILL_SHOP)
   add_subdirectory(shop)
 endif()

@@ -14,9 +14,12 @@
 #include <absl/flags/usage.h>
 #include <absl/time/time.h>
 
+#ifdef SECKILL_EXAMPLE_REDIS
+#include <seckill/redis.hpp>
+#endif
+
 #include "open_store.hpp"
 #include "report.hpp"
-#include "reserve_in_redis.hpp"
 #include "strategies.hpp"
 
 ABSL_FLAG(std::int64_t, stock, 100, "Units on sale");
@@ -52,6 +55,20 @@ absl::Status check_flags() {
   return absl::OkStatus();
 }
 
+// In place of the sale's journal.
+absl::Status reserve_in_redis([[maybe_unused]] std::string_view url,
+                              [[maybe_unused]] seckill::SaleOptions& sale) {
+#ifdef SECKILL_EXAMPLE_REDIS
+  auto reservations = seckill::RedisReservations::connect(url);
+  SECKILL_TRY(reservations);
+  sale.journal = {};
+  sale.reservations = *std::move(reservations);
+  return absl::OkStatus();
+#else
+  return absl::UnimplementedError("--redis needs a build with hiredis (on Debian, libhiredis-dev)");
+#endif
+}
+
 absl::StatusOr<Result> sell(const std::string& strategy, Setup setup) {
   setup.sale.id += "-" + strategy;
   std::optional<std::int64_t> rate;
@@ -82,7 +99,7 @@ absl::Status run() {
       .sale = {.id = id, .stock = absl::GetFlag(FLAGS_stock), .journal = folder / "journal"},
       .crowd = {.buyers = absl::GetFlag(FLAGS_buyers), .threads = absl::GetFlag(FLAGS_threads)}};
   const std::string redis = absl::GetFlag(FLAGS_redis);
-  if (!redis.empty()) SECKILL_TRY(example::reserve_in_redis(redis, setup.sale));
+  if (!redis.empty()) SECKILL_TRY(reserve_in_redis(redis, setup.sale));
   absl::PrintF("%d buyers on %d threads race for %d units.\n", setup.crowd.buyers,
                setup.crowd.threads, setup.sale.stock);
   absl::PrintF("Each transaction of every strategy is delayed by %s (--write-delay).\n\n",

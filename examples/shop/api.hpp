@@ -2,11 +2,7 @@
 
 // The buyer's JSON API:  room → token → buy or wait → events → pay or cancel.
 
-#include <chrono>
-#include <cstddef>
-#include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -21,14 +17,9 @@
 
 namespace shop {
 
-using boost::asio::use_awaitable;
-
 // REAL AUTHENTICATION GOES HERE. This believes the X-Buyer header, so anyone can be anyone. Verify
-// a session or a signed token instead, without blocking, and return its account's id.
-inline std::optional<std::string_view> authenticate(const Request& request) {
-  if (request.buyer.empty()) return std::nullopt;
-  return request.buyer;
-}
+// a session or a signed token instead, without blocking, and return its account's id, or nothing.
+inline std::string_view authenticate(const Request& request) { return request.buyer; }
 
 // Threads: call it on the event loop. It never blocks.
 class Api {
@@ -39,26 +30,31 @@ class Api {
   Task<Response> handle(const Request& request) {
     const bool get = request.method == "GET";
     const std::string_view path = request.path;
-    if (get && path == "/api/time") co_return tell_time();
+    if (get && path == "/api/time") co_return json(200, {{"now", seconds(options_.clock.wall())}});
     if (get && path == "/api/sale") co_return describe_sale();
 
-    const std::optional<std::string_view> buyer = authenticate(request);
-    if (!buyer) co_return result(401, "unauthenticated");
-    const seckill::OrderRef order{*buyer, request.key.empty() ? "1" : request.key};
+    const std::string_view buyer = authenticate(request);
+    if (buyer.empty()) co_return result(401, "unauthenticated");
+    const seckill::OrderRef order{buyer, request.key.empty() ? "1" : request.key};
     if (!is_order_number(order.key)) co_return invalid("Idempotency-Key must be from 1 to 1000");
     if (const std::string_view why = defect(order); !why.empty()) co_return invalid(why);
 
     if (get && path == "/api/events") {
       const auto loop = co_await boost::asio::this_coro::executor;
-      co_return events(std::make_shared<Feed>(sale_, *buyer, loop));
+      const auto feed = std::make_shared<Feed>(sale_, buyer, loop);
+      co_return Response{.type = "text/event-stream", .stream = [feed] { return feed->next(); }};
     }
     if (request.method != "POST") co_return result(404, "not_found");
-    const seckill::Holder holder{options_.id, *buyer};
     if (path.starts_with("/api/buy/") || path.starts_with("/api/wait/")) {
       co_return co_await buy(order, path);
     }
-    if (path == "/api/room") co_return co_await gate_.visit(holder, request.body, sold_out());
-    if (path == "/api/token") co_return gate_.check_answer(holder, request.body);
+    if (path == "/api/room") {
+      const std::string ticket = field(request, "ticket");
+      co_return co_await gate_.visit(buyer, ticket, sold_out());
+    }
+    if (path == "/api/token") {
+      co_return gate_.check_answer(buyer, field(request, "challenge"), field(request, "answer"));
+    }
     if (path == "/api/order/pay" || path == "/api/order/cancel" || path == "/api/order/refund") {
       co_return co_await change(order, path);
     }
@@ -68,18 +64,19 @@ class Api {
  private:
   using OrderState = seckill::OrderState;
 
+  static std::string field(const Request& request, const std::string& name) {
+    Json body = Json::parse(request.body, nullptr, /*allow_exceptions=*/false);
+    require(body.is_object() && body[name].is_string(),
+            "the body must be a JSON object with the string '" + name + "'");
+    return body[name];
+  }
+
   // Feed relies on these.
   static bool is_order_number(std::string_view key) {
     std::size_t number = 0;
     return absl::SimpleAtoi({key.data(), key.size()}, &number) && number >= 1 &&
            number <= seckill::max_orders_per_buyer && key == std::to_string(number);
   }
-
-  static Response events(const std::shared_ptr<Feed>& feed) {
-    return {.type = "text/event-stream", .stream = [feed] { return feed->next(); }};
-  }
-
-  Response tell_time() const { return json(200, {{"now", seconds(options_.clock.wall())}}); }
 
   bool holds_remain(const seckill::Stats& stats) const {
     std::int64_t stock = 0;
@@ -95,7 +92,7 @@ class Api {
   bool sold_out() const { return sale_.available() == 0 && !list_open(sale_.stats()); }
 
   Response describe_sale() const {
-    ++gate_.traffic.stock_reads;
+    ++traffic.stock_reads;
     Json sizes;
     for (const seckill::Item& size : options_.items) {
       sizes.push_back(
@@ -103,7 +100,7 @@ class Api {
     }
     const seckill::Stats stats = sale_.stats();
     Response response = json(200, {{"sizes", sizes},
-                                   {"opens_at", seconds(gate_.opens_at)},
+                                   {"opens_at", seconds(*options_.opens_at)},
                                    {"holds_remain", holds_remain(stats)},
                                    {"list_open", list_open(stats)}});
     response.cache_control = "public, max-age=1";
@@ -114,10 +111,9 @@ class Api {
   Task<Response> buy(seckill::OrderRef order, std::string_view path) {
     const std::string_view rest = path.substr(path.find('/', std::size("/api/")) + 1);
     const std::size_t slash = rest.find('/');
-    const seckill::Check check =
-        gate_.tokens.verify(rest.substr(slash + 1), {options_.id, order.buyer});
+    const seckill::Check check = gate_.check_token(order.buyer, rest.substr(slash + 1));
     if (check != seckill::Check::valid) {
-      ++gate_.traffic.bad_tokens;
+      ++traffic.bad_tokens;
       co_return result(403, to_string(check));
     }
     const seckill::Line pair{rest.substr(0, slash)};
@@ -135,8 +131,7 @@ class Api {
     const auto state =
         co_await async_order_state(sale_, order, lookups_.get_executor(), use_awaitable);
     --looking_;
-    if (!state.ok()) co_return unavailable();
-    if (*state == OrderState::none) co_return result(404, "no_such_order");
+    if (state.value() == OrderState::none) co_return result(404, "no_such_order");
     if (path.ends_with("cancel")) {
       co_return to_response(co_await async_cancel(sale_, order, use_awaitable));
     }
@@ -153,11 +148,9 @@ class Api {
   Task<Response> pay(seckill::OrderRef order) {
     using enum seckill::Payment;
     const auto held = co_await async_begin_payment(sale_, order, use_awaitable);
-    if (!held.ok()) co_return unavailable();
-    if (!*held) co_return result(409, "not_payable");
+    if (!held.value()) co_return result(409, "not_payable");
     const auto told = co_await async_confirm_payment(sale_, order, "stand-in", use_awaitable);
-    if (!told.ok()) co_return unavailable();
-    if (*told != paid && *told != already_paid) co_return result(409, "refund_due");
+    if (told.value() != paid && *told != already_paid) co_return result(409, "refund_due");
     co_return to_response(OrderState::paid);
   }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <string>
 #include <utility>
@@ -9,7 +8,6 @@
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/asio/use_awaitable.hpp>
 
 #include <seckill/sale/sale_interface.hpp>
 
@@ -31,8 +29,8 @@ class Feed : public std::enable_shared_from_this<Feed> {
   // Comes with each change, and at least every second, for the place on the waiting list.
   Task<std::string> next() {
     if (orders_.empty()) watch_next();
-    co_await timer_.async_wait(boost::asio::as_tuple(boost::asio::use_awaitable));
-    timer_.expires_after(std::chrono::seconds(1));
+    co_await timer_.async_wait(boost::asio::as_tuple(use_awaitable));
+    timer_.expires_after(1s);
     if (refused_) co_return "";
     if (!complete_) co_return ":\n\n";  // A comment, which keeps the link alive.
     co_return "data: " + describe().dump() + "\n\n";

@@ -1,10 +1,10 @@
 #include "http.hpp"
 
-#include <chrono>
 #include <csignal>
 #include <exception>
 #include <list>
 #include <optional>
+#include <stdexcept>
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
@@ -13,7 +13,6 @@
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/core.hpp>
 #include <boost/beast/http.hpp>
@@ -25,11 +24,10 @@ namespace asio = boost::asio;
 namespace beast = boost::beast;
 namespace http = beast::http;
 using asio::ip::tcp;
-using namespace std::chrono_literals;
 
 constexpr auto patience = 30s;  // With a client, for each request and each write.
 
-auto into(beast::error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
+auto into(beast::error_code& error) { return asio::redirect_error(use_awaitable, error); }
 
 Request to_request(const http::request<http::string_body>& message) {
   const std::string_view target = message.target();
@@ -171,12 +169,12 @@ class BeastServer final : public Server {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Server>> Server::listen(std::uint16_t port) {
+std::unique_ptr<Server> Server::listen(std::uint16_t port) {
   try {
     return std::make_unique<BeastServer>(port);
   } catch (const boost::system::system_error& error) {
-    return absl::UnavailableError(absl::StrCat("cannot listen on 127.0.0.1:", port, ": ",
-                                               error.code().message(), "; try another --port"));
+    throw std::runtime_error(absl::StrCat("cannot listen on 127.0.0.1:", port, ": ",
+                                          error.code().message(), "; try another --port"));
   }
 }
 

@@ -2,18 +2,21 @@
 
 // An HTTP/1.1 server on one event loop. Only http.cpp sees Boost.Beast, which is slow to compile.
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
-#include <absl/status/statusor.h>
-#include <boost/asio/awaitable.hpp>
+#include <boost/asio/use_awaitable.hpp>
 
 namespace shop {
+
+using namespace std::chrono_literals;
+using boost::asio::use_awaitable;
 
 template <class Result>
 using Task = boost::asio::awaitable<Result>;
@@ -33,7 +36,7 @@ struct Response {
   std::string body{};
   std::string_view type = "application/json";
   std::string_view cache_control = "no-store";
-  std::vector<std::pair<std::string_view, std::string>> headers{};
+  std::map<std::string_view, std::string> headers{};
   // If set, the body is what this returns, piece by piece, up to an empty one. A client that has
   // gone, and a shutdown, are noticed between pieces.
   std::function<Task<std::string>()> stream{};
@@ -45,8 +48,8 @@ using Handler = std::function<Task<Response>(const Request&)>;
 // It must outlive whatever may still complete on its event loop.
 class Server {
  public:
-  // On 127.0.0.1. Port 0 picks a free one.
-  static absl::StatusOr<std::unique_ptr<Server>> listen(std::uint16_t port);
+  // On 127.0.0.1. Port 0 picks a free one. Throws if it cannot.
+  static std::unique_ptr<Server> listen(std::uint16_t port);
   virtual ~Server() = default;
 
   [[nodiscard]] virtual std::uint16_t port() const = 0;

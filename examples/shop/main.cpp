@@ -1,14 +1,14 @@
 // A web shop that sells a shoe in several sizes through a Sale. docs/shop.md describes it.
+//
+// The shop reads the library's results with value(), which throws if there is an error. That stops
+// the program while it starts, and answers 503 once it serves.
 
 #include <openssl/rand.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
-#include <memory>
-#include <random>
 #include <string>
 #include <vector>
 
@@ -16,13 +16,15 @@
 #include <absl/flags/flag.h>
 #include <absl/flags/parse.h>
 #include <absl/flags/usage.h>
-#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_format.h>
 #include <absl/time/clock.h>
-#include <absl/time/time.h>
+
+#include <seckill/redis.hpp>
 
 #include "api.hpp"
-#include "engine.hpp"
 #include "monitor.hpp"
+#include "open_store.hpp"
 #include "pages.hpp"
 
 ABSL_FLAG(std::uint16_t, port, 8080, "The port on 127.0.0.1; 0 picks a free one");
@@ -46,133 +48,104 @@ namespace shop {
 namespace {
 
 using namespace seckill;
-using namespace std::chrono_literals;
+
+std::string random_hex(int count) {
+  std::string bytes(static_cast<std::size_t>(count), '\0');
+  require(RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), count) == 1,
+          "no random bytes");
+  return absl::BytesToHexString(bytes);
+}
 
 // Not a flag, since any user of the machine can read those.
-absl::StatusOr<std::string> find_secret() {
+std::string find_secret() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
   if (const char* given = std::getenv("SHOP_SECRET")) {
-    if (std::string_view(given).size() >= 32) return given;
-    return absl::InvalidArgumentError("SHOP_SECRET must have at least 32 random bytes");
+    require(std::string_view(given).size() >= 32, "SHOP_SECRET must have at least 32 random bytes");
+    return given;
   }
-  std::array<unsigned char, 32> random{};
-  if (RAND_bytes(random.data(), random.size()) != 1) return absl::InternalError("no random bytes");
   std::cerr << "Signing with a random secret. Instances of one sale must share SHOP_SECRET.\n";
-  return std::string(random.begin(), random.end());
+  return random_hex(32);
 }
 
-absl::StatusOr<Gate> make_gate(const WaitingRoomOptions& options, WallTime opens_at,
-                               Traffic& traffic) {
-  const Duration think_time = absl::ToChronoNanoseconds(absl::GetFlag(FLAGS_think_time));
-  if (think_time < 0s || think_time > 1min) {
-    return absl::InvalidArgumentError("--think_time must be from 0 to 1m");
-  }
-  const auto attempts =
-      std::make_shared<Gate::Attempts>(TokenBucketOptions{.tokens = 5, .per = 1min, .burst = 5},
-                                       KeyedOptions{.max_keys = 1'000'000});
-  auto room = WaitingRoom::create(options);
-  SECKILL_TRY(room);
-  auto challenge =
-      Challenge::create({.keys = options.keys, .min_time = think_time, .attempts = attempts});
-  SECKILL_TRY(challenge);
-  auto tokens = PurchaseToken::create({.keys = options.keys});
-  SECKILL_TRY(tokens);
-  return Gate{traffic,           opens_at,         think_time,
-              attempts,          *std::move(room), *std::move(challenge),
-              *std::move(tokens)};
-}
-
-absl::StatusOr<SaleOptions> sale_options(const std::filesystem::path& folder) {
+SaleOptions sale_options() {
   const absl::Time opens_at = absl::GetFlag(FLAGS_opens_at);
-  if (opens_at < absl::UnixEpoch() || opens_at > absl::Now() + absl::Hours(24 * 3650)) {
-    return absl::InvalidArgumentError("--opens_at must be from 1970 to ten years from now");
-  }
+  require(opens_at >= absl::UnixEpoch() && opens_at <= absl::Now() + absl::Hours(24 * 3650),
+          "--opens_at must be from 1970 to ten years from now");
   std::vector<Item> sizes;
   for (const std::string& size : absl::GetFlag(FLAGS_sizes)) {
-    if (!std::ranges::all_of(size,
-                             [](unsigned char c) { return absl::ascii_isalnum(c) || c == '.'; })) {
-      return absl::InvalidArgumentError("--sizes go in URLs, so use only letters, digits and '.'");
-    }
+    const auto plain = [](unsigned char c) { return absl::ascii_isalnum(c) || c == '.'; };
+    require(std::ranges::all_of(size, plain), "--sizes may have only letters, digits and '.'");
     sizes.push_back({size, absl::GetFlag(FLAGS_stock)});
   }
-  if (sizes.empty() || sizes.front().stock < 1) {
-    return absl::InvalidArgumentError("there must be some --sizes, and a --stock of at least 1");
-  }
+  require(!sizes.empty() && sizes.front().stock >= 1,
+          "there must be some --sizes, and a --stock of at least 1");
   const auto blocklist = std::make_shared<Blocklist>();
   blocklist->replace(absl::GetFlag(FLAGS_block));
-  return SaleOptions{
-      .id = absl::GetFlag(FLAGS_sale),
-      .journal = folder / (absl::GetFlag(FLAGS_sale) + ".journal"),
-      .opens_at = absl::ToChronoTime(opens_at),
-      .buyer_limiter = std::make_shared<Keyed<std::string, TokenBucket>>(
-          TokenBucketOptions{.tokens = 1, .per = 5s, .burst = 2},
-          KeyedOptions{.max_keys = 1'000'000}),
-      .blocklist = blocklist,
-      .pay_within = absl::ToChronoNanoseconds(absl::GetFlag(FLAGS_pay_within)),
-      .on_error = [](const absl::Status& error) { std::cerr << error.message() << '\n'; },
-      .items = sizes,
-      .max_waiting = absl::GetFlag(FLAGS_max_waiting)};
+  return {.id = absl::GetFlag(FLAGS_sale),
+          .opens_at = absl::ToChronoTime(opens_at),
+          .buyer_limiter = per_buyer({.tokens = 1, .per = 5s, .burst = 2}),
+          .blocklist = blocklist,
+          .pay_within = absl::ToChronoNanoseconds(absl::GetFlag(FLAGS_pay_within)),
+          .on_error = [](const absl::Status& error) { std::cerr << error.message() << '\n'; },
+          .items = sizes,
+          .max_waiting = absl::GetFlag(FLAGS_max_waiting)};
 }
 
-Task<Response> route(const Request& request, Api& api, Monitor& monitor, const Pages& pages,
-                     Traffic& traffic) {
-  if (request.path == "/healthz") co_return Response{.status = 204};
-  if (request.path.starts_with("/api/")) co_return co_await api.handle(request);
-  if (request.path == "/operator/audit") co_return co_await monitor.audit();
-  if (request.path == "/operator/refunds") co_return co_await monitor.refunds();
-  if (request.path == "/operator/funnel") co_return monitor.funnel();
-  if (request.path == "/metrics") co_return monitor.metrics();
-  std::optional<Response> page = pages.find(request);
-  if (!page) co_return result(404, "not_found");
-  ++traffic.pages;
-  co_return *std::move(page);
+Task<Response> route(const Request& request, Api& api, Monitor& monitor, const Pages& pages) {
+  try {
+    if (request.path == "/healthz") co_return Response{.status = 204};
+    if (request.path.starts_with("/api/")) co_return co_await api.handle(request);
+    if (request.path == "/operator/audit") co_return co_await monitor.audit();
+    if (request.path == "/operator/refunds") co_return co_await monitor.refunds();
+    if (request.path == "/operator/funnel") co_return monitor.funnel();
+    if (request.path == "/metrics") co_return monitor.metrics();
+    co_return pages.serve(request);
+  } catch (const std::invalid_argument& mistake) {
+    co_return invalid(mistake.what());
+  } catch (const absl::BadStatusOrAccess&) {
+    co_return unavailable();
+  }
 }
 
 absl::Status run() {
   // What is likely to fail comes first, because opening a sale takes it from its present owner.
   const auto server = Server::listen(absl::GetFlag(FLAGS_port));
-  SECKILL_TRY(server);
-  const auto pages = Pages::load(absl::GetFlag(FLAGS_www));
-  SECKILL_TRY(pages);
-  const auto secret = find_secret();
-  SECKILL_TRY(secret);
+  const Pages pages(absl::GetFlag(FLAGS_www));
+  SaleOptions options = sale_options();
+  WaitingRoomOptions room{.sale = options.id,
+                          .keys = {find_secret()},
+                          .admit = absl::GetFlag(FLAGS_admit),
+                          .ask_every = 2s};
 
-  const std::string db = absl::GetFlag(FLAGS_db);
-  std::filesystem::path scratch;  // Stays empty with --db, which puts the journal right here.
-  if (db.empty()) {
-    std::random_device entropy;
-    scratch = std::filesystem::temp_directory_path() /
-              absl::StrFormat("shop-%08x%08x", entropy(), entropy());
-    std::filesystem::create_directory(scratch);
-  }
+  std::filesystem::path scratch;
   const absl::Cleanup remove = [&] {
-    if (db.empty()) std::filesystem::remove_all(scratch);
+    if (!scratch.empty()) std::filesystem::remove_all(scratch);
   };
-  auto options = sale_options(scratch);
-  SECKILL_TRY(options);
-  WaitingRoomOptions room{
-      .sale = options->id, .keys = {*secret}, .admit = absl::GetFlag(FLAGS_admit), .ask_every = 2s};
+  std::string db = absl::GetFlag(FLAGS_db);
   if (const std::string redis = absl::GetFlag(FLAGS_redis); !redis.empty()) {
-    if (db.empty()) return absl::InvalidArgumentError("--redis needs a --db that instances share");
-    SECKILL_TRY(share(redis, *options, room));
+    require(!db.empty(), "--redis needs a --db that instances share");
+    options.reservations = RedisReservations::connect(redis).value();
+    room.shared = RedisRoom::create(RedisClient::connect(redis).value(), options.id).value();
+  } else if (!db.empty()) {
+    options.journal = options.id + ".journal";
+  } else {
+    scratch = std::filesystem::temp_directory_path() / ("shop-" + random_hex(8));
+    std::filesystem::create_directory(scratch);
+    db = scratch / "shop.db";
+    options.journal = scratch / "journal";
   }
-  Traffic traffic;
-  const auto gate = make_gate(room, *options->opens_at, traffic);
-  SECKILL_TRY(gate);
-  const auto sale = open_sale(db.empty() ? (scratch / "shop.db").string() : db, *options);
-  SECKILL_TRY(sale);
-  SaleCollector collector;
-  const auto registration = collector.add(options->id, **sale);
-  SECKILL_TRY(registration);
 
-  Api api(**sale, *options, *gate);
-  Monitor monitor(**sale, collector, traffic);
+  const Duration think_time = absl::ToChronoNanoseconds(absl::GetFlag(FLAGS_think_time));
+  require(think_time >= 0s && think_time <= 1min, "--think_time must be from 0 to 1m");
+  const Gate gate(room, *options.opens_at, think_time);
+  const auto sale = Sale::open(example::open_store(db).value(), options).value();
+  Api api(*sale, options, gate);
+  Monitor monitor(*sale, options.id);
   absl::PrintF("Shop:     http://127.0.0.1:%1$d/\nOperator: http://127.0.0.1:%1$d/operator\n",
-               (*server)->port());
+               server->port());
   std::fflush(stdout);
-  (*server)->run(
-      [&](const Request& request) { return route(request, api, monitor, *pages, traffic); });
-  return (*sale)->shutdown(10s);
+  server->run([&](const Request& request) { return route(request, api, monitor, pages); });
+  return sale->shutdown(10s);
 }
 
 }  // namespace
@@ -180,10 +153,16 @@ absl::Status run() {
 
 int main(int argc, char** argv) {
   absl::SetProgramUsageMessage("serves a flash sale on 127.0.0.1");
-  const absl::Status status =
-      absl::ParseCommandLine(argc, argv).size() == 1
-          ? shop::run()
-          : absl::InvalidArgumentError("unexpected argument; --help lists the flags");
+  absl::Status status;
+  try {
+    shop::require(absl::ParseCommandLine(argc, argv).size() == 1,
+                  "unexpected argument; --help lists the flags");
+    status = shop::run();
+  } catch (const absl::BadStatusOrAccess& failure) {
+    status = failure.status();
+  } catch (const std::exception& failure) {
+    status = absl::UnknownError(failure.what());
+  }
   if (!status.ok()) std::cerr << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

@@ -1,18 +1,17 @@
 #pragma once
 
-#include <chrono>
-#include <cstddef>
-#include <map>
 #include <string>
-#include <vector>
 
+#include <absl/strings/str_cat.h>
 #include <prometheus/text_serializer.h>
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/thread_pool.hpp>
 
+#include <seckill/asio.hpp>
 #include <seckill/hot/local_cache.hpp>
 #include <seckill/prometheus.hpp>
 
-#include "api.hpp"
+#include "responses.hpp"
 
 namespace shop {
 
@@ -21,8 +20,8 @@ namespace shop {
 // Threads: call it on the event loop. It never blocks.
 class Monitor {
  public:
-  Monitor(seckill::Sale& sale, const seckill::SaleCollector& collector, const Traffic& traffic)
-      : sale_(sale), collector_(collector), traffic_(traffic) {}
+  Monitor(seckill::Sale& sale, std::string_view id)
+      : sale_(sale), registration_(collector_.add(id, sale).value()) {}
 
   Response funnel() const {
     const seckill::Stats stats = sale_.stats();
@@ -30,7 +29,7 @@ class Monitor {
     for (std::size_t i = 0; i < seckill::outcome_count; ++i) {
       outcomes.emplace(to_string(static_cast<seckill::Outcome>(i)), stats.outcomes[i]);
     }
-    return json(200, {{"front", traffic_},
+    return json(200, {{"front", traffic},
                       {"outcomes", outcomes},
                       {"waiting", stats.count(seckill::OrderState::waiting)},
                       {"refunds_due", stats.refunds_due},
@@ -41,15 +40,20 @@ class Monitor {
                       {"last_error", std::string(stats.last_error.message())}});
   }
 
-  Task<Response> audit() { return co_spawn(auditor_, cached_audit(), use_awaitable); }
+  // The store sums every order for this, so all operators share one answer a second.
+  Task<Response> audit() {
+    const auto read = [this]() -> Task<Response> {
+      co_return *audits_.get(0, [this] { return describe(sale_.audit()); });
+    };
+    return co_spawn(auditor_, read, use_awaitable);
+  }
 
   // The oldest twenty.
   Task<Response> refunds() {
     const seckill::Page first{.limit = 20};
     const auto due = co_await async_refunds_due(sale_, first, use_awaitable);
-    if (!due.ok()) co_return unavailable();
     Json rows = Json::array();
-    for (const seckill::RefundDue& owed : *due) {
+    for (const seckill::RefundDue& owed : due.value()) {
       rows.push_back({{"order", owed.order_id},
                       {"payment", owed.payment_id},
                       {"since", seconds(owed.created_at)}});
@@ -58,26 +62,16 @@ class Monitor {
   }
 
   Response metrics() const {
-    std::vector<prometheus::MetricFamily> families = collector_.Collect();
-    families.push_back({"shop_front_requests_total",
-                        "Requests that ended before the sale.",
-                        prometheus::MetricType::Counter,
-                        {}});
-    for (const auto& [layer, count] : Json(traffic_).get<std::map<std::string, double>>()) {
-      prometheus::ClientMetric& sample = families.back().metric.emplace_back();
-      sample.label = {{"layer", layer}};
-      sample.counter.value = count;
+    std::string text = prometheus::TextSerializer().Serialize(collector_.Collect()) +
+                       "# HELP shop_front_requests_total Requests that ended before the sale.\n"
+                       "# TYPE shop_front_requests_total counter\n";
+    for (const auto& [layer, count] : Json(traffic).get<std::map<std::string, std::uint64_t>>()) {
+      absl::StrAppend(&text, "shop_front_requests_total{layer=\"", layer, "\"} ", count, "\n");
     }
-    return {.body = prometheus::TextSerializer().Serialize(families),
-            .type = "text/plain; version=0.0.4; charset=utf-8"};
+    return {.body = text, .type = "text/plain; version=0.0.4; charset=utf-8"};
   }
 
  private:
-  // The store sums every order for this, so all operators share one answer a second. Blocks.
-  Task<Response> cached_audit() {
-    co_return *audits_.get(0, [this] { return describe(sale_.audit()); });
-  }
-
   static Response describe(const absl::StatusOr<seckill::Audit>& audit) {
     if (!audit.ok()) return unavailable();
     return json(200, {{"stock", audit->stock},
@@ -91,9 +85,9 @@ class Monitor {
   }
 
   seckill::Sale& sale_;
-  const seckill::SaleCollector& collector_;
-  const Traffic& traffic_;
-  seckill::LocalCache<int, Response> audits_{{.capacity = 1, .ttl = std::chrono::seconds(1)}};
+  seckill::SaleCollector collector_;
+  seckill::SaleCollector::Registration registration_;
+  seckill::LocalCache<int, Response> audits_{{.capacity = 1, .ttl = 1s}};
   boost::asio::thread_pool auditor_{1};  // Its own, so that a slow store delays no buyer.
 };
 

@@ -4,71 +4,50 @@
 #include <fstream>
 #include <iterator>
 #include <map>
-#include <optional>
 #include <string>
-#include <string_view>
 
-#include <absl/status/statusor.h>
-#include <absl/strings/str_format.h>
-
-#include <seckill/detail/base/stable_hash.hpp>
-
-#include "http.hpp"
+#include "responses.hpp"
 
 namespace shop {
 
 // The static files, read once. They are the same for every buyer, so any cache may keep them.
 class Pages {
  public:
-  static absl::StatusOr<Pages> load(const std::filesystem::path& folder) {
-    struct File {
-      const char* path;
-      const char* name;
-      const char* type;
-    };
-    Pages pages;
-    for (const File& file : {File{"/", "index.html", "text/html; charset=utf-8"},
-                             {"/static/shop.css", "shop.css", "text/css"},
-                             {"/static/shop.js", "shop.js", "text/javascript"},
-                             {"/static/shoe.svg", "shoe.svg", "image/svg+xml"},
-                             {"/operator", "operator.html", "text/html; charset=utf-8"},
-                             {"/operator/page.js", "operator.js", "text/javascript"}}) {
-      std::ifstream in(folder / file.name, std::ios::binary);
-      if (!in) return absl::NotFoundError("cannot read " + (folder / file.name).string());
-      Page& page = pages.pages_[file.path];
-      page.type = file.type;
-      page.body.assign(std::istreambuf_iterator<char>(in), {});
-      // Of the content, so that all instances agree.
-      page.etag = absl::StrFormat("\"%016x\"", seckill::detail::stable_hash(page.body));
-    }
-    return pages;
-  }
+  explicit Pages(const std::filesystem::path& folder)
+      : pages_{{"/", load(folder / "index.html", "text/html; charset=utf-8")},
+               {"/static/shop.css", load(folder / "shop.css", "text/css")},
+               {"/static/shop.js", load(folder / "shop.js", "text/javascript")},
+               {"/static/shoe.svg", load(folder / "shoe.svg", "image/svg+xml")},
+               {"/operator", load(folder / "operator.html", "text/html; charset=utf-8")},
+               {"/operator/page.js", load(folder / "operator.js", "text/javascript")}} {}
 
-  [[nodiscard]] std::optional<Response> find(const Request& request) const {
+  Response serve(const Request& request) const {
     const auto found = pages_.find(request.path);
-    if (request.method != "GET" || found == pages_.end()) return std::nullopt;
-    const Page& page = found->second;
-    const bool unchanged =
-        request.if_none_match == "*" || request.if_none_match.find(page.etag) != std::string::npos;
-    return Response{.status = unchanged ? 304U : 200U,
-                    .body = unchanged ? "" : page.body,
-                    .type = page.type,
-                    .cache_control = "public, max-age=300",
-                    .headers = {{"ETag", page.etag},
-                                {"X-Content-Type-Options", "nosniff"},
-                                {"Content-Security-Policy",
-                                 "default-src 'self'; base-uri 'none'; form-action 'none'; "
-                                 "frame-ancestors 'none'; require-trusted-types-for 'script'"}}};
+    if (request.method != "GET" || found == pages_.end()) return result(404, "not_found");
+    ++traffic.pages;
+    Response page = found->second;
+    const std::string_view known = request.if_none_match;
+    if (known == "*" || known.find(page.headers.at("ETag")) != std::string::npos) page.status = 304;
+    return page;
   }
 
  private:
-  struct Page {
-    std::string_view type;
-    std::string body;
-    std::string etag;
-  };
+  static Response load(const std::filesystem::path& path, std::string_view type) {
+    std::ifstream file(path, std::ios::binary);
+    require(file.is_open(), "cannot read " + path.string());
+    const std::string body(std::istreambuf_iterator<char>(file), {});
+    // The tag is of the content, so that all instances agree.
+    return {.body = body,
+            .type = type,
+            .cache_control = "public, max-age=300",
+            .headers = {{"ETag", '"' + std::to_string(std::hash<std::string>()(body)) + '"'},
+                        {"X-Content-Type-Options", "nosniff"},
+                        {"Content-Security-Policy",
+                         "default-src 'self'; base-uri 'none'; form-action 'none'; "
+                         "frame-ancestors 'none'; require-trusted-types-for 'script'"}}};
+  }
 
-  std::map<std::string_view, Page> pages_;
+  std::map<std::string_view, Response> pages_;
 };
 
 }  // namespace shop

@@ -1,9 +1,9 @@
 #pragma once
 
-// What the library's answers look like in HTTP.
+// What the library's answers look like in HTTP, and how many requests never reached it.
 
-#include <chrono>
 #include <cstdint>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -16,6 +16,22 @@
 namespace shop {
 
 using Json = nlohmann::json;
+
+// Requests that ended before the sale, which counts the rest. Only the event loop touches these.
+inline struct Traffic {
+  std::uint64_t pages = 0;
+  std::uint64_t stock_reads = 0;
+  std::uint64_t kept_waiting = 0;
+  std::uint64_t failed_challenges = 0;
+  std::uint64_t bad_tokens = 0;
+} traffic;
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Traffic, pages, stock_reads, kept_waiting, failed_challenges,
+                                   bad_tokens)
+
+// In a request, this answers 400.
+inline void require(bool holds, std::string_view otherwise) {
+  if (!holds) throw std::invalid_argument(std::string(otherwise));
+}
 
 inline double seconds(seckill::Duration span) {
   return std::chrono::duration<double>(span).count();
@@ -47,10 +63,10 @@ inline Response come_back(unsigned status, std::string_view name, seckill::Durat
 }
 
 // The cause is for the operator, and not for buyers.
-inline Response unavailable() { return come_back(503, "unavailable", std::chrono::seconds(1)); }
+inline Response unavailable() { return come_back(503, "unavailable", 1s); }
 
 inline Response to_response(const absl::StatusOr<seckill::OrderState>& state) {
-  return state.ok() ? json(200, {{"state", to_string(*state)}}) : unavailable();
+  return json(200, {{"state", to_string(state.value())}});
 }
 
 inline Response to_response(const seckill::Reply& reply) {
@@ -80,12 +96,9 @@ inline Response to_response(const seckill::Reply& reply) {
       return result(403, name);
     case invalid:
       return shop::invalid(reply.reason);
-    case busy:
-    case unavailable:
-    case in_doubt:
-      break;
+    default:  // Busy, unavailable or in doubt.
+      return come_back(503, name, 1s);
   }
-  return come_back(503, name, std::chrono::seconds(1));
 }
 
 }  // namespace shop
