@@ -19,7 +19,6 @@
 namespace admin {
 
 using Args = std::span<const std::string>;
-using Ours = std::string_view;
 using seckill::SaleAdmin;
 
 // Writes each page of a list as it comes, so a long one needs no memory.
@@ -66,6 +65,7 @@ inline absl::Status show_sale(SaleAdmin& admin) {
   table.add({"stock", sale->stock});
   table.add({"available", sale->available});
   table.add({"max per buyer", now.max_per_buyer});
+  table.add({"max waiting", now.max_waiting});
   table.add({"pay within", hold == absl::ZeroDuration() ? "no limit" : absl::FormatDuration(hold)});
   table.add({"opens", show(now.opens_at)});
   table.add({"closes", show(now.closes_at)});

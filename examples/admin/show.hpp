@@ -47,6 +47,8 @@ inline std::string condition(const seckill::SaleRecord& sale, seckill::WallTime 
   return now < sale.settings.opens_at ? "not open" : "open";
 }
 
+using Ours = std::string_view;  // Marks a Cell as one that nobody typed.
+
 // Writes a table as its rows come: in columns, or as CSV.
 class Table {
  public:
@@ -118,7 +120,6 @@ inline std::vector<Table::Cell> order_heading() {
 
 inline std::vector<Table::Cell> order_row(const seckill::SaleAdmin& sale,
                                           const seckill::Order& order) {
-  using Ours = std::string_view;
   return {Ours(sale.order_id(order.ref())),
           order.buyer,
           order.key,

@@ -1,7 +1,5 @@
 // Runs examples/admin as an operator would, beside a sale on SQLite.
 
-#include <sys/wait.h>
-
 #include <cstdio>
 #include <string>
 #include <vector>
@@ -60,6 +58,7 @@ TEST_CASE("the tool changes a running sale without disturbing it") {
   CHECK(settle(*desk.sale).stock == 17);
   CHECK(contains(desk.run("audit gig"), "settled"));
   CHECK(contains(desk.run("show gig"), "10m"));
+  CHECK(contains(desk.run("amend gig max_waiting=777"), "777"));
   CHECK(desk.sale->stats().last_error.ok());
 }
 
