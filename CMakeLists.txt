@@ -36,20 +36,22 @@ if(SECKILL_INSTALL)
 endif()
 
 # The rest is for our own programs. These settings reach only the folders below.
+if(NOT (SECKILL_TESTS OR SECKILL_EXAMPLES OR SECKILL_BENCH))
+  return()
+endif()
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion
   $<$<BOOL:${SECKILL_WERROR}>:-Werror>)
 
 # g++ is quicker if it seldom collects garbage, which it need not where memory is plentiful.
-cmake_host_system_information(RESULT host QUERY TOTAL_PHYSICAL_MEMORY NUMBER_OF_LOGICAL_CORES)
-list(JOIN host " / " megabytes_a_core)
-math(EXPR megabytes_a_core "${megabytes_a_core}")
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND megabytes_a_core GREATER 3000)
+cmake_host_system_information(RESULT megabytes QUERY TOTAL_PHYSICAL_MEMORY)
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+math(EXPR plenty "${cores} * 3000")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND megabytes GREATER plenty)
   add_compile_options(--param=ggc-min-heapsize=1500000)
 endif()
 
-if(SECKILL_TESTS OR SECKILL_EXAMPLES)
-  include(packaging/shared_engine.cmake)
-endif()
+include(packaging/shared_engine.cmake)
+
 if(SECKILL_TESTS)
   enable_testing()
   add_subdirectory(tests)
