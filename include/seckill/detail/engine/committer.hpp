@@ -230,7 +230,7 @@ class Committer {
     for (Command* command : commands) {
       if (!absl::IsAborted(command->status()) || command->order().empty()) continue;
       const Order* order = books.find(command->order().ref());
-      if (!order || order->deadline.value_or(WallTime::max()) > cutoff) continue;
+      if (order == nullptr || order->deadline.value_or(WallTime::max()) > cutoff) continue;
       command->fail(error(absl::StatusCode::kUnavailable,
                           "the hold has lapsed, and cannot be offered to the waiting list yet"));
     }
