@@ -140,14 +140,15 @@ class SaleWriter {
 
   absl::Status save_waiting(const Changes& changes) {
     Changes joined;
+    std::vector<std::int64_t> left;
     for (const Change* change : changes) {
       if (change->order.state == OrderState::waiting) {
         joined.push_back(change);
       } else {
-        SECKILL_TRY(db_.run("DELETE FROM seckill_waiting WHERE id = ?",
-                            Values{sale_.id(change->order.number)}));
+        left.push_back(sale_.id(change->order.number));
       }
     }
+    SECKILL_TRY(db_.fetch_any("DELETE FROM seckill_waiting WHERE id", left, [](const SqlRow&) {}));
     return write(all_.waiting, Write::insert_or_replace, joined,
                  [&](const Change* change) { rows_("id", sale_.id(change->order.number)); });
   }
