@@ -34,7 +34,8 @@ struct LanesOptions {
 template <class T>
 class Lanes {
  public:
-  explicit Lanes(const LanesOptions& options) : count_(detail::validated(options).lanes) {
+  explicit Lanes(const LanesOptions& options) {
+    detail::require(options.validate());
     for (std::size_t lane = 0; lane < options.lanes; ++lane) lanes_.emplace_back(options.capacity);
   }
 
@@ -46,7 +47,7 @@ class Lanes {
       random = random * 6'364'136'223'846'793'005U + 1;
       const std::uint64_t reach = (lane + 1) << 32U;
       const std::uint64_t draw = (random >> 32U) + 1;
-      if (reach >= draw * count_) return lane;  // The last jump needs no division.
+      if (reach >= draw * lanes_.size()) return lane;  // The last jump needs no division.
       lane = reach / draw;
     }
   }
@@ -62,15 +63,15 @@ class Lanes {
   // Takes up to `max` jobs from the next lane in turn that has any. Never waits.
   template <class Out>
   [[nodiscard]] std::size_t pop_batch(Out out, std::size_t max) {
-    for (std::size_t tried = 0; tried < count_; ++tried) {
-      const std::size_t popped = lanes_[turn_++ % count_].pop_batch(out, max);
+    for (std::size_t tried = 0; tried < lanes_.size(); ++tried) {
+      const std::size_t popped = lanes_[turn_++ % lanes_.size()].pop_batch(out, max);
       if (popped > 0) return popped;
     }
     return 0;
   }
 
   [[nodiscard]] BoundedMpscQueue<T>& lane(std::size_t index) { return lanes_.at(index); }
-  [[nodiscard]] std::size_t lanes() const noexcept { return count_; }
+  [[nodiscard]] std::size_t lanes() const noexcept { return lanes_.size(); }
 
   void close() {
     for (auto& queue : lanes_) queue.close();
@@ -80,7 +81,6 @@ class Lanes {
   }
 
  private:
-  std::size_t count_;
   std::deque<BoundedMpscQueue<T>> lanes_;
   alignas(detail::cache_line_bytes) std::size_t turn_ = 0;
 };

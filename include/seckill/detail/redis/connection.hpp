@@ -77,16 +77,16 @@ class Connection {
 
   // Only buffers. Each word is sent as one argument, whatever bytes it has.
   void send(const Words& words) {
-    std::string command;
-    const auto announce = [&](char kind, std::size_t size) {
-      ((command += kind) += std::to_string(size)) += "\r\n";
-    };
-    announce('*', words.size());
+    std::vector<const char*> starts;
+    std::vector<std::size_t> sizes;
+    starts.reserve(words.size());
+    sizes.reserve(words.size());
     for (const std::string_view word : words) {
-      announce('$', word.size());
-      (command += word) += "\r\n";
+      starts.push_back(word.empty() ? "" : word.data());
+      sizes.push_back(word.size());
     }
-    redisAppendFormattedCommand(context_.get(), command.data(), command.size());
+    redisAppendCommandArgv(context_.get(), static_cast<int>(words.size()), starts.data(),
+                           sizes.data());
     has_unsent_ = true;
   }
 
