@@ -2,15 +2,12 @@
 // transaction per order, and floods of buyers who arrive at a fixed rate whatever the answers.
 
 #include <algorithm>
-#include <array>
-#include <atomic>
 #include <chrono>
-#include <future>
 #include <memory>
 #include <string>
-#include <thread>
 #include <vector>
 
+#include "flood.hpp"
 #include "harness.hpp"
 #include "peer_orders.hpp"
 #include "support/memory_shop.hpp"
@@ -48,20 +45,6 @@ void sale_loser(Round& round) {
   };
   time_losers(round, win, loses);
 }
-
-// A 36-character id that looks random, and costs far less than the purchase that it names.
-class BuyerId {
- public:
-  explicit BuyerId(std::uint64_t number) {
-    const std::uint64_t mixed = number * 0x9e3779b97f4a7c15U;
-    text_.fill('-');
-    for (std::size_t i = 0; i < 16; ++i) text_[i] = "0123456789abcdef"[mixed >> (60 - 4 * i) & 15];
-  }
-  std::string_view text() const { return {text_.data(), text_.size()}; }
-
- private:
-  std::array<char, 36> text_;
-};
 
 std::unique_ptr<StockGate> open_gate(const Site& site, StockGateOptions options = {},
                                      bool unique_index = true) {
@@ -109,57 +92,34 @@ void beside_peer(Trial& trial, Site& site) {
 }
 
 // Offers a million purchases a second for five seconds, from `buyers` different buyers. Meanwhile
-// an ordinary checkout sells from the same row every 200 ms. An answer's time counts from when its
-// purchase was due, so a sender who falls behind hides nothing.
+// an ordinary checkout sells from the same row every 200 ms.
 void flood_gate(Trial& trial, const Site& site, StockGateOptions options, std::size_t buyers,
                 bool new_keys = false) {
-  const auto offers = trial.scaled<std::size_t>(5'000'000);
   const auto db = site.connect();
   PlainOrders::create(*db);
-  std::vector<float> waited_ms(offers, -1);
-  const double memory_before = resident_bytes();
-  auto gate = open_gate(site, std::move(options));
-
-  std::promise<void> end;
-  auto checkouts = std::async(std::launch::async, [&, ended = end.get_future()] {
-    std::vector<double> ms;
-    do {
-      const Stopwatch watch;
-      PlainOrders::place(*db, "till-" + std::to_string(ms.size()));
-      ms.push_back(watch.ms());
-    } while (ended.wait_for(200ms) == std::future_status::timeout);
-    return ms;
-  });
+  Flood flood(1e6, trial.scaled(5.0));
+  const auto gate = open_gate(site, std::move(options));
+  Bystander till(
+      [&](std::size_t turn) { PlainOrders::place(*db, "till-" + std::to_string(turn)); });
   const Stopwatch watch;
-  for (std::size_t next = 0; next < offers; std::this_thread::sleep_for(200us)) {
-    const auto due = std::min(offers, static_cast<std::size_t>(watch.ms() * 1000));
-    for (; next < due; ++next) {
-      const std::string key = new_keys ? std::to_string(next) : "";
-      gate->buy_async({BuyerId(next % buyers).text(), key}, [&, next](Bought /*heard*/) {
-        waited_ms[next] = static_cast<float>(watch.ms() - static_cast<double>(next) / 1000);
-      });
-    }
-  }
-  const absl::Status answered = gate->shutdown(patience);
+  flood.run([&](std::size_t index) {
+    const std::string key = new_keys ? std::to_string(index) : "";
+    gate->buy_async({BuyerId(index % buyers).text(), key},
+                    [&, index](Bought /*heard*/) { flood.answered(index); });
+  });
   const double seconds = watch.seconds();
-  const double memory = resident_bytes() - memory_before;
-  end.set_value();
-  const std::vector<double> checkout_ms = checkouts.get();
-  must(answered);
+  const std::vector<double> checkout_ms = till.stop();
+  must(gate->shutdown(patience));
 
   const StockGateStats stats = gate->stats();
-  gate.reset();  // Waits for the purchases that are still with a limiter.
   const std::size_t stored = stats.count(Bought::stored);
   require(stats.errors == 0 && PlainOrders::holds(*db, stored + checkout_ms.size()),
           "exactly the buyers who heard stored have orders");
-  std::vector<double> ms(waited_ms.begin(), waited_ms.end());
-  require(std::ranges::min(ms) >= 0, "every purchase was answered");
   trial.record("stored a second", static_cast<double>(stored) / seconds);
   trial.record("stored", static_cast<double>(stored));
   trial.record("purchases that reached the database", static_cast<double>(stats.sent));
-  trial.record("an answer, p99 ms", quantile(ms, 0.99));
   trial.record("slowest checkout, ms", std::ranges::max(checkout_ms));
-  trial.record("memory, MB", memory / 1e6);
+  flood.record(trial);
 }
 
 constexpr std::size_t all_new = ~std::size_t{0};
