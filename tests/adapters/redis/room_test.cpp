@@ -174,7 +174,7 @@ TEST_CASE("a room refuses at once the visits that Redis cannot serve soon") {
   std::atomic<int> refused = 0;
   detail::InFlight visits;
   server.signal(SIGSTOP);
-  for (int id = 0; id < RedisRoom::max_waiting_visits + 100; ++id) {
+  for (int id = 0; id < 20'000 && refused < 100; ++id) {
     visits.enter();
     room->call(std::to_string(id), join, [&](const Answer& answer) {
       if (absl::IsResourceExhausted(answer.status())) ++refused;

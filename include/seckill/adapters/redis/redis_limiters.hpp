@@ -72,9 +72,7 @@ class RedisKeyed {
   {
     const std::int64_t patience =
         detail::redis::in_microseconds(std::max(timeout, Duration::zero()));
-    const auto answer = calls_.await({key, "take", n, detail::concat(patience)});
-    if (answer.ok()) calls_.clock().sleep_for(answer->wait);
-    return decision(answer, key.size());
+    return await({key, "take", n, detail::concat(patience)});
   }
 
   // As in Keyed. After an Unknown error, the call may have had its effect.

@@ -19,8 +19,10 @@ namespace seckill {
 
 namespace detail::redis {
 class Client;
-class Purchases;
+class PurchaseBatch;
 class Session;
+template <class Batch>
+class Batcher;
 }  // namespace detail::redis
 
 // Reservations that any number of processes share. One script call checks for a repeat and the
@@ -69,9 +71,11 @@ class RedisReservations final : public Reservations {
   SECKILL_INLINE absl::StatusOr<Snapshot> apply(const News& news) override;
 
  private:
+  void send(const Purchase& purchase, Completion done, bool awaited);
+
   const std::shared_ptr<detail::redis::Client> client_;
   std::unique_ptr<detail::redis::Session> session_;
-  std::unique_ptr<detail::redis::Purchases> purchases_;
+  std::shared_ptr<detail::redis::Batcher<detail::redis::PurchaseBatch>> purchases_;
 };
 
 }  // namespace seckill

@@ -11,10 +11,11 @@
 #include <vector>
 
 #include <absl/container/flat_hash_set.h>
+#include <absl/hash/hash.h>
 #include <absl/status/statusor.h>
 
-#include "seckill/adapters/redis/detail/client.hpp"
-#include "seckill/adapters/redis/detail/purchases.hpp"
+#include "seckill/adapters/redis/detail/batcher.hpp"
+#include "seckill/adapters/redis/detail/purchase_batch.hpp"
 #include "seckill/adapters/redis/detail/recovery.hpp"
 #include "seckill/adapters/redis/detail/session.hpp"
 #include "seckill/adapters/redis/redis_reservations.hpp"
@@ -92,14 +93,14 @@ SECKILL_INLINE absl::Status RedisReservations::attach(Binding binding) {
   if (!client_) return detail::invalid_option("client", "must not be null");
   if (session_) return already_attached(session_->binding());
   session_ = std::make_unique<detail::redis::Session>(*client_, std::move(binding));
-  purchases_ = std::make_unique<detail::redis::Purchases>(*session_);
+  purchases_ = std::make_shared<detail::redis::Batcher<detail::redis::PurchaseBatch>>(*client_);
   return session_->open();
 }
 
 SECKILL_INLINE void RedisReservations::close(std::string_view reason) {
   if (!session_) return;
   session_->close(reason);
-  purchases_->wait();
+  purchases_->close();
 }
 
 SECKILL_INLINE absl::Status RedisReservations::erase() {
@@ -110,19 +111,39 @@ SECKILL_INLINE absl::Status RedisReservations::erase() {
 
 SECKILL_INLINE std::optional<Reply> RedisReservations::screen(const Purchase& purchase) noexcept {
   if (session_->closed()) return std::nullopt;
-  return session_->view().screen(purchase, [this] { purchases_->renew_lease(); });
+  std::optional<Reply> refused =
+      session_->view().screen(purchase, [this] { session_->renew_lease(); });
+  if (!refused && session_->refuses_as_busy(purchases_->waiting())) {
+    refused = Reply{.outcome = Outcome::busy};
+  }
+  return refused;
 }
 
 SECKILL_INLINE Reply RedisReservations::reserve(const Purchase& purchase) {
   if (in_callback()) {
     return {.outcome = Outcome::unavailable, .reason = detail::redis::blocks_in_callback};
   }
-  return detail::wait_for<Reply>(
-      [&](auto done) { purchases_->add(purchase, done, /*awaited=*/true); });
+  return detail::wait_for<Reply>([&](auto done) { send(purchase, done, /*awaited=*/true); });
 }
 
 SECKILL_INLINE void RedisReservations::reserve(const Purchase& purchase, Completion done) {
-  purchases_->add(purchase, std::move(done), /*awaited=*/false);
+  send(purchase, std::move(done), /*awaited=*/false);
+}
+
+SECKILL_INLINE void RedisReservations::send(const Purchase& purchase, Completion done,
+                                            bool awaited) {
+  // A batch cannot encode a purchase that is over the size limits.
+  if (const std::string_view why = defect(purchase); !why.empty()) {
+    std::move(done)(Reply{.outcome = Outcome::invalid, .reason = why});
+    return;
+  }
+  const auto fill = [&](auto& batch) { batch.add(purchase, std::move(done)); };
+  if (purchases_->add({session_->slot(), absl::HashOf(purchase.buyer), awaited}, fill, *session_)) {
+    return;
+  }
+  const auto closed = session_->closed();
+  std::move(done)(closed ? Reply{.outcome = Outcome::unavailable, .reason = *closed}
+                         : Reply{.outcome = Outcome::busy});
 }
 
 SECKILL_INLINE absl::StatusOr<OrderState> RedisReservations::state(OrderRef order) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -17,18 +16,18 @@ namespace seckill {
 
 namespace detail::redis {
 class Client;
+class RoomVisit;
 struct Script;
+template <class Batch>
+class Batcher;
 }  // namespace detail::redis
 
 // A waiting room's state in Redis, for WaitingRoomOptions::shared. All instances that use the same
 // name form one room, on the server's clock. A visit is one round trip. The keys expire once the
-// room has had no visit for its `ttl`.
+// room has had no visit for its `ttl`. A visit that would wait long for Redis fails at once, with
+// ResourceExhausted.
 class RedisRoom final : public detail::RoomState {
  public:
-  // A visit fails at once with ResourceExhausted while this many of this object's are with Redis.
-  // That is about a tenth of a second of its work.
-  static constexpr int max_waiting_visits = 2000;
-
   // Blocks while it checks the server and loads the room's script, and returns the server's error
   // if that fails. Tests may give a `clock` in place of the server's.
   static absl::StatusOr<std::shared_ptr<RedisRoom>> create(std::shared_ptr<RedisClient> client,
@@ -51,8 +50,7 @@ class RedisRoom final : public detail::RoomState {
   const std::size_t slot_;
   const std::optional<Clock> clock_;
   std::shared_ptr<const detail::redis::Script> script_;
-  // Shared with the calls, which may outlive this object.
-  const std::shared_ptr<std::atomic<int>> waiting_ = std::make_shared<std::atomic<int>>(0);
+  const std::shared_ptr<detail::redis::Batcher<detail::redis::RoomVisit>> visits_;
 };
 
 }  // namespace seckill

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -10,15 +9,41 @@
 #include <utility>
 #include <vector>
 
+#include <absl/hash/hash.h>
 #include <absl/status/statusor.h>
 
-#include "seckill/adapters/redis/detail/client.hpp"
+#include "seckill/adapters/redis/detail/batcher.hpp"
 #include "seckill/adapters/redis/detail/limit_rules.hpp"
 #include "seckill/adapters/redis/detail/lua/room.hpp"
 #include "seckill/adapters/redis/redis_room.hpp"
 #include "seckill/core/detail/percent.hpp"
 
 namespace seckill::detail::redis {
+
+// Returns the keys and the arguments of one visit, in the order in which room_script reads them.
+inline std::vector<std::string> room_arguments(std::string_view tag, std::optional<Clock> clock,
+                                               std::string_view buyer, const RoomCall& asked) {
+  std::vector<std::string> words{"6"};
+  for (const std::string_view part : {"counts", "front", "heard", "ready", "admitted", "booked"}) {
+    words.push_back(concat("seckill:room1:{", tag, "}:", part));
+  }
+  words.insert(words.end(), {clock ? concat(in_microseconds(clock->now())) : "", std::string(buyer),
+                             asked.joins ? "1" : "0", asked.sold_out ? "1" : "0"});
+  const RoomRules& rules = asked.rules;
+  // Rounded up, or the last instant before opening would count as open.
+  const std::int64_t until_open =
+      std::chrono::ceil<std::chrono::microseconds>(asked.until_open).count();
+  for (const std::int64_t number :
+       {asked.rank, until_open, in_microseconds(asked.since_last_visit), first_late_rank,
+        rules.admit, in_microseconds(rules.per), in_microseconds(rules.ask_every),
+        in_microseconds(rules.patience()), in_microseconds(rules.ttl), rules.front_size(),
+        in_microseconds(RoomRules::shortest_retry), in_microseconds(RoomRules::leeway),
+        in_microseconds(RoomRules::booking_lead), in_microseconds(RoomRules::missed_booking_life),
+        RoomRules::bookings_checked}) {
+    words.push_back(concat(number));
+  }
+  return words;
+}
 
 inline absl::StatusOr<RoomAnswer> read_room_answer(const Result& result) {
   SECKILL_TRY(result);
@@ -31,6 +56,13 @@ inline absl::StatusOr<RoomAnswer> read_room_answer(const Result& result) {
                     .served_rank = integer_of(*fields[5]),
                     .lots = integer_of(*fields[6])};
 }
+
+// The script serves one visit at a time, so this is a batch of one.
+class RoomVisit : public PlainCall {
+ public:
+  static constexpr std::size_t load_of_each = 16;
+  [[nodiscard]] static bool full() noexcept { return true; }
+};
 
 }  // namespace seckill::detail::redis
 
@@ -52,43 +84,16 @@ SECKILL_INLINE bool RedisRoom::in_callback() const noexcept { return client_->in
 
 SECKILL_INLINE void RedisRoom::call(std::string_view buyer, const detail::RoomCall& asked,
                                     Done done) {
-  using Rules = detail::RoomRules;
-  using detail::concat;
-  using detail::redis::in_microseconds;
-  // Relaxed: the count publishes nothing.
-  if (waiting_->fetch_add(1, std::memory_order_relaxed) >= max_waiting_visits) {
-    waiting_->fetch_sub(1, std::memory_order_relaxed);
-    std::move(done)(detail::error(absl::StatusCode::kResourceExhausted,
-                                  "more visitors are asking than Redis can serve"));
-    return;
+  const auto fill = [&](detail::redis::RoomVisit& visit) {
+    visit.script = script_;
+    visit.words = detail::redis::room_arguments(tag_, clock_, buyer, asked);
+    visit.done = [tell = std::move(done)](const detail::redis::Result& result) mutable {
+      std::move(tell)(detail::redis::read_room_answer(result));
+    };
+  };
+  if (!visits_->add({slot_, absl::HashOf(buyer)}, fill)) {
+    std::move(done)(detail::redis::too_many_waiting());
   }
-  std::vector<std::string> words{"6"};
-  for (const std::string_view part : {"counts", "front", "heard", "ready", "admitted", "booked"}) {
-    words.push_back(concat("seckill:room1:{", tag_, "}:", part));
-  }
-  words.push_back(clock_ ? concat(in_microseconds(clock_->now())) : "");
-  words.emplace_back(buyer);
-  words.emplace_back(asked.joins ? "1" : "0");
-  words.emplace_back(asked.sold_out ? "1" : "0");
-  const Rules& rules = asked.rules;
-  // Rounded up, or the last instant before opening would count as open.
-  const std::int64_t until_open =
-      std::chrono::ceil<std::chrono::microseconds>(asked.until_open).count();
-  for (const std::int64_t number :
-       {asked.rank, until_open, in_microseconds(asked.since_last_visit), detail::first_late_rank,
-        rules.admit, in_microseconds(rules.per), in_microseconds(rules.ask_every),
-        in_microseconds(rules.patience()), in_microseconds(rules.ttl), rules.front_size(),
-        in_microseconds(Rules::shortest_retry), in_microseconds(Rules::leeway),
-        in_microseconds(Rules::booking_lead), in_microseconds(Rules::missed_booking_life),
-        Rules::bookings_checked}) {
-    words.push_back(concat(number));
-  }
-  client_->call(
-      slot_, script_, std::move(words),
-      [waiting = waiting_, done = std::move(done)](const detail::redis::Result& result) mutable {
-        waiting->fetch_sub(1, std::memory_order_relaxed);
-        std::move(done)(detail::redis::read_room_answer(result));
-      });
 }
 
 SECKILL_INLINE RedisRoom::RedisRoom(std::shared_ptr<RedisClient> client, std::string_view name,
@@ -96,6 +101,7 @@ SECKILL_INLINE RedisRoom::RedisRoom(std::shared_ptr<RedisClient> client, std::st
     : client_(client->internals()),
       tag_(detail::percent_encoded(name)),
       slot_(detail::redis::slot_of(tag_)),
-      clock_(clock) {}
+      clock_(clock),
+      visits_(std::make_shared<detail::redis::Batcher<detail::redis::RoomVisit>>(*client_)) {}
 
 }  // namespace seckill

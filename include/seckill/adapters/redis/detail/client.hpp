@@ -45,32 +45,36 @@ class Client {
   // Whether this thread is delivering replies. A blocking call must then be refused.
   [[nodiscard]] bool in_callback() const noexcept { return router_.io_threads().on_this_thread(); }
 
+  absl::Status check_may_block() const {
+    return in_callback() ? error(absl::StatusCode::kFailedPrecondition, blocks_in_callback)
+                         : absl::OkStatus();
+  }
+
   void submit(std::unique_ptr<Call> call) { router_.submit(std::move(call)); }
 
   // Runs a script with these words as its arguments, or, if `script` is null, the command that the
-  // words make up. Calls `done` once. Blocks only if it is `awaited`.
+  // words make up. Calls `done` once. Blocks only if it is `awaited`. See Call for `load`.
   void call(std::size_t slot, Script script, std::vector<std::string> words, PlainCall::Done done,
-            bool awaited = false) {
+            bool awaited = false, std::size_t load = 0) {
     auto call = std::make_unique<PlainCall>(std::move(words), std::move(done));
     call->slot = slot;
     call->awaited = awaited;
+    call->load = load;
     call->script = std::move(script);
     submit(std::move(call));
   }
 
   // Like call(), but blocks, and returns the error or what `read` makes of the reply. `read`
   // returns a Status or a StatusOr, and runs on the thread that received the reply.
-  template <class Read>
-  auto await(std::size_t slot, Script script, std::vector<std::string> words, const Read& read) {
-    using Answer = std::invoke_result_t<Read, const redisReply&>;
-    if (in_callback()) {
-      return Answer(error(absl::StatusCode::kFailedPrecondition, blocks_in_callback));
-    }
+  template <class Read, class Answer = std::invoke_result_t<Read, const redisReply&>>
+  auto await(std::size_t slot, Script script, std::vector<std::string> words, const Read& read,
+             std::size_t load = 0) -> Answer {
+    SECKILL_TRY(check_may_block());
     return wait_for<Answer>([&](auto done) {
       const auto finish = [&read, done](const Result& result) {
         done(result.ok() ? read(**result) : Answer(result.status()));
       };
-      call(slot, std::move(script), std::move(words), finish, /*awaited=*/true);
+      call(slot, std::move(script), std::move(words), finish, /*awaited=*/true, load);
     });
   }
 

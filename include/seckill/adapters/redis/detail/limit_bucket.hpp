@@ -89,7 +89,7 @@ end
 local function take()
   if asked < 1 or asked * cost > full then return NEVER, 0 end
   local wait = until_level(asked * cost)
-  if wait > 0 and (wait > tonumber(argument) or min(common, own) - asked * cost < -2 ^ 52) then
+  if wait > 0 and (wait > (tonumber(argument) or 0) or min(common, own) - asked * cost < -2 ^ 52) then
     return LATER, wait
   end
   if operation == 'take' then

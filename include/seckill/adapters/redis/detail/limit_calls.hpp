@@ -1,11 +1,8 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,17 +12,18 @@
 
 #include "seckill/adapters/redis/redis_client.hpp"
 #include "seckill/core/detail/compilation.hpp"
-#include "seckill/core/detail/status.hpp"
 #include "seckill/limit/decision.hpp"
 
 namespace seckill::detail::redis {
 
 class Client;
-struct Script;
+class LimitBatch;
+struct LimitState;
+template <class Batch>
+class Batcher;
 
-// Sends requests to the script of one named limit. Every request that arrives while a call is
-// waiting to be sent joins that call, if one server has their keys. So calls grow with the load,
-// and a lone request is not delayed.
+// Answers the requests of one named limit: from memory if Redis has just refused the same request,
+// and otherwise by running the limit's script. It is the part of RedisKeyed that is no template.
 //
 // Threads: any thread may call any method.
 class LimitCalls {
@@ -34,17 +32,18 @@ class LimitCalls {
 
   struct Request {
     std::string_view key;
-    std::string_view operation;
+    std::string_view operation;  // "take", "peek", "put_back", "reset" or "set_rate".
     std::int64_t count = 0;
-    std::string argument = "0";
+    std::string argument{};  // The key's new rate, or the microseconds that a take may wait.
   };
 
   struct Answer {
     Decision decision;
-    Duration wait;  // Until borrowed tokens have arrived.
+    Duration wait{};  // For a take that may wait: how long until its tokens have come.
   };
   using Done = absl::AnyInvocable<void(absl::StatusOr<Answer>) &&>;
 
+  // `kind` names the rule in the limit's keys. A test's `clock` replaces the server's.
   LimitCalls(std::shared_ptr<RedisClient> client, std::string_view kind, std::string_view name,
              std::optional<Clock> clock);
 
@@ -52,51 +51,24 @@ class LimitCalls {
   // after the first set_rate() and before any request. Blocks.
   absl::Status load(std::string_view source, std::string_view commands);
 
+  // Sets the rate of every key that has none of its own.
   void set_rate(std::string rate, Duration per);
 
-  Clock clock() const noexcept { return clock_.value_or(Clock()); }
-
-  // Blocks only if it is `awaited`.
+  // Calls `done` once with the answer. Blocks only if the request is `awaited`.
   void call(const Request& request, Done done, bool awaited = false) const;
 
+  // Blocks until the answer has come, and then for its `wait`.
   absl::StatusOr<Answer> await(const Request& request) const;
 
  private:
-  // Small enough that the server works on one while the next is made.
-  static constexpr std::size_t batch_size = 64;
-
-  struct Terms {
-    std::string rate;
-    std::string period;
-    std::string former_period;
-    std::string created;  // On the server's clock.
-  };
-
-  struct Waiter {
-    std::array<std::string, 4> keys;  // In the script's order.
-    Done done;
-  };
-
-  class Batch;
-
-  // A batch may outlive its limiter, but must not keep the client alive.
-  struct Shared {
-    std::mutex mutex;  // Guards the rest, and the requests of an open batch.
-    Terms terms;
-    std::map<std::size_t, Batch*> open;  // By slot.
-  };
-
+  // Returns the part of a key's names in Redis that decides their slot.
   std::string tag_of(std::string_view key) const;
-  std::string name_of(std::string_view tag) const { return concat(prefix_, tag, "}"); }
 
   const std::shared_ptr<Client> client_;
-  const std::string prefix_;
   const std::string name_;
-  const std::optional<Clock> clock_;
-  const std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
-  std::shared_ptr<const Script> script_;
-  std::string first_period_;  // Keys' own rates are filed under it, so that they outlast a change.
-  bool one_server_ = false;
+  const std::shared_ptr<LimitState> state_;
+  const std::shared_ptr<Batcher<LimitBatch>> batcher_;
+  bool is_cluster_ = false;
 };
 
 }  // namespace seckill::detail::redis

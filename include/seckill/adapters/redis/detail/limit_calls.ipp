@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -10,149 +11,167 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include <absl/hash/hash.h>
 #include <absl/status/statusor.h>
 
+#include "seckill/adapters/redis/detail/batcher.hpp"
 #include "seckill/adapters/redis/detail/bytes.hpp"
-#include "seckill/adapters/redis/detail/client.hpp"
 #include "seckill/adapters/redis/detail/limit_calls.hpp"
 #include "seckill/adapters/redis/detail/limit_rules.hpp"
+#include "seckill/adapters/redis/detail/recent_decisions.hpp"
 #include "seckill/core/detail/catching.hpp"
 #include "seckill/core/detail/percent.hpp"
-#include "seckill/core/detail/waiting.hpp"
 
 namespace seckill::detail::redis {
 
-class LimitCalls::Batch final : public Call {
+// What a limiter shares with its batches, which may outlive it. limit_rules.hpp explains the rates
+// and periods.
+struct LimitState {
+  LimitState(std::string_view kind, std::optional<Clock> test_clock)
+      : prefix(concat("seckill:", kind, ":{")),
+        has_test_clock(test_clock.has_value()),
+        clock(test_clock.value_or(Clock())) {}
+
+  const std::string prefix;  // Of every key.
+  const bool has_test_clock;
+  const Clock clock;
+
+  // LimitCalls::load() sets these three.
+  Client::Script script;
+  std::string first_period;  // Keys' own rates are filed under it, so that they outlast a change.
+  std::string created_at;    // On the server's clock.
+
+  std::mutex mutex;  // Guards the rest.
+  std::string rate;
+  std::string period;
+  std::string former_period;
+  RecentDecisions recent{clock};
+};
+
+// The requests that share one call of a limit's script, with their callbacks. A Batcher fills it.
+class LimitBatch : public Call {
  public:
-  // Needs the mutex.
-  Batch(const LimitCalls& owner, std::size_t its_slot, bool is_awaited)
-      : shared_(owner.shared_),
-        terms_(shared_->terms),
-        first_period_(owner.first_period_),
-        clock_(owner.clock_) {
-    script = owner.script_;
-    slot = its_slot;
-    awaited = is_awaited;
+  using Answer = LimitCalls::Answer;
+  static constexpr std::size_t load_of_each = 2;
+
+  explicit LimitBatch(std::shared_ptr<LimitState> state) : state_(std::move(state)) {
+    script = state_->script;
   }
 
-  // Needs the mutex.
-  void add(const Request& request, Waiter waiter) {
-    waiters_.push_back(std::move(waiter));
+  // `hash` is the request's name in RecentDecisions, or zero if its answer is not to be kept.
+  void add(const LimitCalls::Request& request, std::string_view tag, std::size_t hash,
+           LimitCalls::Done done) {
+    waiters_.push_back(
+        {concat(state_->prefix, tag, "}"), hash, request.operation == "peek", std::move(done)});
     put_name(requests_, request.operation);
     put(requests_, count(std::max<std::int64_t>(request.count, 0)));
     put_name(requests_, request.argument);
-    if (waiters_.size() == batch_size) large.store(true);
   }
 
+  // A batch stays small enough that the server works on one while the next is made.
+  [[nodiscard]] bool full() const noexcept { return waiters_.size() >= 64; }
+
   void compose(Words& words) override {
-    seal();
-    for (Waiter& waiter : waiters_) {
-      auto& [own_rate, plain, present, former] = waiter.keys;
-      own_rate = concat(plain, ":rate:", first_period_);
-      present = concat(plain, ":", terms_.period);
-      if (!terms_.former_period.empty()) former = concat(plain, ":", terms_.former_period);
+    sent_at_ = state_->clock.now();
+    std::unique_lock lock(state_->mutex);
+    const std::array terms{state_->rate, state_->period, state_->former_period};
+    lock.unlock();
+    const auto& [rate, period, former_period] = terms;
+    std::vector<std::string> suffixes{":rate:" + state_->first_period, "", ":" + period};
+    if (!former_period.empty()) suffixes.push_back(":" + former_period);
+    words_ = {concat(suffixes.size() * waiters_.size())};
+    for (const std::string& suffix : suffixes) {
+      for (const Waiter& waiter : waiters_) words_.push_back(concat(waiter.key, suffix));
     }
-    const std::size_t kinds = terms_.former_period.empty() ? 3 : 4;
-    words.emplace_back(key_count_ = concat(kinds * waiters_.size()));
-    for (std::size_t kind = 0; kind < kinds; ++kind) {
-      for (const Waiter& waiter : waiters_) words.emplace_back(waiter.keys.at(kind));
-    }
-    if (clock_) time_ = concat(in_microseconds(clock_->now()));
-    size_ = concat(waiters_.size());
-    words.insert(words.end(), {time_, terms_.rate, terms_.period, terms_.former_period,
-                               terms_.created, size_, requests_});
+    words_.insert(words_.end(),
+                  {state_->has_test_clock ? concat(in_microseconds(sent_at_)) : "", rate, period,
+                   former_period, state_->created_at, concat(waiters_.size()), requests_});
+    words.insert(words.end(), words_.begin(), words_.end());
   }
 
   std::optional<Duration> finish(Result result) override {
-    seal();
-    for (std::size_t at = 0; at < waiters_.size(); ++at) {
-      Done done = std::move(waiters_[at].done);
-      discarding_exceptions([&] {
-        std::move(done)(result.ok() ? read(items_of(**result).subspan(1 + 5 * at, 5))
-                                    : result.status());
-      });
+    for (std::size_t i = 0; i < waiters_.size(); ++i) {
+      const absl::StatusOr<Answer> answer =
+          result.ok() ? read(items_of(**result).subspan(1 + 5 * i, 5)) : result.status();
+      Waiter& waiter = waiters_[i];
+      if (answer.ok() && waiter.hash != 0) {
+        const std::lock_guard lock(state_->mutex);
+        state_->recent.learn(waiter.hash, waiter.is_peek, answer->decision, sent_at_);
+      }
+      discarding_exceptions([&] { std::exchange(waiter.done, nullptr)(answer); });
     }
     return std::nullopt;
   }
 
  private:
+  struct Waiter {
+    std::string key;  // The plain name in Redis.
+    std::size_t hash;
+    bool is_peek;
+    LimitCalls::Done done;
+  };
+
   static absl::StatusOr<Answer> read(std::span<redisReply* const> figures) {
     static_assert(Verdict{0} == Verdict::granted && Verdict{1} == Verdict::later &&
                   Verdict{2} == Verdict::never);
     const auto verdict = static_cast<Verdict>(integer_of(*figures[0]));
     const std::int64_t left = integer_of(*figures[1]);
     const std::int64_t limit = integer_of(*figures[4]);
-    // Borrowed tokens can put a wait beyond what a Duration holds.
+    // Tokens that waiting callers have booked can put a wait beyond what a Duration holds.
     const auto time = [&](std::size_t at) {
       return std::chrono::microseconds(
           std::min<std::int64_t>(integer_of(*figures[at]), in_microseconds(Duration::max())));
     };
-    if (verdict == Verdict::never) return Answer{Decision::impossible(left, time(3), limit), {}};
-    if (verdict == Verdict::later)
-      return Answer{Decision::later(left, time(2), time(3), limit), {}};
+    if (verdict == Verdict::never) return Answer{Decision::impossible(left, time(3), limit)};
+    if (verdict == Verdict::later) return Answer{Decision::later(left, time(2), time(3), limit)};
     return Answer{Decision::granted(left, time(3) - time(2), limit), time(2)};
   }
 
-  void seal() {
-    const std::lock_guard lock(shared_->mutex);
-    const auto found = shared_->open.find(slot);
-    if (found != shared_->open.end() && found->second == this) shared_->open.erase(found);
-  }
-
-  const std::shared_ptr<Shared> shared_;
-  const Terms terms_;
-  const std::string first_period_;
-  const std::optional<Clock> clock_;
+  const std::shared_ptr<LimitState> state_;
   std::vector<Waiter> waiters_;
   std::string requests_;
-  std::string key_count_;
-  std::string size_;
-  std::string time_;
+  std::vector<std::string> words_;
+  Duration sent_at_{};
 };
 
 SECKILL_INLINE LimitCalls::LimitCalls(std::shared_ptr<RedisClient> client, std::string_view kind,
                                       std::string_view name, std::optional<Clock> clock)
     : client_(client->internals()),
-      prefix_(concat("seckill:", kind, ":{")),
       name_(percent_encoded(name)),
-      clock_(clock) {}
+      state_(std::make_shared<LimitState>(kind, clock)),
+      batcher_(std::make_shared<Batcher<LimitBatch>>(*client_)) {}
 
 SECKILL_INLINE absl::Status LimitCalls::load(std::string_view source, std::string_view commands) {
   SECKILL_TRY(client_->check_commands(name_, concat(limit_commands, ", ", commands)));
   auto script = client_->load(0, concat(limit_prelude, source, limit_loop));
   SECKILL_TRY(script);
-  script_ = *std::move(script);
-  first_period_ = shared_->terms.period;
-  // A call with no requests tells the time. A cluster refuses one that names two slots.
-  const auto time_by = [&](std::string_view other) {
-    const std::string tag = tag_of("a");
+  state_->script = *std::move(script);
+  state_->first_period = state_->period;
+  // A call with no requests returns the server's time. It names the keys "a" and `other`.
+  const auto ask_for_time = [&](std::string_view other) {
+    const auto name_of = [&](auto key) { return concat(state_->prefix, tag_of(key), "}"); };
     return client_->await(
-        slot_of(tag), script_,
-        {"2", name_of(tag), name_of(tag_of(other)), "", shared_->terms.rate, first_period_, "", "",
-         "0", ""},
-        [](const redisReply& time) {
-          return absl::StatusOr<std::string>(concat(integer_of(*time.element[0])));
+        slot_of(tag_of("a")), state_->script,
+        {"2", name_of("a"), name_of(other), "", state_->rate, state_->period, "", "", "0", ""},
+        [&](const redisReply& reply) {
+          state_->created_at = concat(integer_of(*reply.element[0]));
+          return absl::OkStatus();
         });
   };
-  // Keys that differ in their last bit but one never share a slot.
-  auto created = time_by("c");
-  one_server_ = created.ok();
-  if (!one_server_) created = time_by("a");
-  SECKILL_TRY(created);
-  shared_->terms.created = *std::move(created);
-  return absl::OkStatus();
+  // "a" and "c" never share a slot, and a cluster refuses a call that names two slots.
+  is_cluster_ = !ask_for_time("c").ok();
+  return is_cluster_ ? ask_for_time("a") : absl::OkStatus();
 }
 
 SECKILL_INLINE void LimitCalls::set_rate(std::string rate, Duration per) {
   const std::string period = concat(in_microseconds(per));
-  const std::lock_guard lock(shared_->mutex);
-  Terms& terms = shared_->terms;
-  terms.rate = std::move(rate);
-  if (period != terms.period) terms.former_period = std::exchange(terms.period, period);
-  shared_->open.clear();
+  const std::lock_guard lock(state_->mutex);
+  state_->rate = std::move(rate);
+  if (period != state_->period) state_->former_period = std::exchange(state_->period, period);
 }
 
 SECKILL_INLINE void LimitCalls::call(const Request& request, Done done, bool awaited) const {
@@ -161,29 +180,39 @@ SECKILL_INLINE void LimitCalls::call(const Request& request, Done done, bool awa
                           max_key_bytes, " bytes in Redis"));
     return;
   }
-  const std::string tag = tag_of(request.key);
-  const std::size_t slot = one_server_ ? 0 : slot_of(tag);
-  Waiter waiter{{"", name_of(tag)}, std::move(done)};
-  std::unique_ptr<Batch> fresh;
-  {
-    const std::lock_guard lock(shared_->mutex);
-    Batch*& open = shared_->open[slot];
-    if (open == nullptr || !open->may_carry(awaited)) {
-      fresh = std::make_unique<Batch>(*this, slot, awaited);
-    }
-    Batch& batch = fresh ? *fresh : *open;
-    batch.add(request, std::move(waiter));
-    open = &batch;
-    if (batch.large.load()) shared_->open.erase(slot);
+  // Only these two are refused in a flood. The other operations change the limit or book tokens.
+  const bool is_plain =
+      request.operation == "peek" || (request.operation == "take" && request.argument.empty());
+  const auto identity = std::tie(request.key, request.operation, request.count);
+  const std::size_t hash = is_plain ? absl::HashOf(identity) : 0;
+  std::unique_lock lock(state_->mutex);
+  const std::optional<Decision> known = state_->recent.recall(hash, state_->clock.now());
+  lock.unlock();
+  if (known) {
+    std::move(done)(Answer{*known});
+    return;
   }
-  if (fresh) client_->submit(std::move(fresh));
+  const Arrival arrival{.slot = is_cluster_ ? slot_of(tag_of(request.key)) : 0,
+                        .caller = request.key.empty() ? 0 : hash,
+                        .awaited = awaited,
+                        .essential = !is_plain};
+  const auto fill = [&](LimitBatch& batch) {
+    batch.add(request, tag_of(request.key), hash, std::move(done));
+  };
+  if (batcher_->add(arrival, fill, state_)) return;
+  // Not `unavailable`: a service that lets requests through while Redis is down would then let a
+  // flood through too.
+  constexpr Duration soon = RecentDecisions::memory;
+  std::move(done)(is_plain ? absl::StatusOr<Answer>(Answer{Decision::later(0, soon, soon)})
+                           : too_many_waiting());
 }
 
 SECKILL_INLINE absl::StatusOr<LimitCalls::Answer> LimitCalls::await(const Request& request) const {
-  if (client_->in_callback())
-    return error(absl::StatusCode::kFailedPrecondition, blocks_in_callback);
-  return wait_for<absl::StatusOr<Answer>>(
-      [&](auto done) { call(request, done, /*awaited=*/true); });
+  SECKILL_TRY(client_->check_may_block());
+  auto answer =
+      wait_for<absl::StatusOr<Answer>>([&](auto done) { call(request, done, /*awaited=*/true); });
+  if (answer.ok()) state_->clock.sleep_for(answer->wait);
+  return answer;
 }
 
 SECKILL_INLINE std::string LimitCalls::tag_of(std::string_view key) const {

@@ -75,9 +75,8 @@ class Call {
   // Takes the reply or the error. Returns a delay if the call is to be sent again after it.
   virtual std::optional<Duration> finish(Result result) = 0;
 
-  // Whether another request may join this call. An awaited call may finish on its submitter's own
-  // thread, where the callbacks of asynchronous requests must not run.
-  [[nodiscard]] bool may_carry(bool is_awaited) const noexcept { return is_awaited || !awaited; }
+  // A call with this much load is worth sending before earlier calls have been answered.
+  static constexpr std::size_t large_load = 48;
 
   std::shared_ptr<const Script> script;
   std::size_t slot = 0;
@@ -86,33 +85,37 @@ class Call {
   Instant not_before;
   int attempts = 0;  // How often it has been sent, counting redirections.
   std::string_view failure_reason = "Redis is not answering";  // For buyers, if it fails.
-  std::atomic<bool> large{false};  // Worth sending before earlier calls are answered.
-  bool asking = false;             // It follows an ASK.
-  bool with_source = false;        // The server has lost the script.
+  // For a crowd's call, the time that Redis will need for it, counted in purchases. It is zero for
+  // the library's own calls, which go ahead of all such calls.
+  std::atomic<std::size_t> load{0};
+  bool asking = false;       // It follows an ASK.
+  bool with_source = false;  // The server has lost the script.
 };
 
 // A command whose words are known from the start.
-class PlainCall final : public Call {
+class PlainCall : public Call {
  public:
   using Done = absl::AnyInvocable<void(Result) &&>;
 
-  PlainCall(std::vector<std::string> words, Done done)
-      : words_(std::move(words)), done_(std::move(done)) {}
+  explicit PlainCall(std::vector<std::string> its_words = {}, Done when_done = {})
+      : words(std::move(its_words)), done(std::move(when_done)) {}
 
-  void compose(Words& words) override { words.insert(words.end(), words_.begin(), words_.end()); }
+  void compose(Words& out) override { out.insert(out.end(), words.begin(), words.end()); }
 
   std::optional<Duration> finish(Result result) override {
-    std::move(done_)(std::move(result));
+    std::move(done)(std::move(result));
     return std::nullopt;
   }
 
- private:
-  std::vector<std::string> words_;
-  Done done_;
+  std::vector<std::string> words;
+  Done done;
 };
 
 // A thread that sends one server whatever calls have gathered, as a pipeline, and hands on the
 // replies. A server that hangs therefore delays only its own calls.
+//
+// The library's own calls never wait long behind a crowd's. The link keeps only a little of the
+// crowd's load with the server, and sends its own calls ahead of the rest.
 class Link {
  public:
   using Deliver = std::function<void(Link&, std::unique_ptr<Call>, Result)>;
@@ -132,7 +135,9 @@ class Link {
   void push(std::unique_ptr<Call> call) {
     const std::lock_guard lock(mutex_);
     if (!thread_.joinable()) thread_ = std::thread([this] { serve(); });
-    waiting_.push_back(std::move(call));
+    // A call that is being sent again has already had its turn among the crowd.
+    const bool waits_in_turn = call->load > 0 && call->not_before == Instant();
+    (waits_in_turn ? crowd_ : own_).push_back(std::move(call));
     if (!busy_) changed_.notify_one();
   }
 
@@ -141,7 +146,7 @@ class Link {
   // once stop() has been.
   void try_here(std::unique_ptr<Call>& call) noexcept {
     std::unique_lock lock(mutex_);
-    if (busy_ || !waiting_.empty() || !connection_.is_open()) return;
+    if (busy_ || has_waiting() || !connection_.is_open()) return;
     busy_ = true;
     lock.unlock();
     {
@@ -152,7 +157,7 @@ class Link {
     }
     lock.lock();
     busy_ = false;
-    if (!waiting_.empty()) changed_.notify_one();
+    if (has_waiting()) changed_.notify_one();
   }
 
   // Blocks until every call has been delivered.
@@ -168,7 +173,10 @@ class Link {
   [[nodiscard]] const Connection& connection() const noexcept { return connection_; }
 
  private:
-  using Calls = std::vector<std::unique_ptr<Call>>;
+  using Calls = std::deque<std::unique_ptr<Call>>;
+
+  // Enough to keep the server busy, and about two milliseconds of its work.
+  static constexpr std::size_t most_load_sent = 512;
 
   struct Sent {
     std::unique_ptr<Call> call;
@@ -190,32 +198,41 @@ class Link {
   // Waits for calls that are due. Returns none once the link is stopping and has no calls left.
   Calls take(std::unique_lock<std::mutex>& lock) {
     for (;;) {
-      changed_.wait(lock, [this] { return !busy_ && (stopping_ || !waiting_.empty()); });
-      if (Calls due = take_due(); !due.empty() || waiting_.empty()) return due;
+      changed_.wait(lock, [this] { return !busy_ && (stopping_ || has_waiting()); });
+      if (Calls due = take_due(); !due.empty() || own_.empty()) return due;
       const auto soonest = [](const auto& call) { return call->not_before; };
-      changed_.wait_until(lock, soonest(*std::ranges::min_element(waiting_, {}, soonest)));
+      changed_.wait_until(lock, soonest(*std::ranges::min_element(own_, {}, soonest)));
     }
   }
 
-  // Returns the calls to send while replies are still outstanding. Small calls wait, and gather
+  // Returns the calls to send while replies are still outstanding. A small batch waits, and gathers
   // more requests. A large one goes at once, so that the server works on it while we deliver
   // replies.
   Calls take_early() {
     if (sent_.empty() || demoted_ || !connection_.is_open()) return {};
     const std::lock_guard lock(mutex_);
-    const bool worth_it =
-        std::ranges::any_of(waiting_, [](const auto& call) { return call->large.load(); });
-    return worth_it ? take_due() : Calls();
+    const bool has_large = !crowd_.empty() && crowd_.front()->load >= Call::large_load;
+    return has_large || !own_.empty() ? take_due() : Calls();
   }
 
-  // Needs the mutex.
+  // These two need the mutex.
+
+  [[nodiscard]] bool has_waiting() const noexcept { return !own_.empty() || !crowd_.empty(); }
+
+  // Returns the library's own calls that are due, and then as many of the crowd's as may be sent.
   Calls take_due() {
     const Instant now = Instant::clock::now();
     Calls due;
-    for (auto& call : waiting_) {
+    for (auto& call : own_) {
       if (call->not_before <= now) due.push_back(std::move(call));
     }
-    std::erase(waiting_, nullptr);
+    std::erase(own_, nullptr);
+    std::size_t load = 0;
+    for (const Sent& sent : sent_) load += sent.call->load;
+    for (; !crowd_.empty() && load < most_load_sent; crowd_.pop_front()) {
+      load += crowd_.front()->load;
+      due.push_back(std::move(crowd_.front()));
+    }
     return due;
   }
 
@@ -293,7 +310,8 @@ class Link {
 
   std::mutex mutex_;  // Guards the rest.
   std::condition_variable changed_;
-  Calls waiting_;
+  Calls own_;
+  Calls crowd_;
   bool busy_ = false;
   bool stopping_ = false;
   std::thread thread_;

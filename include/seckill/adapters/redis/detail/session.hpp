@@ -19,6 +19,7 @@
 #include "seckill/adapters/redis/detail/client.hpp"
 #include "seckill/adapters/redis/detail/history.hpp"
 #include "seckill/adapters/redis/detail/local_view.hpp"
+#include "seckill/adapters/redis/detail/recent_decisions.hpp"
 #include "seckill/adapters/redis/detail/sale_script.hpp"
 #include "seckill/core/detail/random.hpp"
 #include "seckill/core/detail/stable_hash.hpp"
@@ -44,6 +45,7 @@ absl::Status in_slices(std::span<const T> all, std::size_t most, const auto& sen
 class Session final : Subscriber::Listener {
  public:
   using Strings = std::vector<std::string>;
+  using WithView = absl::FunctionRef<void(LocalView&)>;
   using OnResult = absl::FunctionRef<void(const redisReply&)>;
 
   // Which rows a reply should have: only those that the call touched, or also all that have changed
@@ -92,6 +94,7 @@ class Session final : Subscriber::Listener {
       closed_.store(true);
     }
     client_.subscriber_.remove(channel_, *this);
+    if (!client_.in_callback()) renewals_.wait_for_none();
   }
 
   // Returns the reason that close() was given, or nothing while the session is open.
@@ -100,7 +103,8 @@ class Session final : Subscriber::Listener {
   }
 
   [[nodiscard]] const Reservations::Binding& binding() const noexcept { return binding_; }
-  [[nodiscard]] bool in_callback() const noexcept { return client_.in_callback(); }
+  [[nodiscard]] const Client::Script& script() const noexcept { return script_; }
+  [[nodiscard]] std::size_t slot() const noexcept { return slot_; }
   [[nodiscard]] const SaleRecord& sale() const noexcept { return binding_.sale; }
   [[nodiscard]] const LocalView& view() const noexcept { return view_; }
   [[nodiscard]] std::uint64_t random() noexcept { return stable_hash({}, random_.fetch_add(1)); }
@@ -135,21 +139,46 @@ class Session final : Subscriber::Listener {
     return request;
   }
 
-  void submit(std::unique_ptr<Call> call) {
-    call->script = script_;
-    call->slot = slot_;
-    client_.submit(std::move(call));
-  }
-
   // Takes in a reply. `won` has the bodies of the orders that the call queued. Unless the reply is
   // stale, `then(view)` runs after the view has taken it in, and before it takes another.
-  void observe(ScriptReply& answer, const Request& request, std::string won, const auto& then) {
+  void observe(ScriptReply& answer, const Request& request, std::string won = {},
+               WithView then = ignore<LocalView>) {
     const std::lock_guard lock(mutex_);
     const History::Verdict verdict = history_.observe(answer, request.era, std::move(won));
     if (verdict == History::Verdict::stale) return;
     if (verdict == History::Verdict::data_lost) view_.forget();
     view_.observe(answer);
     then(view_);
+    std::int64_t places = static_cast<std::int64_t>(
+        std::min<std::size_t>(binding_.max_backlog, largest_count) - answer.snapshot.backlog);
+    if (sale().terms.deduct == Deduct::on_payment) {
+      places = std::min(places, binding_.unpaid_limit(view_.available({})) - answer.unpaid);
+    }
+    free_places_.store(places);
+  }
+
+  // Returns true if the backlog has no place for a purchase behind the `waiting` others, so that it
+  // should be refused from memory. A few such purchases still go to Redis: their replies say when
+  // there is room again, and at a low rate they give each buyer the exact reason.
+  [[nodiscard]] bool refuses_as_busy(std::size_t waiting) noexcept {
+    return std::cmp_less_equal(free_places_.load(), waiting) && !rechecks_.try_acquire();
+  }
+
+  // Asks for a new lease, unless one is on its way. Never blocks.
+  void renew_lease() {
+    // Relaxed: the first test only keeps a crowd from writing to the flag.
+    if (renewing_.load(std::memory_order_relaxed) || renewing_.exchange(true)) return;
+    renewals_.enter();
+    if (closed()) return renewals_.leave();
+    Request asked = request("lease", Rows::changed);
+    Strings words = std::exchange(asked.words, {});
+    words.push_back(locked([](const auto& view, const auto&) { return concat(view.log_read()); }));
+    client_.call(slot_, script_, std::move(words), [this, asked](const Result& result) {
+      result.ok() ? take_lease(ScriptReply::read(**result, sale().uid), asked)
+                  : report(result.status());
+      renewing_.store(false);
+      renewals_.leave();
+    });
   }
 
   // Runs an operation and returns its reply. Calls `on_result` if the operation has a result, and
@@ -157,18 +186,20 @@ class Session final : Subscriber::Listener {
   absl::StatusOr<ScriptReply> run(std::string_view operation, Strings arguments = {},
                                   Rows rows = Rows::touched,
                                   OnResult on_result = ignore<const redisReply>,
-                                  absl::FunctionRef<void(LocalView&)> then = ignore<LocalView>) {
+                                  WithView then = ignore<LocalView>) {
     Request asked = request(operation, rows);
     std::ranges::move(arguments, std::back_inserter(asked.words));
-    return client_.await(slot_, script_, std::move(asked.words),
-                         [&](const redisReply& reply) -> absl::StatusOr<ScriptReply> {
-                           ScriptReply answer = ScriptReply::read(reply, sale().uid);
-                           observe(answer, asked, {}, then);
-                           if (answer.result) on_result(*answer.result);
-                           answer.rows = {};
-                           answer.result = nullptr;
-                           return answer;
-                         });
+    return client_.await(
+        slot_, script_, std::move(asked.words),
+        [&](const redisReply& reply) -> absl::StatusOr<ScriptReply> {
+          ScriptReply answer = ScriptReply::read(reply, sale().uid);
+          observe(answer, asked, {}, then);
+          if (answer.result) on_result(*answer.result);
+          answer.rows = {};
+          answer.result = nullptr;
+          return answer;
+        },
+        operation == "state" ? load_of_a_poll : 0);
   }
 
   // Like run(), but fails with Unavailable if the session is closed or Redis is not ready. Blocks.
@@ -200,8 +231,18 @@ class Session final : Subscriber::Listener {
   }
 
  private:
+  // Buyers poll `order_state`, so those calls wait their turn with the crowd's.
+  static constexpr std::size_t load_of_a_poll = 4;
+
   template <class T>
   static void ignore(T& /*unused*/) {}
+
+  void take_lease(ScriptReply answer, const Request& asked) {
+    observe(answer, asked, {}, [&](LocalView& view) {
+      if (answer.result) view.lease(answer, asked.at, asked.wall);
+    });
+    if (!answer.result) wake();
+  }
 
   [[nodiscard]] std::string key(std::string_view name) const {
     return concat("seckill:{", tag_, "}:", name);
@@ -228,6 +269,11 @@ class Session final : Subscriber::Listener {
   Client::Script script_;
   std::atomic<std::uint64_t> random_{random_id()};
   const std::uint64_t instance_ = random() | 1U;
+
+  std::atomic<bool> renewing_{false};
+  InFlight renewals_;
+  std::atomic<std::int64_t> free_places_{largest_count};  // In the backlog, at the latest reply.
+  TokenBucket rechecks_ = allowance_for_rechecks(Clock());
 
   std::mutex mutex_;  // Serialises these two.
   LocalView view_;

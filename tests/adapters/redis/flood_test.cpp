@@ -1,0 +1,227 @@
+// What is refused in a flood. A stopped server makes calls wait, so nothing depends on speed.
+
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <deque>
+#include <future>
+#include <string>
+
+#include "adapters/redis/faults.hpp"
+#include "seckill/adapters/redis/detail/queue_bound.hpp"
+#include "seckill/adapters/redis/detail/recent_decisions.hpp"
+#include "support/catch.hpp"
+
+namespace seckill::test::flood {
+namespace {
+
+using detail::redis::QueueBound;
+using detail::redis::RecentDecisions;
+
+// Offers one request from each of the callers first…last - 1, and returns how many may wait.
+std::size_t let_in(QueueBound& bound, std::uint32_t first, std::uint32_t last, Duration now) {
+  std::size_t entered = 0;
+  for (std::uint32_t caller = first; caller < last; ++caller) {
+    entered += bound.enter(1, caller, false, now) ? 1U : 0U;
+  }
+  return entered;
+}
+
+TEST_CASE("a burst may wait for Redis, and a flood is cut to what Redis serves in a moment") {
+  QueueBound bound(1280ms);  // A flood may then wait for 10 ms.
+  CHECK(let_in(bound, 1, 50'001, 0s) == 40'960);
+  bound.leave({40'960, 0}, 0, 0s, 200ms);
+  CHECK(let_in(bound, 100'000, 110'000, 200ms) == 2048);
+  CHECK(bound.enter(1, 7, /*essential=*/true, 200ms));
+
+  // Redis slows down, but some requests are always let in.
+  bound.leave({2049, 0}, 0, 200ms, 400ms);
+  CHECK(let_in(bound, 200'000, 210'000, 400ms) == QueueBound::least);
+  bound.leave({QueueBound::least, 0}, 0, 400ms, 500ms);
+
+  CHECK(let_in(bound, 300'000, 310'000, 1400ms) == 10'000);
+}
+
+TEST_CASE("a slow reply starts a flood, although nothing was refused") {
+  QueueBound bound(1s);
+  REQUIRE(let_in(bound, 1, 1001, 0s) == 1000);
+  bound.leave({1000, 0}, 0, 0s, 300ms);
+  CHECK(let_in(bound, 2000, 4000, 300ms) == QueueBound::least);
+}
+
+TEST_CASE("repeaters stay known while a million new callers pass") {
+  QueueBound bound(1s);
+  REQUIRE(let_in(bound, 1, 201, 0s) == 200);
+  for (std::uint32_t next = 1000; next < 1'000'000; next += 10'000) {
+    REQUIRE(let_in(bound, next, next + 10'000, 0s) == 10'000);
+    REQUIRE(bound.enter(1, 200, false, 0s) == QueueBound::repeat);
+    bound.leave({10'000, 1}, 0, 0s, 1ms);
+  }
+  CHECK(bound.enter(1, 199, false, 0s) == QueueBound::first);  // It has been forgotten.
+}
+
+TEST_CASE("with refusals from memory, a limit is reached and Redis sees little more than that") {
+  const std::int64_t rate = GENERATE(100, 10'000);
+  const Duration round_trip = GENERATE(100us, 5ms);
+  ManualClock clock;
+  TokenBucket redis({.tokens = rate, .per = 1s, .burst = rate / 10, .initial = 0}, clock);
+  RecentDecisions recent(clock);
+  std::deque<std::pair<Duration, Decision>> replies;
+  std::int64_t asked = 0;
+  std::int64_t granted = 0;
+  for (; clock.now() < 2s; clock.advance(10us)) {
+    for (; !replies.empty() && replies.front().first + round_trip <= clock.now();
+         replies.pop_front()) {
+      recent.learn(1, false, replies.front().second, replies.front().first);
+    }
+    std::optional<Decision> answer = recent.recall(1, clock.now());
+    if (!answer) {
+      answer = replies.emplace_back(clock.now(), redis.try_acquire()).second;
+      ++asked;
+    }
+    granted += *answer ? 1 : 0;
+  }
+  CHECK(granted <= 2 * rate);
+  CHECK(granted >= 2 * rate * 95 / 100);
+  CHECK(asked <= 3 * granted + 4000);
+}
+
+TEST_CASE("remembered refusals take bounded memory, and make room for later ones") {
+  ManualClock clock;
+  RecentDecisions recent(clock);
+  const Decision refusal = Decision::later(0, 1h, 1h, 1);
+  for (std::size_t key = 1; key <= RecentDecisions::capacity + 1; ++key) {
+    recent.learn(key, false, refusal, 0s);
+  }
+  while (!recent.recall(1, 0s)) continue;
+  CHECK(recent.recall(RecentDecisions::capacity, 0s));
+  CHECK(!recent.recall(RecentDecisions::capacity + 1, 0s));
+  recent.learn(RecentDecisions::capacity + 1, false, refusal, 1s);
+  CHECK(recent.recall(RecentDecisions::capacity + 1, 1s));
+}
+
+TEST_CASE("a spent limit in Redis refuses from memory, and soon sees a reset elsewhere") {
+  const RedisServer server;
+  ManualClock clock;
+  const auto join = [&] {
+    return must(RedisKeyed<TokenBucket>::create(must(RedisClient::connect(server.url(), patient)),
+                                                "each", {1, 1h, 1}, clock));
+  };
+  const auto limit = join();
+  REQUIRE(limit->try_acquire("bot"));
+  const long long before = server.calls_of("evalsha");
+  int granted = 0;
+  for (int click = 0; click < 10'000; ++click) granted += limit->try_acquire("bot") ? 1 : 0;
+  CHECK(granted == 0);
+  CHECK(server.calls_of("evalsha") - before == 1001);
+  CHECK(limit->try_acquire("ann"));
+
+  must(join()->reset("bot"));
+  const Decision remembered = limit->try_acquire("bot");
+  CHECK(remembered.retry_after() == 1h);
+  CHECK(remembered.limit() == 1);
+  clock.advance(RecentDecisions::memory);
+  CHECK(limit->try_acquire("bot"));
+}
+
+// Counts the replies to purchases that are made without waiting.
+struct Purchases {
+  void make(Sale& sale, const std::string& buyer) {
+    calls.enter();
+    sale.buy_async({buyer}, [this](const Reply& reply) {
+      ++counts.at(static_cast<std::size_t>(reply.outcome));
+      calls.leave();
+    });
+  }
+  int count(Outcome outcome) const { return counts.at(static_cast<std::size_t>(outcome)); }
+
+  std::array<std::atomic<int>, outcome_count> counts{};
+  detail::InFlight calls;
+};
+
+// With this timeout, 262,144 first requests may wait, and 65,536 repeats.
+constexpr RedisOptions never_late{.timeout = 10min};
+
+TEST_CASE("repeats that Redis cannot serve hear busy, and keep no first click out") {
+  const RedisServer server;
+  const auto sale = open_on_redis(server.url(), {.id = "s", .stock = 101}, never_late);
+  REQUIRE(buy(*sale, 0) == Outcome::queued);
+  Purchases bot;
+  Purchases newcomers;
+  server.signal(SIGSTOP);
+  for (int click = 0; click < 70'000; ++click) bot.make(*sale, "0");
+  for (int buyer = 1; buyer <= 100; ++buyer) newcomers.make(*sale, std::to_string(buyer));
+  CHECK(newcomers.count(Outcome::busy) == 0);
+  server.signal(SIGCONT);
+  bot.calls.wait_for_none();
+  newcomers.calls.wait_for_none();
+  CHECK(newcomers.count(Outcome::queued) == 100);
+  CHECK(bot.count(Outcome::busy) > 4000);
+  CHECK(bot.count(Outcome::busy) + bot.count(Outcome::duplicate) == 70'000);
+}
+
+TEST_CASE("a full backlog is refused from memory, until the store has taken it") {
+  const RedisServer server;
+  const bool on_payment = GENERATE(false, true);
+  SaleOptions options{.id = "s", .stock = 100, .workers = std::make_shared<Workers>(0)};
+  options.pay_within = 1h;
+  if (on_payment) {
+    options.deduct = Deduct::on_payment;
+    options.max_unpaid = 1;
+  } else {
+    options.max_backlog = 1;
+  }
+  const auto sale = open_on_redis(server.url(), options, never_late);
+  REQUIRE(buy(*sale, 0) == Outcome::queued);
+  Purchases crowd;
+  server.signal(SIGSTOP);
+  for (int buyer = 1; buyer < 200'000 && crowd.count(Outcome::busy) == 0; ++buyer) {
+    crowd.make(*sale, std::to_string(buyer));
+  }
+  CHECK(crowd.count(Outcome::busy) == 1);
+  server.signal(SIGCONT);
+  crowd.calls.wait_for_none();
+  CHECK(crowd.count(Outcome::queued) == 0);
+
+  if (on_payment) REQUIRE(must(sale->confirm_payment({"0"}, "p")) == Payment::paid);
+  must(sale->drain(60s));
+  CHECK(buy(*sale, 1) == Outcome::queued);
+}
+
+TEST_CASE("a limiter that Redis cannot keep up with says later, and still takes tokens back") {
+  const RedisServer server;
+  const auto limit = must(RedisKeyed<TokenBucket>::create(
+      must(RedisClient::connect(server.url(), never_late)), "each", {1, 1h, 1}));
+  std::atomic<int> refused = 0;
+  std::promise<absl::Status> returned;
+  server.signal(SIGSTOP);
+  for (int click = 0; click < 70'000 && refused == 0; ++click) {
+    limit->try_acquire_async("bot", 1, [&](const Decision& decision) {
+      if (decision.verdict() == Verdict::later) ++refused;
+    });
+  }
+  CHECK(refused == 1);
+  limit->put_back_async("bot", 1, [&](const absl::Status& status) { returned.set_value(status); });
+  server.signal(SIGCONT);
+  CHECK(returned.get_future().get().ok());
+}
+
+TEST_CASE("the library's own calls to Redis overtake a crowd's") {
+  const RedisServer server;
+  const auto client = must(RedisClient::connect(server.url(), patient))->internals();
+  int answered = 0;
+  std::promise<int> answered_before;
+  server.signal(SIGSTOP);
+  for (int call = 0; call < 100; ++call) {
+    client->call(0, nullptr, {"PING"}, [&](const auto&) { ++answered; }, false, /*load=*/256);
+  }
+  client->call(0, nullptr, {"PING"}, [&](const auto&) { answered_before.set_value(answered); });
+  server.signal(SIGCONT);
+  CHECK(answered_before.get_future().get() <= 2);
+  detail::wait_for<int>([&](auto done) {
+    client->call(0, nullptr, {"PING"}, [done](const auto&) { done(0); }, false, /*load=*/1);
+  });
+}
+
+}  // namespace
+}  // namespace seckill::test::flood
