@@ -39,11 +39,12 @@ class RecentDecisions {
     const auto found = entries_.find(request);
     if (found == entries_.end() || found->second.is_stale(now)) return std::nullopt;
     Entry& entry = found->second;
-    if (now >= entry.ask_again_at() && entry.passes > 0) {
-      --entry.passes;
+    const bool has_pass = entry.passes > 0 && now >= entry.ask_again_at();
+    if (has_pass || rechecks_.try_acquire()) {
+      if (has_pass) --entry.passes;
+      entry.last_passed_at = now;
       return std::nullopt;
     }
-    if (rechecks_.try_acquire()) return std::nullopt;
     const Decision& last = entry.decision;
     if (last.verdict() != Verdict::later) return last;
     const auto rest_of = [&](Duration wait) {
@@ -60,12 +61,17 @@ class RecentDecisions {
       sweep_at_ = asked_at + 2 * memory;
     }
     const auto found = entries_.find(request);
-    if (decision && !is_peek) {
-      if (found != entries_.end()) found->second.passes += 2;
-    } else if (found != entries_.end()) {
-      found->second = {decision, asked_at, std::max<std::size_t>(found->second.passes, 1)};
-    } else if (entries_.size() < capacity) {
-      entries_.emplace(request, Entry{decision, asked_at});
+    const bool took_tokens = decision && !is_peek;
+    if (found == entries_.end()) {
+      if (!took_tokens && entries_.size() < capacity)
+        entries_.emplace(request, Entry{decision, asked_at});
+    } else if (Entry& entry = found->second; took_tokens) {
+      entry.passes += 2;
+    } else {
+      entry.decision = decision;
+      entry.asked_at = asked_at;
+      // Only the last request that went to Redis hands on a pass, or their number would never fall.
+      if (entry.passes == 0 && asked_at >= entry.last_passed_at) entry.passes = 1;
     }
   }
 
@@ -74,6 +80,7 @@ class RecentDecisions {
     Decision decision;
     Duration asked_at;
     std::size_t passes = 1;  // How many requests may go to Redis from ask_again_at() on.
+    Duration last_passed_at = Duration::min();
 
     Duration ask_again_at() const { return asked_at + std::min(decision.retry_after(), memory); }
     bool is_stale(Duration now) const { return now >= ask_again_at() + memory; }
