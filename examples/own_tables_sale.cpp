@@ -38,7 +38,9 @@ absl::Status update_shop(SqlConnection& db, const SaleRecord& sale, const Change
 }
 
 // Prints both sides, and fails unless the shop has `expected` units and the sale offers as many.
-absl::Status show(const char* event, Sale& sale, SqlConnection& db, std::int64_t expected) {
+absl::Status show(const char* event, Sale& sale, Workers& workers, SqlConnection& db,
+                  std::int64_t expected) {
+  workers.step();
   SECKILL_TRY(sale.drain(10s));
   const auto audit = sale.audit();
   SECKILL_TRY(audit);
@@ -55,27 +57,27 @@ absl::Status show(const char* event, Sale& sale, SqlConnection& db, std::int64_t
   return absl::InternalError("the sale and the shop disagree");
 }
 
-absl::Status tell_story(Sale& sale, SqlConnection& db, ManualClock& clock) {
+absl::Status tell_story(Sale& sale, Workers& workers, SqlConnection& db, ManualClock& clock) {
   for (const char* buyer : {"ann", "bob"})
     std::cout << buyer << ": " << to_string(sale.buy({buyer}).outcome) << '\n';
-  SECKILL_TRY(show("Both hold a unit.", sale, db, 3));
+  SECKILL_TRY(show("Both hold a unit.", sale, workers, db, 3));
 
   SECKILL_TRY(sale.begin_payment({"ann"}));
   SECKILL_TRY(sale.confirm_payment({"ann"}, "payment-1"));
   clock.advance(15min);
-  SECKILL_TRY(show("Ann pays, and Bob's hold expires.", sale, db, 4));
+  SECKILL_TRY(show("Ann pays, and Bob's hold expires.", sale, workers, db, 4));
 
   SECKILL_TRY(db.execute("UPDATE products SET stock = 1"));
   clock.advance(1s);
-  SECKILL_TRY(show("The warehouse cuts the stock to 1.", sale, db, 1));
+  SECKILL_TRY(show("The warehouse cuts the stock to 1.", sale, workers, db, 1));
 
   SECKILL_TRY(sale.confirm_payment({"bob"}, "payment-2"));
   std::cout << "cy: " << to_string(sale.buy({"cy"}).outcome) << '\n';
-  SECKILL_TRY(show("Bob pays late, and gets the last unit.", sale, db, 0));
+  SECKILL_TRY(show("Bob pays late, and gets the last unit.", sale, workers, db, 0));
 
   SECKILL_TRY(db.execute("UPDATE products SET stock = 3"));
   clock.advance(1s);
-  SECKILL_TRY(show("The warehouse finds the missing units.", sale, db, 3));
+  SECKILL_TRY(show("The warehouse finds the missing units.", sale, workers, db, 3));
 
   clock.advance(1h);
   return sale.erase(10s);  // The shop's own rows stay.
@@ -98,16 +100,19 @@ absl::Status run() {
   const auto products =
       SqliteStockBackend::open(file, {.available = "SELECT stock FROM products WHERE id = :item"});
   SECKILL_TRY(products);
-  ManualClock clock;  // So that the example need not wait for a hold to expire.
+  // With these two, the example need not wait for a hold to expire or for the count to be read.
+  ManualClock clock;
+  const auto workers = std::make_shared<Workers>(0);
   const auto sale = Sale::open(*store, {.id = "lamp",
                                         .stock = 5,
                                         .journal = "own_tables_sale.journal",
+                                        .workers = workers,
                                         .pay_within = 15min,
                                         .clock = clock,
                                         .stock_source = *products,
                                         .reuse_id = true});  // So that it can be run again.
   SECKILL_TRY(sale);
-  return tell_story(**sale, **db, clock);
+  return tell_story(**sale, *workers, **db, clock);
 }
 
 }  // namespace

@@ -9,11 +9,91 @@ ALTER TABLE seckill_sales ADD COLUMN holds_last_until BIGINT;
 ALTER TABLE seckill_sales ADD COLUMN withheld BIGINT;
 ALTER TABLE seckill_sales ADD COLUMN opened_without_hook BIGINT;
 ALTER TABLE seckill_sales ADD COLUMN erased BIGINT;
+ALTER TABLE seckill_sales ADD COLUMN set_aside MEDIUMBLOB;
+ALTER TABLE seckill_sales ADD COLUMN list_closes_at BIGINT;
 ALTER TABLE seckill_items ADD COLUMN withheld BIGINT;
 ALTER TABLE seckill_items ADD COLUMN opens_at BIGINT;
 ALTER TABLE seckill_items ADD COLUMN closes_at BIGINT;
+ALTER TABLE seckill_items ADD COLUMN first_opens_at BIGINT;
+ALTER TABLE seckill_items ADD COLUMN first_closes_at BIGINT;
+ALTER TABLE seckill_order_rows ADD COLUMN paying BIGINT;
+ALTER TABLE seckill_order_rows ADD COLUMN old_carts MEDIUMBLOB;
+ALTER TABLE seckill_order_rows ADD COLUMN first_quantity BIGINT;
+ALTER TABLE seckill_change_rows ADD COLUMN paying BIGINT;
+ALTER TABLE seckill_change_rows ADD COLUMN old_carts MEDIUMBLOB;
+ALTER TABLE seckill_ledger ADD COLUMN written_off BIGINT;
 ALTER TABLE seckill_adjustments ADD COLUMN withheld BIGINT;
 ALTER TABLE seckill_adjustments ADD COLUMN opens_at BIGINT;
 ALTER TABLE seckill_adjustments ADD COLUMN closes_at BIGINT;
+ALTER TABLE seckill_adjustments ADD COLUMN first_opens_at BIGINT;
+ALTER TABLE seckill_adjustments ADD COLUMN first_closes_at BIGINT;
+CREATE OR REPLACE VIEW seckill_orders AS
+SELECT s.sale,
+  r.number AS number,
+  r.buyer AS buyer,
+  COALESCE(r.order_key, '') AS order_key,
+  r.quantity AS quantity,
+  r.created_at AS created_at,
+  r.state AS state,
+  r.seq AS seq,
+  r.changed_at AS changed_at,
+  r.deadline AS deadline,
+  COALESCE(r.payment_id, '') AS payment_id,
+  COALESCE(r.retakes, 0) AS retakes,
+  COALESCE(r.order_lines, '') AS order_lines,
+  COALESCE(r.returned, 0) AS returned,
+  COALESCE(r.reason, '') AS reason,
+  COALESCE(r.hold_extended, 0) AS hold_extended,
+  COALESCE(r.tombstone, 0) AS tombstone,
+  COALESCE(r.payload, '') AS payload
+FROM seckill_sales s JOIN seckill_order_rows r
+  ON r.id > s.slot * 274877906944 AND r.id < (s.slot + 1) * 274877906944;
+CREATE OR REPLACE VIEW seckill_changes AS
+SELECT s.sale,
+  r.kind AS kind,
+  r.previous AS previous,
+  r.digest AS digest,
+  r.number AS number,
+  r.buyer AS buyer,
+  COALESCE(r.order_key, '') AS order_key,
+  r.quantity AS quantity,
+  r.created_at AS created_at,
+  r.state AS state,
+  r.seq AS seq,
+  r.changed_at AS changed_at,
+  r.deadline AS deadline,
+  COALESCE(r.payment_id, '') AS payment_id,
+  COALESCE(r.retakes, 0) AS retakes,
+  COALESCE(r.returned, 0) AS returned,
+  COALESCE(r.reason, '') AS reason,
+  COALESCE(r.hold_extended, 0) AS hold_extended,
+  COALESCE(r.tombstone, 0) AS tombstone,
+  COALESCE(r.detail, '') AS detail
+FROM seckill_sales s JOIN seckill_change_rows r
+  ON r.id > s.slot * 274877906944 AND r.id < (s.slot + 1) * 274877906944
+UNION ALL
+SELECT s.sale,
+  'order' AS kind,
+  'none' AS previous,
+  r.first_digest AS digest,
+  r.number AS number,
+  r.buyer AS buyer,
+  COALESCE(r.order_key, '') AS order_key,
+  COALESCE(r.first_quantity, r.quantity) AS quantity,
+  r.created_at AS created_at,
+  'placed' AS state,
+  r.number AS seq,
+  r.first_changed_at AS changed_at,
+  r.first_deadline AS deadline,
+  '' AS payment_id,
+  0 AS retakes,
+  0 AS returned,
+  '' AS reason,
+  0 AS hold_extended,
+  0 AS tombstone,
+  '' AS detail
+FROM seckill_sales s JOIN seckill_order_rows r
+  ON r.id > s.slot * 274877906944 AND r.id < (s.slot + 1) * 274877906944
+WHERE r.first_digest IS NOT NULL;
 INSERT INTO seckill_schema VALUES (3);
 COMMIT;

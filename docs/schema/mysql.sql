@@ -45,6 +45,8 @@ CREATE TABLE IF NOT EXISTS seckill_sales (
   withheld BIGINT,
   opened_without_hook BIGINT,
   erased BIGINT,
+  set_aside MEDIUMBLOB,
+  list_closes_at BIGINT,
   UNIQUE (sale), CHECK (available BETWEEN 0 AND stock),
   INDEX seckill_sales_by_uid (uid)
 ) ENGINE = InnoDB;
@@ -71,6 +73,9 @@ CREATE TABLE IF NOT EXISTS seckill_order_rows (
   hold_extended BIGINT,
   tombstone BIGINT,
   payload VARBINARY(2048),
+  paying BIGINT,
+  old_carts MEDIUMBLOB,
+  first_quantity BIGINT,
   INDEX seckill_orders_by_tag (tag)
 ) ENGINE = InnoDB;
 CREATE TABLE IF NOT EXISTS seckill_change_rows (
@@ -95,7 +100,9 @@ CREATE TABLE IF NOT EXISTS seckill_change_rows (
   reason MEDIUMBLOB,
   hold_extended BIGINT,
   tombstone BIGINT,
-  detail MEDIUMBLOB
+  detail MEDIUMBLOB,
+  paying BIGINT,
+  old_carts MEDIUMBLOB
 ) ENGINE = InnoDB;
 CREATE TABLE IF NOT EXISTS seckill_holds (
   id BIGINT PRIMARY KEY,
@@ -124,6 +131,7 @@ CREATE TABLE IF NOT EXISTS seckill_ledger (
   state VARCHAR(16) NOT NULL,
   buyer_tag BIGINT NOT NULL,
   created_at BIGINT NOT NULL,
+  written_off BIGINT,
   INDEX seckill_ledger_by_tag (tag),
   INDEX seckill_ledger_by_state (state, id)
 ) ENGINE = InnoDB;
@@ -142,6 +150,8 @@ CREATE TABLE IF NOT EXISTS seckill_items (
   withheld BIGINT,
   opens_at BIGINT,
   closes_at BIGINT,
+  first_opens_at BIGINT,
+  first_closes_at BIGINT,
   CHECK (available BETWEEN 0 AND stock),
   INDEX seckill_items_by_tag (tag)
 ) ENGINE = InnoDB;
@@ -162,6 +172,8 @@ CREATE TABLE IF NOT EXISTS seckill_adjustments (
   withheld BIGINT,
   opens_at BIGINT,
   closes_at BIGINT,
+  first_opens_at BIGINT,
+  first_closes_at BIGINT,
   INDEX seckill_adjustments_by_tag (tag)
 ) ENGINE = InnoDB;
 CREATE OR REPLACE VIEW seckill_orders AS
@@ -216,7 +228,7 @@ SELECT s.sale,
   r.number AS number,
   r.buyer AS buyer,
   COALESCE(r.order_key, '') AS order_key,
-  r.quantity AS quantity,
+  COALESCE(r.first_quantity, r.quantity) AS quantity,
   r.created_at AS created_at,
   'placed' AS state,
   r.number AS seq,

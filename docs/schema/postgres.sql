@@ -45,6 +45,8 @@ CREATE TABLE IF NOT EXISTS seckill_sales (
   withheld bigint,
   opened_without_hook bigint,
   erased bigint,
+  set_aside text,
+  list_closes_at bigint,
   UNIQUE (sale), CHECK (available BETWEEN 0 AND stock)
 ) WITH (fillfactor = 90);
 CREATE INDEX IF NOT EXISTS seckill_sales_by_uid ON seckill_sales (uid);
@@ -70,7 +72,10 @@ CREATE TABLE IF NOT EXISTS seckill_order_rows (
   reason bytea,
   hold_extended bigint,
   tombstone bigint,
-  payload bytea
+  payload bytea,
+  paying bigint,
+  old_carts text,
+  first_quantity bigint
 ) WITH (fillfactor = 90);
 CREATE INDEX IF NOT EXISTS seckill_orders_by_tag ON seckill_order_rows (tag);
 CREATE TABLE IF NOT EXISTS seckill_change_rows (
@@ -95,7 +100,9 @@ CREATE TABLE IF NOT EXISTS seckill_change_rows (
   reason bytea,
   hold_extended bigint,
   tombstone bigint,
-  detail text
+  detail text,
+  paying bigint,
+  old_carts text
 ) WITH (fillfactor = 90);
 CREATE TABLE IF NOT EXISTS seckill_holds (
   id bigint PRIMARY KEY,
@@ -123,7 +130,8 @@ CREATE TABLE IF NOT EXISTS seckill_ledger (
   verdict text NOT NULL,
   state text NOT NULL,
   buyer_tag bigint NOT NULL,
-  created_at bigint NOT NULL
+  created_at bigint NOT NULL,
+  written_off bigint
 ) WITH (fillfactor = 90);
 CREATE INDEX IF NOT EXISTS seckill_ledger_by_tag ON seckill_ledger (tag);
 CREATE INDEX IF NOT EXISTS seckill_ledger_by_state ON seckill_ledger (state, id);
@@ -142,6 +150,8 @@ CREATE TABLE IF NOT EXISTS seckill_items (
   withheld bigint,
   opens_at bigint,
   closes_at bigint,
+  first_opens_at bigint,
+  first_closes_at bigint,
   CHECK (available BETWEEN 0 AND stock)
 ) WITH (fillfactor = 90);
 CREATE INDEX IF NOT EXISTS seckill_items_by_tag ON seckill_items (tag);
@@ -161,7 +171,9 @@ CREATE TABLE IF NOT EXISTS seckill_adjustments (
   available bigint NOT NULL,
   withheld bigint,
   opens_at bigint,
-  closes_at bigint
+  closes_at bigint,
+  first_opens_at bigint,
+  first_closes_at bigint
 ) WITH (fillfactor = 90);
 CREATE INDEX IF NOT EXISTS seckill_adjustments_by_tag ON seckill_adjustments (tag);
 CREATE OR REPLACE VIEW seckill_orders AS
@@ -216,7 +228,7 @@ SELECT s.sale,
   r.number AS number,
   r.buyer AS buyer,
   COALESCE(r.order_key, '') AS order_key,
-  r.quantity AS quantity,
+  COALESCE(r.first_quantity, r.quantity) AS quantity,
   r.created_at AS created_at,
   'placed' AS state,
   r.number AS seq,

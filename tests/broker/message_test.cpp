@@ -46,6 +46,16 @@ TEST_CASE("version 2 of the message format is fixed") {
   CHECK(must(decode_change(encode(change).body)) == change);
 }
 
+TEST_CASE("a change of cart is a message of version 3") {
+  Order order{.buyer = "ann", .quantity = 1, .state = OrderState::placed, .paying = true};
+  order.old_carts = {{"c;1", 3, {{"a,b", 2}, {"car", 1}}}, {"c2", 2}};
+  const ChangeMessage change{"shoes", {order, OrderState::placed, ChangeKind::cart_changed}};
+  const std::string body = encode(change).body;
+  CHECK(body.starts_with("version=3&"));
+  CHECK(body.ends_with("&paying=1&old_carts=c%253B1%3B3%3Ba%252Cb%3A2%3Bcar%3A1%2Cc2%3B2"));
+  CHECK(must(decode_change(body)) == change);
+}
+
 TEST_CASE("the orders that version 1 left in a broker are all stored") {
   MemoryStore store;
   Tray tray;
@@ -83,7 +93,7 @@ TEST_CASE("a message as other form libraries write it reads the same") {
 
 TEST_CASE("a malformed message is refused with the reason") {
   CHECK(fails_with(decode_order(""), "no field 'version'"));
-  CHECK(fails_with(decode_order("version=3"), "format version 3"));
+  CHECK(fails_with(decode_order("version=4"), "format version 4"));
   CHECK(fails_with(decode_change(order_body), "not of type 'change'"));
   CHECK(fails_with(decode_order(with("&uid=7", "")), "no field 'uid'"));
   CHECK(fails_with(decode_order(order_body + "&key=x"), "twice"));

@@ -94,13 +94,16 @@ struct ObjectingStore final : ForwardingStore {
     for (const Change& change : update.changes) {
       const Order& order = change.order;
       const auto known = [&](const Veto& veto) {
-        return veto.concerns(order.ref(), order.state, change.kind);
+        return veto.concerns(order.ref(), order.state, change.kind, change.request_key());
       };
-      if (!dislikes(change) || std::ranges::any_of(vetoes, known)) continue;
+      if (change.kind == ChangeKind::payment_begun || !dislikes(change) ||
+          std::ranges::any_of(vetoes, known))
+        continue;
       vetoes.push_back({order.buyer, order.key, order.state, change.kind, defers,
                         absl::Status(defers ? absl::StatusCode::kUnavailable
                                             : absl::StatusCode::kFailedPrecondition,
-                                     "the hook objects")});
+                                     "the hook objects"),
+                        std::string(change.request_key())});
       return true;
     }
     return false;

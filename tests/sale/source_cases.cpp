@@ -61,6 +61,7 @@ struct Warehouse final : ForwardingStore, StockSource {
 
 Audit audit_after_a_poll(Shop& shop, Sale& sale) {
   shop.clock.advance(1s);
+  shop.workers->step();
   must(sale.drain(60s));
   return must(sale.audit());
 }
@@ -171,6 +172,47 @@ TEST_CASE("a unit that is added or freed, and that the shop lacks, does not fail
   audit_after_a_poll(shop, *sale);
   CHECK(state_of(*sale, "B") == OrderState::placed);
   CHECK(state_of(*sale, "C") == OrderState::waiting);
+}
+
+TEST_CASE("a payment does not wait for the stock source") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto warehouse = shop.wrap<Warehouse>();
+  warehouse->stock[shop.id] = 1;
+  const auto sale = shop.open({.stock = 1, .stock_source = warehouse});
+  CHECK(sale->buy({"A"}).outcome == Outcome::queued);
+  warehouse->instead = [] { return 0; };
+  shop.clock.advance(1s);
+  CHECK(pay(*sale, "A") == Payment::paid);
+  CHECK(warehouse->instead != nullptr);  // The round that stored it did not ask.
+  CHECK(audit_after_a_poll(shop, *sale).withheld == 0);
+  CHECK(warehouse->instead == nullptr);
+}
+
+TEST_CASE("an admin alone gives no verdict on a late payment while units are withheld") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto warehouse = shop.wrap<Warehouse>();
+  warehouse->stock[shop.id] = 1;
+  const SaleOptions options{.stock = 1, .pay_within = 1min, .stock_source = warehouse};
+  auto sale = shop.open(options);
+  CHECK(sale->buy({"A"}).outcome == Outcome::queued);
+  expire_at(shop, *sale, 1min);
+  warehouse->stock[shop.id] = 0;
+  CHECK(audit_after_a_poll(shop, *sale).withheld == 1);
+  sale.reset();
+  warehouse->stock[shop.id] = 5;
+  CHECK(absl::IsDeadlineExceeded(shop.admin(1ms).confirm_payment({"A"}, "P").status()));
+  sale = shop.open(options);
+  audit_after_a_poll(shop, *sale);
+  CHECK(pay(*sale, "A", "P") == Payment::paid);
+}
+
+TEST_CASE("a sale whose first open failed can be erased") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto warehouse = shop.wrap<Warehouse>();
+  warehouse->throws = true;
+  CHECK(!shop.try_open({.stock = 2, .stock_source = warehouse}).ok());
+  must(shop.admin(1ms).erase());
+  CHECK(shop.open({.stock = 3, .reuse_id = true})->available() == 3);
 }
 
 TEST_CASE("a stock source that fails refuses the open, and later is reported and changes nothing") {

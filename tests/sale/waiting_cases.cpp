@@ -426,18 +426,30 @@ TEST_CASE("the guards and the hook have their say about the list") {
   CHECK(state_of(*sale, "bob") == placed);
 }
 
-TEST_CASE("an entry that the hook puts off is served once the hook takes it") {
+TEST_CASE("an entry whose hold the hook delays keeps its unit from newcomers and from the list") {
   SECKILL_ON_EVERY_BACKEND();
+  const bool leaves = GENERATE(false, true);
   const auto hook = shop.wrap<ObjectingStore>();
   const auto sale = shop.open({.stock = 1, .pay_within = 10h, .max_waiting = 10});
   sell_out(*sale, 1);
-  CHECK(join(*sale, "ann") == Outcome::waiting);
-  hook->dislikes = [](const Change& change) { return change.entered(placed); };
+  for (const char* buyer : {"ann", "bob"}) CHECK(join(*sale, buyer) == Outcome::waiting);
+  hook->dislikes = [](const Change& change) {
+    return change.entered(placed) && change.order.buyer == "ann";
+  };
   must(sale->cancel({"0"}));
-  CHECK(state_of(*sale, "ann") == waiting);
+  const std::size_t changes = shop.feed().size();
+  for (int round = 0; round < 3; ++round) must(sale->drain(60s));
+  CHECK(shop.feed().size() == changes);
+  CHECK(buy(*sale, 1) == Outcome::sold_out);
+  CHECK((state_of(*sale, "ann") == waiting && state_of(*sale, "bob") == waiting));
+  CHECK(sale->stats().changes_waiting == 1);
+  CHECK(must(sale->audit()).diagnosis == Diagnosis::store_failing);
+
+  if (leaves) must(sale->cancel({"ann"}));
   hook->dislikes = [](const Change&) { return false; };
-  settle(*sale);
-  CHECK(state_of(*sale, "ann") == placed);
+  CHECK(settle(*sale).stock == 1);
+  CHECK(state_of(*sale, leaves ? "bob" : "ann") == placed);
+  CHECK(sale->stats().changes_waiting == 0);
 }
 
 TEST_CASE("the units of an order that the hook rejects go down the list, and not on sale") {

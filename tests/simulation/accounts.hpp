@@ -51,6 +51,8 @@ class Accounts {
     std::int64_t cap = no_cap;
     bool is_pool = false;
     std::int64_t held = 0;
+    WallTime opens_at = WallTime::min();
+    WallTime closes_at = WallTime::max();
   };
 
   explicit Accounts(const SaleOptions& options)
@@ -105,6 +107,23 @@ class Accounts {
     return !settings.paused && settings.opens_at <= now && now < settings.closes_at;
   }
 
+  // Whether each of these items is within its own hours.
+  bool items_open_at(const Units& units, WallTime now) const {
+    return std::ranges::all_of(units, [&](const auto& line) {
+      const auto shelf = shelves.find(line.first);
+      return shelf == shelves.end() ||
+             (shelf->second.opens_at <= now && now < shelf->second.closes_at);
+    });
+  }
+
+  // What `after` takes beyond `before`, with the pools.
+  Units growth(const Order& before, const Order& after) const {
+    Units more = drawn(units_of(after));
+    for (const auto& [item, count] : drawn(units_of(before))) more[item] -= count;
+    std::erase_if(more, [](const auto& line) { return line.second <= 0; });
+    return more;
+  }
+
   // With the units that they take of pools.
   Units drawn(Units units) const {
     for (const auto& [item, count] : Units(units)) {
@@ -151,7 +170,7 @@ class Accounts {
   static bool may_move(OrderState from, OrderState to, ChangeKind kind) {
     using enum OrderState;
     if (kind != ChangeKind::order) {
-      return from == to && to == (kind == ChangeKind::hold_extended ? placed : paid);
+      return from == to && to == (kind == ChangeKind::units_returned ? paid : placed);
     }
     static const std::set<std::pair<OrderState, OrderState>> moves{
         {none, placed},          {none, failed},       {none, cancelled},      {placed, paid},
@@ -183,17 +202,40 @@ class Accounts {
     promise(before.payment_id.empty() || before.payment_id == after.payment_id, "a payment stays");
     promise(after.state != OrderState::failed || !after.reason.empty(), "a failed order says why");
     const bool is_new = before.state == OrderState::none;
-    promise(is_new || (before.quantity == after.quantity && before.payload == after.payload &&
-                       (units_of(before) == units_of(after)) ==
-                           (change.kind != ChangeKind::units_returned)),
-            "a cart moves as one");
+    const bool changed = change.kind == ChangeKind::cart_changed;
+    promise(
+        is_new || changed ||
+            (before.quantity == after.quantity && before.payload == after.payload &&
+             (units_of(before) == units_of(after)) == (change.kind != ChangeKind::units_returned)),
+        "a cart moves as one");
     hold(before, -1);
     hold(after, +1);
     if (live(after.state) && !live(before.state)) {
       promise(within_caps(after.buyer, {}, is_new ? highest_cap_ : settings.max_per_buyer),
               "no buyer passes a cap");
     }
-    check_hold(before, after, change.kind);
+    if (changed) check_new_cart(before, after);
+    if (changed || change.kind == ChangeKind::payment_begun) {
+      promise(after.deadline == before.deadline,
+              "a new cart or a begun payment keeps the deadline");
+    } else {
+      check_hold(before, after, change.kind);
+    }
+  }
+
+  void check_new_cart(const Order& before, const Order& after) const {
+    const WallTime now = after.changed_at;
+    const KeyedCart& old = after.old_carts.back();
+    promise(units_of(old.lines, old.quantity) == units_of(before), "the feed shows the old cart");
+    promise(std::ranges::count(after.old_carts, old.key, &KeyedCart::key) == 1,
+            "a change of cart has one effect");
+    promise(!before.paying && now < before.deadline.value_or(WallTime::max()),
+            "only a held order that nobody is paying for is changed");
+    const Units more = growth(before, after);
+    if (more.empty()) return;
+    reach("a cart grows");
+    promise(open_at(now) && items_open_at(more, now), "a cart grows only by what is on sale");
+    promise(within_caps(after.buyer, {}, settings.max_per_buyer), "no buyer passes a cap");
   }
 
   void check_hold(const Order& before, const Order& after, ChangeKind kind) const {
@@ -228,7 +270,9 @@ class Accounts {
         shelves.try_emplace(item.id, Shelf{0, item.pool, item.max_per_buyer}).first->second;
     shelf.stock += adjustment.units;
     promise(shelf.stock == item.stock, "stock changes by what the feed says");
-    if (adjustment.key.empty() && kind != ChangeKind::item_added) {
+    shelf.opens_at = item.opens_at.value_or(WallTime::min());
+    shelf.closes_at = item.closes_at.value_or(WallTime::max());
+    if (adjustment.key.empty() && kind == ChangeKind::stock_removed) {
       written_off[item.id] -= adjustment.units;
       return;
     }

@@ -33,6 +33,7 @@ class Fairness {
   // Call before `accounts` records the change. Queued orders have been `promised` units.
   void record(const Change& change, const Units& promised) {
     const Order& order = change.order;
+    now_ = order.changed_at;
     if (const Adjustment* adjustment = change.adjustment()) {
       const bool removal = adjustment->units < 0 && !adjustment->key.empty();
       if (!removal) spare_[adjustment->item.id] += adjustment->units;
@@ -47,6 +48,12 @@ class Fairness {
                          order.state != OrderState::waiting && sight != Sight::freed;
     if (!is_live(order.state) || change.kind == ChangeKind::units_returned)
       freed_buyers_.insert(order.buyer);
+    if (change.kind == ChangeKind::cart_changed) {
+      freed_buyers_.insert(order.buyer);
+      for (const auto& [item, count] : accounts_.growth(order, accounts_.order(identity_of(order))))
+        spare_[item] += count;
+      return;
+    }
     if (dropped) add_spare(order, +1);
     if (is_live(change.previous)) add_spare(accounts_.order(identity_of(order)), +1);
     if (is_live(order.state) &&
@@ -66,7 +73,13 @@ class Fairness {
   void expect_settled(WallTime now) const {
     for (const Order* entry : accounts_.waiting()) {
       promise(now < accounts_.settings.closes_at, "nobody waits for a sale that has closed");
-      promise(!is_served_at(now) || !fits(*entry), "no unit idles while an entry fits");
+      for (const auto& [item, count] : units_of(*entry)) {
+        promise(now < accounts_.shelves.at(item).closes_at,
+                "nobody waits for an item that has closed");
+      }
+      promise(
+          !is_served_at(now) || !fits(*entry) || !accounts_.items_open_at(units_of(*entry), now),
+          "no unit idles while an entry fits");
     }
   }
 
@@ -95,6 +108,7 @@ class Fairness {
   // Whether this transaction has no excuse to keep it waiting.
   bool is_owed(const Order& entry, Units promised) const {
     if (entry.buyer == disliked || !fits(entry) || may_lack_quota(entry)) return false;
+    if (!accounts_.items_open_at(units_of(entry), now_)) return false;
     for (const auto& [item, count] : units_of(entry)) promised[item] += count;
     if (sight == Sight::all && accounts_.in_stock(promised)) return true;
     return std::ranges::all_of(accounts_.drawn(units_of(entry)), [&](const auto& line) {
@@ -110,7 +124,9 @@ class Fairness {
     const Settings& settings = accounts_.settings;
     promise(is_among(entry, asked), "only those who asked are on the list");
     promise(std::ssize(accounts_.waiting()) < settings.max_waiting, "the list keeps its bound");
-    promise(accounts_.open_at(entry.changed_at) && !settings.halted, "only an open list is joined");
+    promise(accounts_.open_at(now_) && accounts_.items_open_at(units_of(entry), now_) &&
+                !settings.halted,
+            "only an open list is joined");
     Units wanted = units_of(entry);
     for (const Order* other : accounts_.waiting()) {
       if (other->buyer != entry.buyer) continue;
@@ -125,11 +141,14 @@ class Fairness {
     if (order.state == OrderState::failed && order.buyer != disliked &&
         order.quantity <= accounts_.settings.max_per_buyer) {
       reach("the list is dismissed");
-      promise(order.reason == "closed" && order.changed_at >= accounts_.settings.closes_at,
-              "an entry fails only when the sale closes");
+      const bool shut = !accounts_.items_open_at(units_of(order), now_);
+      if (shut) reach("an entry's item closes");
+      promise(shut || (order.reason == "closed" && now_ >= accounts_.settings.closes_at),
+              "an entry fails only when the sale or its item closes");
     }
     if (order.state != OrderState::placed) return;
     reach("an entry is served");
+    promise(accounts_.items_open_at(units_of(order), now_), "the list does not reopen an item");
     if (sight != Sight::all || cap_raised_ || freed_buyers_.contains(order.buyer))
       served_blindly_.insert(order.buyer);
     promise(is_served_at(order.changed_at), "a pause holds the list up, and closing ends it");
@@ -141,7 +160,8 @@ class Fairness {
   }
 
   const Accounts& accounts_;
-  Units spare_;  // What this transaction has freed and not given to the list, with the pools.
+  WallTime now_{};  // Of this transaction.
+  Units spare_;     // What this transaction has freed and not given to the list, with the pools.
   std::set<std::string> freed_buyers_;  // In this transaction.
   bool cap_raised_ = false;             // In this transaction.
   std::set<std::string> served_blindly_;

@@ -84,11 +84,28 @@ class Shop {
           const Order& order = accounts().order(name);
           promise(order.state != OrderState::none && order.state != OrderState::failed,
                   "nobody is asked to pay for nothing");
+          promise(order.paying, "a payment that has begun is stored");
           promise(order.extended || until >= now() + options_.payment_grace.value(),
                   "begin_payment gives its grace");
           promise(order.deadline.value_or(until) >= until,
                   "a hold lasts as long as begin_payment says");
         }));
+  }
+
+  void change_order(Sale& sale) {
+    const Identity name = likely_name(OrderState::placed);
+    const std::string key = "cart-" + std::to_string(dice_.pick(1, 4));
+    const std::vector<Line> lines = any_lines(2);
+    const CartChange change{key, lines.empty() ? std::optional(dice_.pick(1, 3)) : std::nullopt,
+                            lines};
+    auto done = answer(key, name, [=, this] {
+      promise(std::ranges::count(accounts().order(name).old_carts, key, &KeyedCart::key) == 1,
+              "a change of cart that succeeded is stored");
+    });
+    for (int calls = dice_.pick<int>(1, 2); calls > 0; --calls) {
+      by_admin() ? ask(Request::on_cart(Kind::change_order, ref(sale, name), change), done)
+                 : sale.change_order_async(ref(sale, name), change, done);
+    }
   }
 
   void cancel(Sale& sale) { cancel_order(sale, likely_name()); }
@@ -210,6 +227,10 @@ class Shop {
     if (die == 5) amendment.closes_at = soon();
     if (die == 6) amendment.paused = true;
     if (die > 6) amendment = open_for_good;
+    if (!options_.items.empty() && die >= 4 && die != 6 && dice_.one_in(2)) {
+      amendment.item = dice_.among(options_.items).id;
+      amendment.paused.reset();
+    }
     apply(sale, std::to_string(die), amendment);
   }
 
@@ -218,7 +239,7 @@ class Shop {
     by_admin() ? ask({.kind = Kind::accept_rollback}, done) : sale.accept_rollback_async(done);
   }
 
-  static constexpr Amendment open_for_good{
+  static inline const Amendment open_for_good{
       .opens_at = WallTime::min(), .closes_at = WallTime::max(), .paused = false};
 
   std::optional<Admins> admins;

@@ -43,12 +43,12 @@ TEST_CASE("sequences of faults that once broke a promise are replayed") {
   const TempDir dir;
   for (const auto& [seed, event] :
        std::initializer_list<std::pair<std::uint64_t, std::string_view>>{
-           {2, scenario::second_restore},
-           {281, scenario::restore_in_rebuild},
-           {281, scenario::halt_not_stored},
-           {24, scenario::commit_after_loss},
-           {365'104, scenario::lost_commit_shared},
-           {94, scenario::halt_restored_away}}) {
+           {9, scenario::second_restore},
+           {338, scenario::restore_in_rebuild},
+           {6, scenario::halt_not_stored},
+           {62, scenario::commit_after_loss},
+           {6, scenario::lost_commit_shared},
+           {62, scenario::halt_restored_away}}) {
     if (reaches(seed, event, dir)) continue;
     std::uint64_t other = 1;
     while (other < 100'000 && !reaches(other, event, dir)) ++other;
@@ -81,6 +81,12 @@ TEST_CASE("whole sales keep every promise through faults") {
                             "stock_added",
                             "stock_removed",
                             "item_added",
+                            "item_amended",
+                            "cart_changed",
+                            "payment_begun",
+                            "set_aside",
+                            "a cart grows",
+                            "an entry's item closes",
                             "already_paid",
                             "paid_twice",
                             "refund_due",

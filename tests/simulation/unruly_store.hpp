@@ -93,7 +93,9 @@ class UnrulyStore final : public ForwardingStore {
   // Whether it has added a veto.
   bool object(const Change& change, std::vector<Veto>& vetoes) const {
     const Order& order = change.order;
-    if (change.kind == ChangeKind::hold_extended || order.buyer.empty()) return false;
+    if (change.kind == ChangeKind::hold_extended || change.kind == ChangeKind::payment_begun ||
+        order.buyer.empty())
+      return false;
     const auto objection = std::ranges::find_if(objections, [&](const Objection& one) {
       return one.buyer == order.buyer && one.state == order.state;
     });

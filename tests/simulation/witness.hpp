@@ -115,6 +115,9 @@ class Witness {
     }
     promise(view.sale.available == unsold && view.sale.settings == accounts().settings,
             "the row agrees with the feed");
+    promise(
+        view.sale.set_aside.empty() || view.sale.settings.halted || !accounts().waiting().empty(),
+        "units are set aside only while somebody waits");
     fairness_.end_transaction(view.sale, queued_units({}));
     for (const ItemRecord& item : view.items) {
       const Accounts::Shelf& shelf = accounts().shelves.at(item.id);
@@ -166,10 +169,14 @@ class Witness {
     const Units owned = queued_units(units_of(asked), asked.buyer);
     const bool fits = sale.within_caps(asked.buyer, owned, sale.settings.max_per_buyer);
     if (outcome == Outcome::queued) {
-      promise(sale.in_stock(taken) && fits && sale.open_at(now), "a winner fits the terms");
+      promise(sale.in_stock(taken) && fits && sale.open_at(now) &&
+                  sale.items_open_at(units_of(asked), now),
+              "a winner fits the terms");
       promise(!sale.orders.contains(identity_of(asked)), "a stored order is not accepted again");
     }
-    promise(outcome != closed || now >= sale.settings.closes_at, "no false closed");
+    promise(outcome != closed || now >= sale.settings.closes_at ||
+                !sale.items_open_at(units_of(asked), now),
+            "no false closed");
     if (!sole_filter_ || stray_claims) return;
     promise(outcome != quota_exceeded || !fits, "no false quota_exceeded");
     promise(outcome != sold_out || !sale.in_stock(taken), "no false sold_out");
@@ -227,7 +234,8 @@ class Witness {
               "a sole filter picks no loser");
     }
     if (order.retakes > before.retakes &&
-        (before.retakes > 0 || !accounts().open_at(order.changed_at))) {
+        (before.retakes > 0 || !accounts().open_at(order.changed_at) ||
+         !accounts().items_open_at(units_of(order), order.changed_at))) {
       const auto payment = bank.returned.lower_bound({identity, ""});
       promise(payment != bank.returned.end() && payment->first.first == identity,
               "without money, a hold is renewed once, and only while the sale is open");

@@ -34,7 +34,8 @@ class World : Site {
 
  private:
   void act(Process& process) {
-    static constexpr std::array<std::pair<int, void (Shop::*)(Sale&)>, 10> calls{{
+    static constexpr std::array<std::pair<int, void (Shop::*)(Sale&)>, 11> calls{{
+        {7, &Shop::change_order},
         {6, &Shop::begin_payment},
         {10, &Shop::pay},
         {8, &Shop::deliver_notice},
@@ -73,7 +74,7 @@ class World : Site {
       tend_admin(process);
       return;
     }
-    int die = dice_.pick<int>(0, crowded_ ? 193 : 149);
+    int die = dice_.pick<int>(0, crowded_ ? 200 : 156);
     if (const auto call = thrown(calls, die)) {
       (shop_.*call)(*process.sale);
     } else {
@@ -280,6 +281,10 @@ class World : Site {
     settle();
     witness_.fairness().expect_settled(clock_.wall());
     must(sale.amend(Shop::open_for_good));
+    for (const Item& item : options_.items) {
+      must(
+          sale.amend({.opens_at = WallTime::min(), .closes_at = WallTime::max(), .item = item.id}));
+    }
     // Each hold that ends may give the next entry one.
     std::size_t waited = 0;
     for (int pass = 0; pass < 3 || accounts().waiting().size() < waited; ++pass) {

@@ -16,7 +16,8 @@
 
 namespace seckill {
 
-inline constexpr std::int64_t message_version = 2;
+// The newest version. A message is written in version 2 unless it is of a kind that version lacks.
+inline constexpr std::int64_t message_version = 3;
 inline constexpr std::string_view message_content_type = "application/x-www-form-urlencoded";
 inline constexpr std::size_t max_message_bytes = 524'288;
 
@@ -40,7 +41,7 @@ struct ChangeMessage {
 Message encode(const OrderMessage& message);
 Message encode(const ChangeMessage& message);
 
-// Both read versions 1 and 2, and give InvalidArgument, with the reason, for anything but a
+// Both read versions 1 to 3, and give InvalidArgument, with the reason, for anything but a
 // well-formed message of their type.
 absl::StatusOr<OrderMessage> decode_order(std::string_view body);
 absl::StatusOr<ChangeMessage> decode_change(std::string_view body);

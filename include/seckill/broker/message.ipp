@@ -49,13 +49,15 @@ void visit_message(Is<ChangeMessage> auto& message, std::int64_t version, auto& 
   visit("reason", order.reason);
   visit("extended", order.extended);
   visit("tombstone", order.tombstone);
+  visit_sparse("paying", order.paying, visit);
+  visit_sparse("old_carts", order.old_carts, visit);
 }
 
-UrlEncodedWriter write_message(std::string type, const auto& message) {
+UrlEncodedWriter write_message(std::string type, std::int64_t version, const auto& message) {
   UrlEncodedWriter form;
-  form("version", message_version);
+  form("version", version);
   form("type", type);
-  visit_message(message, message_version, form);
+  visit_message(message, version, form);
   return form;
 }
 
@@ -92,11 +94,12 @@ inline std::string_view defect_of_queued(const Order& order) {
 }  // namespace detail
 
 SECKILL_INLINE Message encode(const OrderMessage& message) {
-  return {message.sale, detail::write_message("order", message).text()};
+  return {message.sale, detail::write_message("order", 2, message).text()};
 }
 
 SECKILL_INLINE Message encode(const ChangeMessage& message) {
-  detail::UrlEncodedWriter form = detail::write_message("change", message);
+  const std::int64_t version = message.change.kind > ChangeKind::amended ? 3 : 2;
+  detail::UrlEncodedWriter form = detail::write_message("change", version, message);
   detail::write_detail(message.change.detail, form);
   return {message.sale, std::move(form).text()};
 }

@@ -23,13 +23,20 @@ enum class ChangeKind : std::uint8_t {
   stock_added,     // For these three, see adjustment().
   stock_removed,
   item_added,
-  amended,  // See settings().
+  amended,        // See settings().
+  cart_changed,   // A placed order got another cart. The last of its `old_carts` is the one before.
+  payment_begun,  // begin_payment() let the buyer of a placed order be charged.
+  item_amended,   // An item got other hours; see adjustment().
+  // Units left the stock for a buyer on the waiting list whose hold the hook has delayed, or came
+  // back; see adjustment().
+  set_aside,
 };
 
 constexpr std::string_view to_string(ChangeKind kind) noexcept {
-  constexpr std::array<std::string_view, 8> names{"order",      "hold_extended", "units_returned",
-                                                  "payment",    "stock_added",   "stock_removed",
-                                                  "item_added", "amended"};
+  constexpr std::array<std::string_view, 12> names{
+      "order",        "hold_extended", "units_returned", "payment",
+      "stock_added",  "stock_removed", "item_added",     "amended",
+      "cart_changed", "payment_begun", "item_amended",   "set_aside"};
   return names[static_cast<std::size_t>(kind)];
 }
 
@@ -45,7 +52,10 @@ struct Change {
   std::uint64_t digest = 0;  // Of the feed up to here; see added_to().
   Detail detail{};
 
-  [[nodiscard]] bool has_order() const noexcept { return kind <= ChangeKind::units_returned; }
+  [[nodiscard]] bool has_order() const noexcept {
+    return kind <= ChangeKind::units_returned || kind == ChangeKind::cart_changed ||
+           kind == ChangeKind::payment_begun;
+  }
   [[nodiscard]] bool is_restock() const noexcept { return kind == ChangeKind::stock_added; }
 
   // Returns whether the order entered `state` with this change. An order enters `placed` only once:
@@ -56,6 +66,10 @@ struct Change {
   }
 
   // Each is null unless the change has one.
+  [[nodiscard]] const KeyedCart* old_cart() const noexcept {
+    const bool changed = kind == ChangeKind::cart_changed && !order.old_carts.empty();
+    return changed ? &order.old_carts.back() : nullptr;
+  }
   [[nodiscard]] const LedgerEntry* entry() const noexcept {
     return std::get_if<LedgerEntry>(&detail);
   }
@@ -63,6 +77,13 @@ struct Change {
     return std::get_if<Adjustment>(&detail);
   }
   [[nodiscard]] const Settings* settings() const noexcept { return std::get_if<Settings>(&detail); }
+
+  // Returns the key of the refund or of the change of cart, which tells it from others of its
+  // order. It is empty for any other change.
+  [[nodiscard]] std::string_view request_key() const noexcept {
+    if (const LedgerEntry* refund = entry()) return refund->refund_key;
+    return old_cart() ? std::string_view(old_cart()->key) : "";
+  }
 
   // Its digest, given that of the change before it; the first follows zero. A store that is
   // restored from a backup and written to again repeats sequence numbers, but not digests, and nor

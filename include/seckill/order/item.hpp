@@ -17,6 +17,9 @@ struct Item {
   std::int64_t stock = 0;
   std::string pool{};  // If set, each unit also takes one of this pool's.
   std::int64_t max_per_buyer = no_cap;
+  // The item's own hours. It is sold only while both it and its sale are open.
+  std::optional<WallTime> opens_at{};
+  std::optional<WallTime> closes_at{};
 };
 
 // Stock that several items share, such as the seats of a hall.
@@ -36,9 +39,11 @@ struct ItemRecord {
   std::int64_t stock = 0;
   std::int64_t available = 0;  // The part of it that no stored order holds.
   std::int64_t withheld = 0;   // Units that were taken out of `stock`, since the shop lacks them.
-  // Stores keep these two for an item's own hours. No call sets them yet.
+  // The hours that are in force, and those that the item was created with.
   std::optional<WallTime> opens_at{};
   std::optional<WallTime> closes_at{};
+  std::optional<WallTime> first_opens_at{};
+  std::optional<WallTime> first_closes_at{};
 
   bool operator==(const ItemRecord&) const = default;
 };

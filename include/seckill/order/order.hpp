@@ -21,6 +21,9 @@ inline constexpr std::int64_t max_units = 1'000'000'000'000;
 inline constexpr std::size_t max_orders_per_buyer = 1000;
 inline constexpr std::size_t max_items = 250'000;  // With the pools.
 inline constexpr std::size_t max_lines = 128;
+// How often one order's cart may be changed, and how many bytes of ids its old carts may have.
+inline constexpr std::size_t max_cart_changes = 100;
+inline constexpr std::size_t max_old_cart_bytes = 16'384;
 
 // docs/payments.md draws the moves between these.
 enum class OrderState : std::uint8_t {
@@ -85,10 +88,19 @@ struct OrderLine {
   bool operator==(const OrderLine&) const = default;
 };
 
+// A cart, with the key of a call that concerns it.
+struct KeyedCart {
+  std::string key{};
+  std::int64_t quantity = 0;
+  std::vector<OrderLine> lines{};
+
+  bool operator==(const KeyedCart&) const = default;
+};
+
 struct Order {
   std::string buyer{};
   std::string key{};
-  std::int64_t quantity = 0;  // As bought, over all lines.
+  std::int64_t quantity = 0;  // Over all lines, with any units that were refunded.
   std::string payload{};
   OrderState state = OrderState::none;
   // Of its latest change. While it is queued, of the sale's latest when it was accepted.
@@ -104,6 +116,9 @@ struct Order {
   std::string reason{};                // Why it failed.
   bool extended = false;               // Its hold has had its payment_grace.
   bool tombstone = false;              // A cancel overtook it, so only its name is known.
+  bool paying = false;  // begin_payment() has let its buyer be charged, so its cart is final.
+  // The carts that change_order() has replaced, oldest first, each with the key of that call.
+  std::vector<KeyedCart> old_carts{};
 
   [[nodiscard]] OrderRef ref() const noexcept { return {buyer, key}; }
 

@@ -72,6 +72,7 @@ struct LedgerEntry {
   std::uint64_t number = 0;     // The sequence of its first change. It names the entry.
   std::uint32_t buyer_tag = 0;  // See SaleRecord::tag().
   WallTime created_at{};
+  bool written_off = false;  // The units left the sale's stock, and did not go on sale again.
 
   [[nodiscard]] OrderRef ref() const noexcept { return {.id = order_id}; }
   bool operator==(const LedgerEntry&) const = default;

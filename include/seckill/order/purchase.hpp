@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -23,6 +24,13 @@ struct Purchase {
   std::int64_t quantity = 1;
   std::string_view payload{};     // Opaque bytes stored with the order, such as an address id.
   std::span<const Line> lines{};  // In a sale of items, in place of `quantity`. All or none.
+};
+
+// The cart that change_order() gives an order. Set either `quantity` or `lines`.
+struct CartChange {
+  std::string_view key{};  // Makes the change safe to repeat. Use a new one for each change.
+  std::optional<std::int64_t> quantity{};
+  std::span<const Line> lines{};  // The whole new cart, in a sale of items.
 };
 
 enum class Outcome : std::uint8_t {
@@ -57,8 +65,8 @@ struct [[nodiscard]] Reply {
   bool holds_remain = false;  // With sold_out: unpaid holds may yet expire and return stock.
   Duration retry_after{};     // With throttled, and with not_open before opens_at.
   std::string_view reason{};  // With invalid and unavailable. Static text.
-  // With sold_out and quota_exceeded: the item or pool that refused, if one did. It lasts as long
-  // as the sale.
+  // The item or pool whose stock, cap or hours refused the purchase, if one did. The text lasts as
+  // long as the sale.
   std::string_view item{};
 };
 

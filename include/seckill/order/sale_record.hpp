@@ -67,6 +67,7 @@ struct Amendment {
   std::optional<WallTime> closes_at{};
   std::optional<std::int64_t> max_waiting{};
   std::optional<bool> paused{};
+  std::string item{};  // If set, the hours are this item's, and no other field may be set.
 
   bool operator==(const Amendment&) const = default;
 };
@@ -144,6 +145,10 @@ struct SaleRecord {
   WallTime holds_last_until{};  // After an outage, holds that fall due are extended to this time.
   std::int64_t withheld = 0;    // Units that were taken out of `stock`, since the shop lacks them.
   bool opened_without_hook = false;  // The store of the instance that last opened it had no hook.
+  // The units that are out of the stock for entries of the waiting list whose holds the hook has
+  // delayed.
+  std::vector<OrderLine> set_aside{};
+  std::optional<WallTime> list_closes_at{};  // No item that an entry waits for closes before this.
   bool erased = false;  // Nothing is left of the sale but this row, with its id and uid.
 
   // Returns the id of an order of this sale, as Sale::order_id does. A hook can store it.

@@ -167,6 +167,8 @@ class LocalReservations final : public Reservations {
 
   absl::Status erase() override { return sale_.journal.file().remove(); }
 
+  absl::Status discard(const SaleRecord& erased) override { return sale_.journal.discard(erased); }
+
   // All that was accepted up to this (see Snapshot::accepted) has been flushed to disk, unless the
   // store had it first.
   [[nodiscard]] std::uint64_t flushed() const noexcept { return flushed_.load(); }

@@ -46,8 +46,8 @@ class Admission {
   [[nodiscard]] virtual std::optional<Reply> screen(const Purchase& purchase) noexcept = 0;
 
   // Deducts and records a queued order, or refuses and changes nothing. Refusals rank: unavailable,
-  // an unknown item, a repeat, the caps, the stock, the hours, a pause, busy.
-  // The second form never blocks; it calls `done` once, on any thread.
+  // an unknown item, a repeat, an item's hours, the caps, the stock, the sale's hours, a pause,
+  // busy. The second form never blocks; it calls `done` once, on any thread.
   virtual Reply reserve(const Purchase& purchase) = 0;
   virtual void reserve(const Purchase& purchase, Completion done) = 0;
 
@@ -70,13 +70,15 @@ enum class ClaimKind : std::uint8_t {
   stock,  // Units of one item or pool alone: for a removal, or for the waiting list.
   buyer,  // Where the buyer would win, they get `busy`: while their entry joins the waiting list.
   hold,   // Nothing is taken. It tells replicas not to end the hold whose order id is its name.
-  quota,  // A cart's share of its buyer's caps, and no stock: for an entry that is being served.
+  quota,  // A share of a buyer's caps, and no stock: for an entry that is served, or a new cart.
 };
 
 struct Claim {
   std::string name{};
-  std::string buyer{};             // If set, the units count towards this buyer's caps.
-  std::int64_t quantity = 0;       // Over all lines that name items.
+  std::string buyer{};  // If set, the units count towards this buyer's caps.
+  // The sum of the lines that name items. A quota's may be less, when a cart gives up some items
+  // for others: its quantity counts towards the sale's cap, and its lines towards the items'.
+  std::int64_t quantity = 0;
   std::vector<OrderLine> lines{};  // Empty for the unnamed item.
   ClaimKind kind = ClaimKind::order;
 };
@@ -133,7 +135,7 @@ struct Place {
 struct Snapshot {
   std::int64_t uid = 0;  // Of the sale that it was built for.
   Place place{};
-  Settings settings{};         // At generation 0, a journal remembers `rollbacks` with its cursor.
+  Settings settings{};         // At generation 0, a journal remembers `rollbacks` and `paused`.
   std::int64_t available = 0;  // Over all items. Below zero if the store gave out reserved units.
   std::int64_t queued = 0;     // Units in queued orders.
   std::int64_t claimed = 0;    // Units in claims.
@@ -226,6 +228,10 @@ class Reservations : public Admission, public Outbox, public Mirror {
 
   // After close(), deletes whatever it keeps outside this process.
   virtual absl::Status erase() = 0;
+
+  // Deletes whatever an erased sale has left outside this process, so that its id can be used
+  // again. It is called before attach().
+  virtual absl::Status discard(const SaleRecord& /*erased*/) { return absl::OkStatus(); }
 
  protected:
   static absl::Status already_attached(const Binding& binding) {

@@ -65,6 +65,17 @@ class SaleCalls {
   // Takes an entry off refunds_due() although no money went back, because it was a mistake.
   absl::Status dismiss_refund(const RefundDue& due) { return run(Request::to_dismiss(due)); }
 
+  // Gives a held, unpaid order another cart, once for each key. The order takes only the
+  // difference, all or nothing, and keeps its deadline. Units that it gives up go to the waiting
+  // list. Units that it adds must be on sale now, and must fit the buyer's caps.
+  //
+  // Returns FailedPrecondition, and leaves the old cart, if the new one does not fit, in which case
+  // the message names the item or pool; or if the order is not held, or begin_payment() was called
+  // for it.
+  absl::Status change_order(OrderRef order, const CartChange& change) {
+    return run(Request::on_cart(Kind::change_order, order, change));
+  }
+
   // Cancels an order that is not paid, for good, and returns its state afterwards.
   absl::StatusOr<OrderState> cancel(OrderRef order) {
     return run<absl::StatusOr<OrderState>>(Request::on_order(Kind::cancel, order));
@@ -91,7 +102,7 @@ class SaleCalls {
   absl::Status add_item(const Item& item) { return run({.kind = Kind::add_item, .item = item}); }
 
   // Changes the settings that are set in the argument, and leaves the others. The change is stored,
-  // so it reaches every replica and survives a restart.
+  // so it reaches every replica and survives a restart. With `item`, it changes that item's hours.
   absl::Status amend(const Amendment& amendment) {
     return run({.kind = Kind::amend, .amendment = amendment});
   }

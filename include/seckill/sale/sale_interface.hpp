@@ -100,11 +100,15 @@ class Sale : public SaleCalls {
   // Once for each order, it makes the hold last at least payment_grace more. A hold that has lapsed
   // is renewed once, if the order could be bought now. If the buyer must not be charged, it returns
   // FailedPrecondition with the reason. Blocks.
-  virtual absl::StatusOr<WallTime> begin_payment(OrderRef order) = 0;
-  virtual void begin_payment_async(OrderRef order, Callback<absl::StatusOr<WallTime>> done) = 0;
+  absl::StatusOr<WallTime> begin_payment(OrderRef order) {
+    return run<absl::StatusOr<WallTime>>(Request::on_order(Kind::begin_payment, order));
+  }
+  void begin_payment_async(OrderRef order, Callback<absl::StatusOr<WallTime>> done) {
+    start(Request::on_order(Kind::begin_payment, order), std::move(done));
+  }
 
-  // A Sale's own pause holds at once, even if the store is down. It then returns the error, and
-  // stores the pause later.
+  // A Sale's own pause holds at once, even if the store is down. It then returns the error, and the
+  // pause is stored later, by any replica or after a restart.
   absl::Status pause() override = 0;
 
   // The _async forms of the calls in SaleCalls.
@@ -128,6 +132,9 @@ class Sale : public SaleCalls {
   }
   void dismiss_refund_async(const RefundDue& due, Callback<absl::Status> done) {
     start(Request::to_dismiss(due), std::move(done));
+  }
+  void change_order_async(OrderRef order, const CartChange& change, Callback<absl::Status> done) {
+    start(Request::on_cart(Kind::change_order, order, change), std::move(done));
   }
   void cancel_async(OrderRef order, Callback<absl::StatusOr<OrderState>> done) {
     start(Request::on_order(Kind::cancel, order), std::move(done));
@@ -167,7 +174,8 @@ class Sale : public SaleCalls {
   [[nodiscard]] virtual Stats stats() const = 0;
 
   // Stops selling on this instance, where buyers then get `unavailable`, and drains. Once that has
-  // succeeded, any journal may open the sale. Blocks for at most `timeout`; may be called again.
+  // succeeded, any journal may open the sale. It returns Unavailable while it keeps a payment's
+  // notice that it cannot store. Blocks for at most `timeout`; may be called again.
   virtual absl::Status shutdown(Duration timeout) = 0;
 
   // Deletes the sale, its orders and its journal or Redis keys for good. Only its id is remembered.

@@ -46,7 +46,8 @@ struct Stats {
   std::array<std::int64_t, order_state_count> orders{};  // By state; see count().
   std::int64_t refunds_due = 0;  // Payments, or parts of them, that are owed back.
   Latencies commit_latency{};    // Of the `store_writes`.
-  // Orders, payments and expiries that this instance has tried to store, and will try again.
+  // Orders, payments, expiries and holds for the waiting list that this instance has tried to
+  // store, and will try again.
   std::size_t changes_waiting = 0;
 
   [[nodiscard]] std::uint64_t count(Outcome outcome) const noexcept {

@@ -62,9 +62,12 @@ struct Veto {
   ChangeKind kind = ChangeKind::order;
   bool deferred = false;  // It is no rejection: the change may succeed later.
   absl::Status reason{};
+  std::string request_key{};  // Change::request_key(). If it is empty, the veto is for any.
 
-  [[nodiscard]] bool concerns(OrderRef order, OrderState next, ChangeKind what) const noexcept {
-    return state == next && kind == what && buyer == order.buyer && key == order.key;
+  [[nodiscard]] bool concerns(OrderRef order, OrderState next, ChangeKind what,
+                              std::string_view request = {}) const noexcept {
+    return state == next && kind == what && buyer == order.buyer && key == order.key &&
+           (request_key.empty() || request_key == request);
   }
 };
 

@@ -30,6 +30,8 @@ namespace seckill {
                                     {"holds until applied", holds_until_applied},
                                     {"applies once", applies_once},
                                     {"follows items", follows_items},
+                                    {"keeps item hours", keeps_item_hours},
+                                    {"follows cart changes", follows_cart_changes},
                                     {"rebuilds", rebuilds},
                                     {"grants claims", grants_claims},
                                     {"claims items", claims_items},

@@ -61,6 +61,8 @@ asio::awaitable<void> sell_and_refund(Sale& sale, asio::thread_pool::executor_ty
   OrderState state = must(co_await async_cancel(sale, bob, use_awaitable));
   CHECK(state == OrderState::cancelled);
 
+  const CartChange same{.key = "c1", .quantity = 1};
+  must(co_await async_change_order(sale, ann, same, use_awaitable));
   const WallTime held_until = must(co_await async_begin_payment(sale, ann, use_awaitable));
   CHECK(held_until == WallTime(1h));
   const Payment payment = must(co_await async_confirm_payment(sale, ann, "p1", use_awaitable));

@@ -153,7 +153,7 @@ void file_dead_letters(const std::string& address,
   const Order stray{.buyer = "x", .quantity = 1, .state = OrderState::queued};
   const std::vector<DeadLetter> expected{
       {"", "no field 'version'"},
-      {"version=3", "format version 3"},
+      {"version=4", "format version 4"},
       {std::string(max_message_bytes + 1000, 'x'), "longer than"},
       {encode(OrderMessage{"gone", 1, stray}).body, "gone"}};
   for (const DeadLetter& letter : expected) must(broker->publish({{{shop.id, letter.body}}}));

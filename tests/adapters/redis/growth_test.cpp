@@ -102,6 +102,32 @@ TEST_CASE("buyers of a sold-out item or pool are refused from memory while the r
   CHECK(scripts_run() - before < 500);
 }
 
+TEST_CASE("buyers of an item outside its hours are refused from memory while the rest sells") {
+  const bool closed = GENERATE(false, true);
+  Replicas shop({.items = {{"deal", 100}, {"plain", 1000}}});
+  const std::vector<Line> deal{{"deal"}};
+  const std::vector<Line> plain{{"plain"}};
+  REQUIRE(rush(*shop.a, 0, 3, {.lines = deal}) == 3);
+  must(shop.a->amend(closed ? Amendment{.closes_at = WallTime(), .item = "deal"}
+                            : Amendment{.opens_at = WallTime::max() - 1h, .item = "deal"}));
+  const long long before = scripts_run();
+  for (int turn = 0; turn < 20; ++turn) {
+    REQUIRE(rush(*shop.a, 100 + turn, 101 + turn, {.lines = plain}) == 1);
+    for (int buyer = 1000; buyer < 1500; ++buyer) {
+      const Reply reply = shop.b->buy({.buyer = std::to_string(buyer), .lines = deal});
+      REQUIRE((reply.outcome == (closed ? Outcome::closed : Outcome::not_open) &&
+               reply.item == "deal"));
+    }
+    REQUIRE(shop.b->buy({.buyer = "2", .lines = deal}).outcome == Outcome::duplicate);
+  }
+  CHECK(scripts_run() - before < 500);
+
+  // The other replica sells it as soon as its lease has ended.
+  must(shop.a->amend({.opens_at = WallTime::min(), .closes_at = WallTime::max(), .item = "deal"}));
+  eventually(
+      [&] { return shop.b->buy({.buyer = "late", .lines = deal}).outcome == Outcome::queued; });
+}
+
 TEST_CASE("an item that sells out under a running lease still knows its winner everywhere") {
   Replicas shop({.items = {{"gone", 1}, {"last", 1}}});
   const std::vector<Line> gone{{"gone"}};

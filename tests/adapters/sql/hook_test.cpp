@@ -75,6 +75,23 @@ TEST_CASE("the hook's table commits with ours, and gets the payload") {
   CHECK(text_of(*hooked.db, "SELECT note FROM copied WHERE state = 'paid'") == payload);
 }
 
+TEST_CASE(
+    "the hook sees a new cart and not a begun payment, and the feed's view keeps the first cart") {
+  SECKILL_ON_EVERY_DATABASE();
+  HookShop hooked(database);
+  const auto sale = hooked.open({.stock = 5, .max_per_buyer = 5});
+  CHECK(buy(*sale, 0) == Outcome::queued);
+  must(sale->change_order({"0"}, {.key = "c1", .quantity = 4}));
+  must(sale->begin_payment({"0"}));
+  CHECK(hooked.copies() == "0 placed;0 placed;");
+  std::string feed;
+  must(hooked.db->select("SELECT kind, quantity FROM seckill_changes WHERE sale = ? ORDER BY seq",
+                         {SqlBytes{hooked.shop.id}}, [&](const SqlRow& row) {
+                           feed += detail::concat(row.bytes(0), " ", row.integer(1), ";");
+                         }));
+  CHECK(feed == "order 1;cart_changed 4;payment_begun 4;");
+}
+
 TEST_CASE("an order that the hook rejects fails alone, and its unit goes to the next buyer") {
   SECKILL_ON_EVERY_DATABASE();
   HookShop hooked(database);

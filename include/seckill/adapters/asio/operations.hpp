@@ -76,6 +76,13 @@ auto async_confirm_payment(Sale& sale, OrderRef order, std::string_view payment_
 }
 
 template <class Token>
+auto async_change_order(Sale& sale, OrderRef order, const CartChange& change, Token&& token) {
+  return detail::async::launch<absl::Status>(
+      detail::async::writes, detail::async::bound(&Sale::change_order_async, sale, order, change),
+      std::forward<Token>(token));
+}
+
+template <class Token>
 auto async_cancel(Sale& sale, OrderRef order, Token&& token) {
   return detail::async::launch<absl::StatusOr<OrderState>>(
       detail::async::writes, detail::async::bound(&Sale::cancel_async, sale, order),

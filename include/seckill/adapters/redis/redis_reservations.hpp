@@ -51,6 +51,7 @@ class RedisReservations final : public Reservations {
   SECKILL_INLINE absl::Status attach(Binding binding) override;
   SECKILL_INLINE void close(std::string_view reason) override;
   SECKILL_INLINE absl::Status erase() override;
+  SECKILL_INLINE absl::Status discard(const SaleRecord& erased) override;
   [[nodiscard]] SECKILL_INLINE std::optional<Reply> screen(
       const Purchase& purchase) noexcept override;
   SECKILL_INLINE Reply reserve(const Purchase& purchase) override;

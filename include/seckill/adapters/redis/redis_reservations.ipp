@@ -109,6 +109,13 @@ SECKILL_INLINE absl::Status RedisReservations::erase() {
   return absl::OkStatus();
 }
 
+SECKILL_INLINE absl::Status RedisReservations::discard(const SaleRecord& erased) {
+  if (!client_) return absl::OkStatus();  // attach() reports it.
+  detail::redis::Session old(*client_, {.sale = erased});
+  SECKILL_TRY(old.open());
+  return old.run("erase").status();
+}
+
 SECKILL_INLINE std::optional<Reply> RedisReservations::screen(const Purchase& purchase) noexcept {
   if (session_->closed()) return std::nullopt;
   std::optional<Reply> refused =

@@ -3,6 +3,7 @@
 // Who may have what. The store's rules and the in-process reservations both call these, and one
 // table of cases holds Redis's script to the same answers.
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -72,13 +73,50 @@ constexpr std::optional<Reply> check_hours(const Settings& settings, WallTime no
   return std::nullopt;
 }
 
-// Tells a repeat of a Purchase or an Order from a mismatch. Redis holds these.
-std::uint64_t fingerprint(const auto& order) noexcept {
-  std::uint64_t hash = stable_hash(order.payload, static_cast<std::uint64_t>(order.quantity));
-  for (const auto& line : order.lines) {
+// An item's own hours.
+struct Hours {
+  WallTime opens_at = WallTime::min();
+  WallTime closes_at = WallTime::max();
+
+  static constexpr Hours of(const ItemRecord& item) noexcept {
+    return {item.opens_at.value_or(WallTime::min()), item.closes_at.value_or(WallTime::max())};
+  }
+  [[nodiscard]] constexpr bool contain(WallTime time) const noexcept {
+    return opens_at <= time && time < closes_at;
+  }
+
+  // Returns the reply to a buyer who asks for the item outside these hours. It allows for the
+  // sale's hours too, so that `retry_after` is the whole wait.
+  [[nodiscard]] constexpr Reply refusal(std::string_view item, const Hours& sale,
+                                        WallTime now) const noexcept {
+    const WallTime opening = std::max(opens_at, sale.opens_at);
+    const bool closed = now >= std::min(closes_at, sale.closes_at);
+    return {.outcome = closed ? Outcome::closed : Outcome::not_open,
+            .retry_after = closed || opening <= now ? Duration::zero() : opening - now,
+            .item = item};
+  }
+
+  bool operator==(const Hours&) const = default;
+};
+
+// Returns a hash of what was asked for, which tells a repeated purchase from a mismatch. Redis
+// stores it.
+std::uint64_t fingerprint(std::string_view payload, const auto& cart) noexcept {
+  std::uint64_t hash = stable_hash(payload, static_cast<std::uint64_t>(cart.quantity));
+  for (const auto& line : cart.lines) {
     hash = stable_hash(line.item, hash + static_cast<std::uint64_t>(line.quantity));
   }
   return hash;
+}
+
+inline std::uint64_t fingerprint(const Purchase& purchase) noexcept {
+  return fingerprint(purchase.payload, purchase);
+}
+
+// An order keeps the fingerprint of its purchase, whatever cart it has now.
+inline std::uint64_t fingerprint(const Order& order) noexcept {
+  return order.old_carts.empty() ? fingerprint(order.payload, order)
+                                 : fingerprint(order.payload, order.old_carts.front());
 }
 
 // The answer to a purchase that names an order which exists. A tombstone is `same` as any.

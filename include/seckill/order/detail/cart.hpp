@@ -45,6 +45,13 @@ inline std::vector<OrderLine> owned(std::span<const Line> lines) {
   return copies;
 }
 
+// Returns the order with the cart replaced by one that it had earlier.
+inline Order with_cart(Order order, const KeyedCart& cart) {
+  order.quantity = cart.quantity;
+  order.lines = cart.lines;
+  return order;
+}
+
 // Copies a purchase's text, so that it can outlive the call.
 inline Order order_of(const Purchase& purchase) {
   return {.buyer = std::string(purchase.buyer),

@@ -15,16 +15,26 @@
 namespace seckill::detail {
 
 inline ItemRecord record_of(const Item& item) {
-  return {item.id, 0, false, item.pool, item.max_per_buyer, item.stock, item.stock, item.stock};
+  return {item.id,       0,          false, item.pool,     item.max_per_buyer, item.stock,
+          item.stock,    item.stock, 0,     item.opens_at, item.closes_at,     item.opens_at,
+          item.closes_at};
 }
 
 inline ItemRecord record_of(const Pool& pool) {
   return {pool.id, 0, true, {}, no_cap, pool.stock, pool.stock, pool.stock};
 }
 
+// Returns whether `given` describes the stored item. Each of its hours may be left out, or be the
+// one that the item was created with, or the one in force.
 inline bool created_as(const ItemRecord& stored, const ItemRecord& given) {
+  const auto agrees = [](const auto& time, const auto& first, const auto& now) {
+    return !time || time == first || time == now;
+  };
   return stored.is_pool == given.is_pool && stored.pool == given.pool &&
-         stored.max_per_buyer == given.max_per_buyer && stored.initial_stock == given.initial_stock;
+         stored.max_per_buyer == given.max_per_buyer &&
+         stored.initial_stock == given.initial_stock &&
+         agrees(given.opens_at, stored.first_opens_at, stored.opens_at) &&
+         agrees(given.closes_at, stored.first_closes_at, stored.closes_at);
 }
 
 inline absl::Status check(const ItemRecord& item) {
@@ -35,6 +45,8 @@ inline absl::Status check(const ItemRecord& item) {
   if (!is_id(item.id)) return refuse("must have an id of 1 to 255 bytes");
   if (item.stock < 0 || item.stock > max_units) return refuse("must have a stock from 0 to 10^12");
   if (item.max_per_buyer < 1) return refuse("must have a positive max_per_buyer");
+  if (item.opens_at && item.closes_at && *item.closes_at <= *item.opens_at)
+    return refuse("must close later than it opens");
   return absl::OkStatus();
 }
 
@@ -45,6 +57,10 @@ inline absl::Status check_span(const char* option, std::optional<Duration> span)
 }
 
 inline absl::Status check(const Amendment& terms) {
+  if (!terms.item.empty() &&
+      (terms.max_per_buyer || terms.pay_within || terms.max_waiting || terms.paused)) {
+    return invalid_option("item", "can be used only with 'opens_at' and 'closes_at'");
+  }
   if (terms.max_per_buyer.value_or(1) < 1)
     return invalid_option("max_per_buyer", "must be positive");
   if (terms.opens_at && terms.closes_at && *terms.closes_at <= *terms.opens_at) {

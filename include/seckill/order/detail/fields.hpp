@@ -17,7 +17,7 @@ namespace seckill::detail {
 template <>
 struct Text<OrderState> : EnumText<OrderState::waiting> {};
 template <>
-struct Text<ChangeKind> : EnumText<ChangeKind::amended> {};
+struct Text<ChangeKind> : EnumText<ChangeKind::set_aside> {};
 template <>
 struct Text<Payment> : EnumText<Payment::refunded> {};
 template <>
@@ -41,6 +41,23 @@ struct Text<OrderLine> {
   }
 };
 
+// The key, the quantity and each line, with semicolons between: "c1;3;adult:2;child:1".
+template <>
+struct Text<KeyedCart> {
+  static std::string write(const KeyedCart& cart) {
+    std::string text = concat(percent_encoded(cart.key), ";", cart.quantity);
+    for (const OrderLine& line : cart.lines) (text += ';') += Text<OrderLine>::write(line);
+    return text;
+  }
+  static bool read(std::string_view text, KeyedCart& cart) {
+    cart.key = percent_decoded(take_until(text, ";"));
+    bool good = read_number(take_until(text, ";"), cart.quantity);
+    while (good && !text.empty())
+      good = Text<OrderLine>::read(take_until(text, ";"), cart.lines.emplace_back());
+    return good;
+  }
+};
+
 // "123", or "123:456" while the seller is in doubt.
 template <>
 struct Text<Seller> {
@@ -54,12 +71,14 @@ struct Text<Seller> {
   }
 };
 
-// Visits a number that is left out when it is zero, so that records from before it existed read.
-template <class Number>
-void visit_sparse(std::string_view name, Number& number, auto& visit) {
-  auto stored = number == 0 ? std::nullopt : std::optional(number);
+// Visits a field that is left out when it is zero or empty, so that records from before it existed
+// can be read.
+template <class Field>
+void visit_sparse(std::string_view name, Field& field, auto& visit) {
+  using Value = std::remove_const_t<Field>;
+  auto stored = field == Value() ? std::nullopt : std::optional(field);
   visit(name, stored);
-  if constexpr (!std::is_const_v<Number>) number = stored.value_or(0);
+  if constexpr (!std::is_const_v<Field>) field = stored.value_or(Value());
 }
 
 void visit_fields(Is<StoredRequest> auto& request, auto& visit) {
@@ -82,6 +101,7 @@ void visit_fields(Is<LedgerEntry> auto& entry, auto& visit) {
   visit("entry", entry.number);
   visit("buyer_tag", entry.buyer_tag);
   visit("entry_created_at", entry.created_at);
+  visit_sparse("written_off", entry.written_off, visit);
 }
 
 void visit_fields(Is<ItemRecord> auto& item, auto& visit) {
@@ -96,6 +116,8 @@ void visit_fields(Is<ItemRecord> auto& item, auto& visit) {
   visit_sparse("withheld", item.withheld, visit);
   visit("opens_at", item.opens_at);
   visit("closes_at", item.closes_at);
+  visit("first_opens_at", item.first_opens_at);
+  visit("first_closes_at", item.first_closes_at);
 }
 
 void visit_fields(Is<Adjustment> auto& adjustment, auto& visit) {

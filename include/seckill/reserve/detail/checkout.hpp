@@ -57,6 +57,18 @@ class Checkout {
     return inventory_.shortfall(basket, status_.max_per_buyer(), owner);
   }
 
+  // Returns the refusal for the first item that is outside its own hours. It takes no lock, and
+  // calls `now()` only for an item that has hours.
+  std::optional<Reply> outside_item_hours(const Basket& basket, const auto& now) const noexcept {
+    for (const auto& [item, units] : basket.parts) {
+      const Hours hours = item->state.hours.load();
+      if (hours == Hours()) continue;
+      if (const WallTime time = now(); !hours.contain(time))
+        return hours.refusal(item->id, status_.hours(), time);
+    }
+    return std::nullopt;
+  }
+
   // Accepts the purchase, or refuses and changes nothing. `first` runs before any stock is taken,
   // and may throw.
   Reply take(const Purchase& purchase, std::uint64_t hash, const Basket& basket, const auto& owner,
@@ -65,6 +77,7 @@ class Checkout {
     const std::lock_guard lock(lock_);
     const View view = status_.view();
     if (!view.selling()) return status_.unavailable(view);
+    if (const auto shut = outside_item_hours(basket, [&] { return now; })) return *shut;
     if (const auto missing = shortfall(basket, owner)) return view.refusal(*missing);
     if (const auto shut = status_.obstacle(view, [&] { return now; })) return *shut;
     if (owner.barred()) return {.outcome = Outcome::busy};
@@ -85,7 +98,13 @@ class Checkout {
 
   bool claim(const Basket& basket, const auto& owner, bool takes_stock) noexcept {
     const std::lock_guard lock(lock_);
-    const std::int64_t cap = basket.capped ? settings_.max_per_buyer : no_cap;
+    std::int64_t given_up = 0;  // Units that a new cart gives up for these; see Claim::quantity.
+    if (!takes_stock && !basket.parts.empty()) {
+      for (const auto& [item, units] : basket.parts) given_up += units;
+      given_up -= basket.units;
+    }
+    const std::int64_t cap =
+        basket.capped ? std::min(settings_.max_per_buyer, no_cap - given_up) + given_up : no_cap;
     const std::optional<Shortfall> missing = inventory_.shortfall(basket, cap, owner);
     if (!takes_stock) return !missing || missing->outcome == Outcome::sold_out;  // Caps rank first.
     if (missing) return false;
@@ -182,7 +201,7 @@ class Checkout {
   void commit(const Place& place, const Settings& settings) noexcept {
     // The cursor first: once a record is gone, only the cursor can show that the store had it.
     if (!released_ && place.generation != 0) {
-      journal_.remember(place.cursor, place.digest, settings.rollbacks);
+      journal_.remember(place.cursor, place.digest, settings);
     }
     for (const Backlog::Position position : leaving_) Journal::wipe(position->slot);
 

@@ -15,6 +15,7 @@
 
 #include "seckill/core/detail/atomic.hpp"
 #include "seckill/order/detail/admit.hpp"
+#include "seckill/reserve/detail/atomic_hours.hpp"
 #include "seckill/reserve/detail/catalogue.hpp"
 #include "seckill/reserve/reservations.hpp"
 
@@ -26,6 +27,7 @@ struct StockLevel {
   std::int64_t reserved = 0;   // Held by queued orders and claims.
   std::int64_t stock = 0;      // As the store last had it.
   Atomic<bool> listed{false};  // Loaded since the last reset.
+  AtomicHours hours;
 };
 
 using StockItem = Catalogue<StockLevel>::Entry;
@@ -121,6 +123,7 @@ class Inventory {
     StockLevel& level = items_.add(record).state;
     if (!record.is_pool) total_change_.available += record.stock - level.stock;
     restock(level, record.stock);
+    staged(level).hours = Hours::of(record);
   }
 
   // An order holds these units or, with a sign of -1, no longer does.
@@ -145,6 +148,7 @@ class Inventory {
     for (const auto& [level, change] : changes_) move(*level, change);
     // Only now, or a new item could be found before its pool has stock.
     for (const auto& [level, change] : changes_) {
+      if (change.hours) level->hours.store(*change.hours);
       if (!level->listed.load(std::memory_order_relaxed))
         level->listed.store(true, std::memory_order_release);
     }
@@ -183,6 +187,7 @@ class Inventory {
   struct Movement {
     std::int64_t available = 0;
     std::int64_t reserved = 0;
+    std::optional<Hours> hours{};
   };
 
   std::optional<Shortfall> cart_shortfall(const Basket& basket, std::int64_t cap,
@@ -222,7 +227,7 @@ class Inventory {
   }
 
   // Storing an equal level would still take the line away from every loser who is reading it.
-  static void move(StockLevel& level, Movement change) noexcept {
+  static void move(StockLevel& level, const Movement& change) noexcept {
     level.reserved += change.reserved;
     if (change.available == 0) return;
     level.available.store(level.available.load(std::memory_order_relaxed) + change.available,

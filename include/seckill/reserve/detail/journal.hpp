@@ -58,6 +58,7 @@ class Journal {
   // Locks the file and checks that it is new or a journal of `sale`. Writes nothing.
   absl::Status open(const std::filesystem::path& path, std::string_view sale) {
     SECKILL_TRY(file_->open(path));
+    path_ = path;
     if (file_->found_bytes() > 0) SECKILL_TRY(read_header(sale));
     if (header_.version != journal_format::version) header_.id = random_id();
     keeper_ = {Keeper::Kind::journal, header_.id, file_->name()};
@@ -71,6 +72,15 @@ class Journal {
   absl::Status check_store(std::optional<std::int64_t> uid) const {
     if (header_.version == 0 || uid == header_.uid) return absl::OkStatus();
     return file_->refusal(concat("belongs to sale '", header_.sale(), "' in another store"));
+  }
+
+  // Replaces the file with an empty one, if it belongs to this sale. Call it before bind().
+  absl::Status discard(const SaleRecord& erased) {
+    if (header_.version == 0 || header_.uid != erased.uid) return absl::OkStatus();
+    SECKILL_TRY(file_->remove());
+    const std::filesystem::path path = std::move(path_);
+    *this = Journal();
+    return open(path, erased.id);
   }
 
   // Ties it to one sale in one store for good, and returns what it holds.
@@ -139,10 +149,15 @@ class Journal {
 
   [[nodiscard]] const Checkpoint& checkpoint() const noexcept { return checkpoint_; }
 
-  void remember(std::uint64_t cursor, std::uint64_t digest, std::uint64_t rollbacks) noexcept {
-    checkpoint_ = {checkpoint_.serial + 1, cursor, digest, rollbacks};
+  // Returns whether the sale was paused at the checkpoint, though the store may not know it.
+  [[nodiscard]] bool paused() const noexcept { return paused_at_ == checkpoint_.cursor + 1; }
+
+  void remember(std::uint64_t cursor, std::uint64_t digest, const Settings& settings) noexcept {
+    checkpoint_ = {checkpoint_.serial + 1, cursor, digest, settings.rollbacks};
     checkpoint_.checksum = journal_format::seal(checkpoint_);
     journal_format::store(start_ + checkpoint_offset(checkpoint_.serial), checkpoint_);
+    paused_at_ = settings.paused ? cursor + 1 : 0;
+    journal_format::store(start_ + pause_offset, paused_at_);
   }
 
   // False if the file was deleted, replaced, cut short or overwritten.
@@ -154,6 +169,7 @@ class Journal {
  private:
   using Header = journal_format::Header;
   static constexpr std::size_t block_bytes = journal_format::block_bytes;
+  static constexpr std::size_t pause_offset = sizeof(Header) + 2 * sizeof(Checkpoint);
   static constexpr std::uint32_t no_block = std::numeric_limits<std::uint32_t>::max();
   static_assert(block_bytes % MappedFile::granule_bytes == 0);
 
@@ -190,6 +206,7 @@ class Journal {
     if (header_.sale() != sale) {
       return file_->refusal(concat("belongs to sale '", header_.sale(), "', not to '", sale, "'"));
     }
+    if (header_.version > 1) paused_at_ = journal_format::load<std::uint64_t>(bytes, pause_offset);
     for (const std::uint64_t turn : {0U, 1U}) {
       const auto found = journal_format::load<Checkpoint>(bytes, checkpoint_offset(turn));
       if (found.checksum == journal_format::seal(found) && found.serial > checkpoint_.serial) {
@@ -291,6 +308,8 @@ class Journal {
 
   Header header_{};  // Its version is zero while the file is new.
   Checkpoint checkpoint_;
+  std::uint64_t paused_at_ = 0;  // One more than the cursor at which the sale was paused, or zero.
+  std::filesystem::path path_;
   char* start_ = nullptr;
   Keeper keeper_{.kind = Keeper::Kind::memory};
   std::unique_ptr<MappedFile> file_ = std::make_unique<MappedFile>();

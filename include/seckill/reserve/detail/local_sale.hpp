@@ -108,7 +108,11 @@ class LocalSale {
     if (winners.may_contain(buyer_hash)) return screen_with_lock(purchase);
     Basket::Parts parts;
     if (checkout.inventory().look_up(purchase.lines, parts)) [[likely]] {
-      return screen_stranger(purchase, buyer_hash, view, {purchase.quantity, parts.all()});
+      const Basket basket{purchase.quantity, parts.all()};
+      auto shut = outside_item_hours(basket);
+      if (!shut) return screen_stranger(purchase, buyer_hash, view, basket);
+      // The hours first, then the filter. A buyer who won just before they ended is in it.
+      return winners.may_contain(buyer_hash) ? screen_with_lock(purchase) : shut;
     }
     return status().view() == view ? no_such_item : screen_with_lock(purchase);
   }
@@ -122,6 +126,7 @@ class LocalSale {
       const View view = status().view();
       Basket::Parts parts;
       std::optional<Reply> reply = objection(purchase, view, owner, parts);
+      if (!reply) reply = outside_item_hours({purchase.quantity, parts.all()});
       if (!reply) {
         const auto missing = checkout.shortfall({purchase.quantity, parts.all()}, owner);
         reply = missing ? view.refusal(*missing) : obstacle(view);
@@ -142,6 +147,10 @@ class LocalSale {
     }
     if (owner.buyer->orders < max_orders_per_buyer) return std::nullopt;
     return Reply{.outcome = Outcome::quota_exceeded};
+  }
+
+  std::optional<Reply> outside_item_hours(const Basket& basket) const noexcept {
+    return checkout.outside_item_hours(basket, [&] { return binding.clock.wall(); });
   }
 
   std::optional<Reply> obstacle(View view) const noexcept {

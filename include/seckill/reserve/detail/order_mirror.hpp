@@ -31,7 +31,8 @@ class OrderMirror {
   void forget() {
     restart(0);
     const Journal::Checkpoint& last = sale_.journal.checkpoint();
-    commit({.cursor = last.cursor, .digest = last.digest}, {.rollbacks = last.rollbacks});
+    commit({.cursor = last.cursor, .digest = last.digest},
+           {.paused = sale_.journal.paused(), .rollbacks = last.rollbacks});
   }
 
   void reset(const SaleRecord& row) {

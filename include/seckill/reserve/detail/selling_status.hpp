@@ -8,6 +8,7 @@
 
 #include "seckill/core/detail/atomic.hpp"
 #include "seckill/order/detail/admit.hpp"
+#include "seckill/reserve/detail/atomic_hours.hpp"
 
 namespace seckill::detail {
 
@@ -56,6 +57,8 @@ class alignas(cache_line_bytes) SellingStatus {
   View view() const noexcept { return {word_.load(std::memory_order_acquire)}; }
   std::int64_t max_per_buyer() const noexcept { return cap_.load(std::memory_order_acquire); }
 
+  Hours hours() const noexcept { return hours_.load(); }
+
   // For a view that is not selling.
   Reply unavailable(View view) const noexcept {
     const std::string_view otherwise = view.has(halted) ? store_went_back : rebuilding;
@@ -66,8 +69,9 @@ class alignas(cache_line_bytes) SellingStatus {
   // for a sale that has hours.
   std::optional<Reply> obstacle(View view, const auto& now) const noexcept {
     if (!view.has(paused | has_hours | full)) return std::nullopt;
+    const auto [opens_at, closes_at] = hours();
     const Settings settings{
-        .opens_at = load(opens_at_), .closes_at = load(closes_at_), .paused = view.has(paused)};
+        .opens_at = opens_at, .closes_at = closes_at, .paused = view.has(paused)};
     if (auto shut = check_hours(settings, view.has(has_hours) ? now() : WallTime())) return shut;
     return view.has(full) ? std::optional(Reply{.outcome = Outcome::busy}) : std::nullopt;
   }
@@ -81,8 +85,7 @@ class alignas(cache_line_bytes) SellingStatus {
 
   void follow(const Settings& settings) noexcept {
     cap_.store(settings.max_per_buyer, std::memory_order_release);
-    opens_at_.store(settings.opens_at.time_since_epoch().count(), std::memory_order_release);
-    closes_at_.store(settings.closes_at.time_since_epoch().count(), std::memory_order_release);
+    hours_.store({settings.opens_at, settings.closes_at});
     set(has_hours, settings.opens_at != WallTime::min() || settings.closes_at != WallTime::max());
     set(paused, settings.paused);
     set(halted, settings.halted);
@@ -97,14 +100,9 @@ class alignas(cache_line_bytes) SellingStatus {
   }
 
  private:
-  static WallTime load(const Atomic<std::int64_t>& time) noexcept {
-    return WallTime(Duration(time.load(std::memory_order_acquire)));
-  }
-
   Atomic<std::uint64_t> word_{loading};
   Atomic<std::int64_t> cap_{0};
-  Atomic<std::int64_t> opens_at_{0};
-  Atomic<std::int64_t> closes_at_{0};
+  AtomicHours hours_;
   std::string_view reason_;
 };
 

@@ -71,7 +71,11 @@ class AdminCall {
       return error(absl::StatusCode::kUnavailable, "the answer to the request was lost; try again");
     }
     const bool shut_down = sale.keeper.kind != Keeper::Kind::none && sale.sellers.empty();
-    const bool ourselves = shut_down && (sale.opened_without_hook || txn.has_hook());
+    const bool has_hook = sale.opened_without_hook || txn.has_hook();
+    // Only an engine can ask the shop whether it has the withheld units again, for a late payer.
+    const bool needs_source =
+        sale.withheld > 0 && request_.kind == SaleRequest::Kind::confirm_payment;
+    const bool ourselves = shut_down && has_hook && !needs_source;
     const bool ends = answer_ || ourselves || last;
     std::erase_if(sale.requests, [&](const StoredRequest& request) {
       return request.id == id_ ? ends : request.expires_at + linger <= txn.now();
@@ -81,7 +85,7 @@ class AdminCall {
     if (last) {
       return error(absl::StatusCode::kDeadlineExceeded, "no running instance of sale '", sale.id,
                    "' took the request in time; open the sale and try again",
-                   shut_down ? ", or give this store the sale's hook" : "");
+                   shut_down && !has_hook ? ", or give this store the sale's hook" : "");
     }
     return present ? std::nullopt : post(txn);
   }

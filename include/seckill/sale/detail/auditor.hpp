@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "seckill/order/detail/cart.hpp"
 #include "seckill/reserve/reservations.hpp"
 #include "seckill/sale/audit.hpp"
 #include "seckill/store/order_store.hpp"
@@ -42,22 +43,13 @@ class Auditor {
       if (!adjustment->item.is_pool) audit_.stock -= adjustment->units;
       if (ItemAudit* item = find(adjustment->item.id)) item->stock -= adjustment->units;
     }
-    const bool returned = change.kind == ChangeKind::units_returned && change.entry() != nullptr;
-    const auto left = [&](OrderState state) -> std::int64_t {
-      return (change.previous == state ? 1 : 0) - (change.order.state == state ? 1 : 0);
-    };
-    const auto put_back = [&](std::string_view item, std::int64_t units) {
-      const std::int64_t placed = left(OrderState::placed) * units;
-      const std::int64_t paid = returned ? units : left(OrderState::paid) * units;
-      audit_.placed += placed;
-      audit_.paid += paid;
-      add(item, placed, paid);
-    };
-    if (returned) {
-      Order{.quantity = change.entry()->quantity, .lines = change.entry()->lines}.for_each_line(
-          put_back);
-    } else {
-      change.order.for_each_line(put_back);
+    if (!change.has_order()) return;
+    count(change.order, change.order.state, -1);
+    count(change.old_cart() ? with_cart(change.order, *change.old_cart()) : change.order,
+          change.previous, +1);
+    if (const LedgerEntry* part = change.entry();
+        part && change.kind == ChangeKind::units_returned) {
+      count({.quantity = part->quantity, .lines = part->lines}, OrderState::paid, +1);
     }
   }
 
@@ -92,6 +84,17 @@ class Auditor {
     return found == index_.end() ? nullptr : &audit_.items[found->second];
   }
 
+  // Adds the units of an order in this state to the figures or, with a sign of -1, takes them out.
+  void count(const Order& order, OrderState state, std::int64_t sign) {
+    order.for_each_line([&](std::string_view item, std::int64_t units) {
+      const std::int64_t placed = state == OrderState::placed ? sign * units : 0;
+      const std::int64_t paid = state == OrderState::paid ? sign * units : 0;
+      audit_.placed += placed;
+      audit_.paid += paid;
+      add(item, placed, paid);
+    });
+  }
+
   // To an item and its pool.
   void add(std::string_view id, std::int64_t placed, std::int64_t paid) {
     for (int level = 0; level < 2; ++level) {
@@ -106,14 +109,15 @@ class Auditor {
   Diagnosis count_missing() {
     std::int64_t least = 0;
     std::int64_t most = 0;
-    const auto count = [&](auto& row, std::int64_t reserved) {
+    const auto balance = [&](auto& row, std::int64_t reserved) {
       const std::int64_t holds = tally_.sale.terms.units_held(OrderState::placed, row.placed);
       row.missing = row.stock - row.available - reserved - holds - row.paid;
       least = std::min(least, row.missing);
       most = std::max(most, row.missing);
     };
-    count(audit_, tally_.sale.terms.units_held(OrderState::queued, audit_.queued) + audit_.claimed);
-    for (ItemAudit& item : audit_.items) count(item, item.reserved);
+    balance(audit_,
+            tally_.sale.terms.units_held(OrderState::queued, audit_.queued) + audit_.claimed);
+    for (ItemAudit& item : audit_.items) balance(item, item.reserved);
     if (most > 0) return Diagnosis::lost_orders;
     return least < 0 ? Diagnosis::inconsistent : Diagnosis::settled;
   }

@@ -3,6 +3,7 @@
 // Each call that Sale and SaleAdmin share: the checks of its arguments, and its rule.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "seckill/order/detail/cart.hpp"
 #include "seckill/order/detail/order_id.hpp"
 #include "seckill/sale/detail/command.hpp"
+#include "seckill/store/detail/cart_rules.hpp"
 #include "seckill/store/detail/money_rules.hpp"
 #include "seckill/store/detail/sale_rules.hpp"
 
@@ -32,6 +34,15 @@ inline absl::Status check(const SaleRecord& sale, OrderRef order) {
   return invalid_unless(id->uid == sale.uid, "the order id belongs to another sale");
 }
 
+inline absl::Status check_cart(const SaleRequest& request) {
+  SECKILL_TRY(invalid_unless(!request.units || request.lines.empty(),
+                             "give a quantity or lines, not both"));
+  const std::string_view why =
+      as_purchase({.buyer = "-", .quantity = request.units.value_or(1), .lines = request.lines},
+                  [](const Purchase& part) { return defect(part); });
+  return invalid_unless(why.empty(), why);
+}
+
 inline absl::Status check_refund(const SaleRequest& request) {
   const bool whole = !request.units && request.lines.empty();
   SECKILL_TRY(
@@ -39,12 +50,7 @@ inline absl::Status check_refund(const SaleRequest& request) {
                      "a refund with a key needs a quantity or lines; a whole one takes no key"));
   SECKILL_TRY(invalid_unless(whole || is_id(request.key),
                              "a partial refund needs a key, of 1 to 255 bytes"));
-  SECKILL_TRY(invalid_unless(!request.units || request.lines.empty(),
-                             "a refund has a quantity or lines, not both"));
-  const std::string_view why =
-      as_purchase({.buyer = "-", .quantity = request.units.value_or(1), .lines = request.lines},
-                  [](const Purchase& part) { return defect(part); });
-  return invalid_unless(why.empty(), why);
+  return check_cart(request);
 }
 
 inline absl::Status check(const SaleRecord& sale, const SaleRequest& request) {
@@ -65,20 +71,30 @@ inline absl::Status check(const SaleRecord& sale, const SaleRequest& request) {
                                "an item's id has at most 255 bytes"));
     return invalid_unless(is_id(request.key), "a change of stock needs a key of 1 to 255 bytes");
   }
+  if (kind == change_order) {
+    SECKILL_TRY(
+        invalid_unless(is_id(request.key), "a change of cart needs a key of 1 to 255 bytes"));
+    SECKILL_TRY(invalid_unless(request.units || !request.lines.empty(),
+                               "the new cart is empty; cancel the order instead"));
+    return check_cart(request);
+  }
+  SECKILL_TRY(invalid_unless(request.amendment.item.size() <= max_id_bytes,
+                             "an item's id has at most 255 bytes"));
   if (kind == refund) return check_refund(request);
   return kind == add_item ? check(record_of(request.item)) : check(request.amendment);
 }
 
-inline rules::Return return_of(const SaleRequest& request) {
+// Returns the request's key and units, with the lines sorted and each item once.
+inline KeyedCart keyed_cart(const SaleRequest& request) {
   return as_purchase({.lines = request.lines}, [&](const Purchase& part) {
     const Cart cart(part.lines);
-    return rules::Return{request.key, request.units.value_or(cart.quantity()), owned(cart.lines()),
-                         request.restock};
+    return KeyedCart{request.key, std::min(request.units.value_or(cart.quantity()), 2 * max_units),
+                     owned(cart.lines())};
   });
 }
 
 inline CallResult carry_out(const SaleRequest& request, SaleTransaction& txn,
-                            rules::Reserve reserve) {
+                            rules::Reserve reserve, rules::CheckGuards check_guards) {
   using enum SaleRequest::Kind;
   const OrderRef order = request.order.ref();
   const std::string_view payment = request.payment_id;
@@ -93,10 +109,17 @@ inline CallResult carry_out(const SaleRequest& request, SaleTransaction& txn,
                                                 RefundState::dismissed, request.entry));
     case payment_reversed:
       return to_call_result(rules::payment_reversed(txn, order, payment, request.restock));
+    case begin_payment: {
+      const Duration grace = rules::grace(txn.sale().settings, request.payment_grace);
+      return to_call_result(rules::begin_payment(txn, order, grace, reserve, check_guards));
+    }
+    case change_order:
+      return to_call_result(
+          rules::change_order(txn, order, keyed_cart(request), reserve, check_guards));
     case cancel:
       return to_call_result(rules::cancel(txn, order));
     case refund:
-      return to_call_result(rules::refund(txn, order, return_of(request)));
+      return to_call_result(rules::refund(txn, order, keyed_cart(request), request.restock));
     case add_stock:
     case remove_stock: {
       const std::int64_t units = request.units.value_or(0) * (request.kind == add_stock ? 1 : -1);
@@ -115,12 +138,23 @@ inline CallResult carry_out(const SaleRequest& request, SaleTransaction& txn,
   return 0;
 }
 
+// The guards are the user's code, so they must not run in a transaction. A command that needs their
+// verdict puts its order here and stops. If they pass the order, the request is made again without.
+using Unscreened = std::shared_ptr<std::optional<Order>>;
+
 // `request` must have passed check().
-inline Command command_for(SaleRequest request) {
+inline Command command_for(SaleRequest request, Unscreened unscreened = nullptr) {
   Command command{.order = request.order, .erases = request.kind == SaleRequest::Kind::erase};
   if (request.kind == SaleRequest::Kind::confirm_payment) command.payment_id = request.payment_id;
-  command.rule = [request = std::move(request)](SaleTransaction& txn, rules::Reserve reserve) {
-    return carry_out(request, txn, reserve);
+  command.changes_cart = request.kind == SaleRequest::Kind::change_order;
+  command.rule = [request = std::move(request), unscreened = std::move(unscreened)](
+                     SaleTransaction& txn, rules::Reserve reserve) {
+    if (unscreened) unscreened->reset();
+    return carry_out(request, txn, reserve, [&](const Order& order) {
+      if (!unscreened) return absl::OkStatus();
+      *unscreened = order;
+      return absl::FailedPreconditionError("");
+    });
   };
   return command;
 }

@@ -27,6 +27,7 @@ struct Command {
   std::string payment_id{};  // Set for the notice of a payment, which is kept if it fails.
   bool creates = false;  // It stores its order, which a purchase of that name must not overtake.
   bool erases = false;   // It erases the sale, after all else that the transaction does.
+  bool changes_cart = false;
   CallResult result = 0;
   std::uint64_t ticket = 0;  // Its place in the queue, or the id of its StoredRequest.
   int rounds = 0;

@@ -12,6 +12,7 @@
 
 #include "seckill/sale/detail/claims.hpp"
 #include "seckill/sale/detail/kept_notices.hpp"
+#include "seckill/sale/detail/outages.hpp"
 #include "seckill/sale/detail/source_tracker.hpp"
 #include "seckill/sale/detail/stored_requests.hpp"
 #include "seckill/sale/detail/sweeper.hpp"
@@ -30,11 +31,18 @@ struct Batch {
   std::vector<Command*> finished{};     // Those of `commands` that are to be answered.
 };
 
+// Returns whether the reservations have a pause that the store lacks. Sale::pause puts it there
+// first, so that it holds while the store is down.
+inline bool has_unstored_pause(const Snapshot& reservations, const SaleRecord& sale) noexcept {
+  return reservations.settings.paused && !sale.settings.paused &&
+         reservations.place.cursor == sale.sequence && reservations.place.digest == sale.digest;
+}
+
 // Commits a batch in one transaction: new orders, commands, expiry, and then the waiting list. In
 // that order, a payment finds an order that was still queued, and beats a sweep that is due in the
 // same round; and the list gets whatever was freed.
 //
-// Threads: one at a time, except for owe_pause().
+// Threads: one at a time.
 class Committer {
  public:
   // `sale` is the row at any time; only what never changes is used.
@@ -50,24 +58,30 @@ class Committer {
         waiting_index_(waiting_index),
         sale_(sale),
         clock_(clock),
-        grace_(grace),
+        outages_(clock, grace),
         sweeper_(grace),
         claims_(reservations, ownership),
         kept_(reservations, sale, clock) {}
 
-  // Has the next commit store a pause, which is in force in the reservations already.
-  void owe_pause() noexcept { owes_pause_.store(true); }
+  [[nodiscard]] Outages& outages() noexcept { return outages_; }
 
   // Returns whether it needs a commit, even with an empty batch.
   [[nodiscard]] bool owes() const noexcept {
-    return !kept_.empty() || owes_pause_.load() || failing_since_ || source_.has_corrections();
+    return !kept_.empty() || outages_.undecided() || source_.has_corrections();
   }
 
   // Returns whether it has nothing left to store or to release.
-  [[nodiscard]] bool settled() const noexcept { return kept_.settled() && claims_.empty(); }
+  [[nodiscard]] bool settled() const noexcept {
+    return kept_.settled() && claims_.empty() && !outages_.undecided();
+  }
 
-  // Returns how many payments and expiries it has tried to store, and will try again.
-  [[nodiscard]] std::size_t waiting() const noexcept { return kept_.size() + sweeper_.refused(); }
+  // Returns how many payments, expiries and holds for the waiting list it has tried to store, and
+  // will try again.
+  [[nodiscard]] std::size_t waiting() const noexcept {
+    return kept_.size() + sweeper_.refused() + delayed_holds_;
+  }
+
+  [[nodiscard]] std::size_t kept_notices() const noexcept { return kept_.size(); }
 
   // Blocks.
   absl::StatusOr<Update> commit(Batch& batch) {
@@ -77,7 +91,7 @@ class Committer {
     kept_.join(commands, commands.empty() && batch.pending.empty());
     claims_.begin_commit();
     swept_ = false;
-    const bool pause = owes_pause_.exchange(false);
+    SourceTracker::Corrections corrections = source_.take_corrections();
     const Duration start = clock_.now();
 
     // A rejection may mean that the shop has run out. Its count is then read first, or the rejected
@@ -89,26 +103,24 @@ class Committer {
     const auto rules = [&](SaleTransaction& txn) {
       needs_count = !counted && txn.has_rejection();
       if (needs_count) return absl::CancelledError();
-      SECKILL_TRY(begin(txn, pause));
+      SECKILL_TRY(begin(txn));
+      SourceTracker::correct(txn, corrections);
       decide(txn, batch, commands);
       if (!counted) touched = txn.edited_items();
       return absl::OkStatus();
     };
     auto written = run_transaction(store_, sale_, clock_, rules);
     if (needs_count) {
-      count_failed_ = !source_.recount(touched).ok();  // The next poll reports it.
+      count_failed_ = !source_.recount(touched, corrections).ok();  // The next poll reports it.
       counted = true;
       written = run_transaction(store_, sale_, clock_, rules);
     }
 
-    source_.forget();
+    outages_.end(written.ok(), start);
     if (written.ok()) {
       sweeper_.committed();
-      failing_since_.reset();
     } else {
       batch.requested.clear();  // They are still in the row.
-      failing_since_ = failing_since_.value_or(start);
-      if (pause) owe_pause();
     }
     return written;
   }
@@ -147,22 +159,17 @@ class Committer {
  private:
   static constexpr int most_rounds = CommandQueue::capacity / Claims::most_per_transaction + 8;
 
-  // A shorter failure costs no notice, since the instance that got it keeps it.
-  static constexpr Duration outage = std::chrono::seconds(1);
-
   static bool is_aborted(const Command& command) {
     return absl::IsAborted(command.result.status());
   }
 
   // Writes what this instance owes the row, ahead of the batch.
-  absl::Status begin(SaleTransaction& txn, bool pause) {
+  absl::Status begin(SaleTransaction& txn) {
     SECKILL_TRY(reconciler_.check_row(txn.sale()));
     ownership_.stay_listed(txn);
-    if (failing_since_ && clock_.now() - *failing_since_ >= outage) {
-      rules::allow_for_outage(txn, rules::grace(txn.sale().settings, grace_));
-    }
-    source_.correct(txn);
-    return pause ? rules::amend(txn, {.paused = true}) : absl::OkStatus();
+    outages_.begin(txn);
+    if (!has_unstored_pause(reservations_.last_snapshot(), txn.sale())) return absl::OkStatus();
+    return rules::amend(txn, {.paused = true});
   }
 
   void decide(SaleTransaction& txn, Batch& batch, const std::vector<Command*>& own) {
@@ -199,6 +206,7 @@ class Committer {
     for (Command* command : commands) {
       if (command->erases) command->result = to_call_result(erase(txn));
     }
+    if (txn.sale().set_aside.empty() || list.delayed() > 0) delayed_holds_ = list.delayed();
     more_ = answer_requests(txn.sale(), batch.requested) || list.more();
   }
 
@@ -239,8 +247,10 @@ class Committer {
         command->result = outbox;
         continue;
       }
-      // The commands before a late payer's may have resumed the sale, or freed units.
-      if (order && order->state == OrderState::expired && txn.sale().sequence != served_at) {
+      // The commands before one that takes units may have resumed the sale, or freed some.
+      const bool takes_units =
+          command->changes_cart || (order && order->state == OrderState::expired);
+      if (takes_units && txn.sale().sequence != served_at) {
         serve(txn, list);
         served_at = txn.sale().sequence;
       }
@@ -250,7 +260,7 @@ class Committer {
 
   // An error does not fail the transaction, so payments go on while the reservations are down.
   absl::StatusOr<bool> sweep(SaleTransaction& txn, WallTime cutoff) {
-    if (!ownership_.check_outbox(txn.sale()).ok()) return false;
+    if (ownership_.has_left(txn.sale()) || !ownership_.check_outbox(txn.sale()).ok()) return false;
     absl::StatusOr<std::vector<std::string>> pinned = std::vector<std::string>();
     if (Sweeper::due_at(txn.sale()) <= cutoff) pinned = claims_.pinned_orders();
     SECKILL_TRY(pinned);
@@ -288,12 +298,11 @@ class Committer {
   const rules::WaitingIndex& waiting_index_;
   const SaleRecord& sale_;
   const SaleClock clock_;
-  const std::optional<Duration> grace_;
+  Outages outages_;
   Sweeper sweeper_;
   Claims claims_;
   KeptNotices kept_;
-  std::atomic<bool> owes_pause_{false};
-  std::optional<Duration> failing_since_;  // When the first of a run of failed commits began.
+  std::size_t delayed_holds_ = 0;
   absl::StatusOr<bool> swept_;
   bool count_failed_ = false;  // In this commit, the shop's count could not be read.
   bool more_ = false;

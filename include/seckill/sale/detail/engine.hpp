@@ -53,7 +53,8 @@ class Engine {
         announcer_(*store, *reservations, watchers_, waiting_list),
         rounds_(watcher_->workers(), *reservations, [this] { return round(); }),
         side_task_(watcher_->workers(), [this] { return run_side_jobs(); }),
-        alarm_{rounds_.task(), clock} {}
+        source_task_(watcher_->workers(), [this] { return poll_source(); }),
+        alarm_{rounds_.task(), sale.id, clock} {}
 
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
@@ -77,11 +78,13 @@ class Engine {
                                           },
                                       .max_unpaid_follows_stock = !options.max_unpaid}));
     attached_ = true;
-    SECKILL_TRY(store_old_pause(*store, sale, *reservations, clock));
+    SECKILL_TRY(store_pause());
     SECKILL_TRY(reconciler.catch_up());
     SECKILL_TRY(source_.poll());
+    const SourceTracker::Corrections corrections = source_.take_corrections();
     SECKILL_TRY(ownership.take(options, [&](SaleTransaction& txn) {
-      source_.correct(txn, false);
+      committer_.outages().open(txn, ownership.shared());
+      SourceTracker::correct(txn, corrections, false);
       return store_old_hours(txn, options);
     }));
     const auto progress = reconciler.catch_up();
@@ -90,6 +93,7 @@ class Engine {
     SECKILL_TRY(announcer_.announce(progress->sale, {}));
     watcher_->add(sale.uid, alarm_);
     rounds_.task().start();
+    if (source_.active()) source_task_.start();
     return absl::OkStatus();
   }
 
@@ -99,6 +103,7 @@ class Engine {
     funnel.wait_for_limiters();
     if (attached_) ownership.give_up("this instance has shut down");
     watcher_->remove(sale.uid, alarm_);
+    source_task_.stop();
     rounds_.task().stop();
     side_task_.stop();
     side_jobs_.close();
@@ -154,12 +159,6 @@ class Engine {
     return added;
   }
 
-  // Has a round store the pause that is in force in the reservations.
-  void owe_pause() {
-    committer_.owe_pause();
-    rounds_.task().wake();
-  }
-
   // Waits until all that was accepted or due before the call is stored, and the feed is applied.
   absl::Status drain(Deadline deadline) {
     SECKILL_TRY(check_may_wait());
@@ -181,10 +180,10 @@ class Engine {
     const std::uint64_t issued = commands_.issued();
     const RoundEnd last = rounds_.last();
     return !ownership.shared() && reservations->last_snapshot().backlog == 0 &&
-           last.answered >= issued && (last.status.ok() || issued == 0);
+           last.kept_notices == 0 && last.answered >= issued && (last.status.ok() || issued == 0);
   }
 
-  [[nodiscard]] absl::Status last_round() const { return rounds_.last().status; }
+  [[nodiscard]] RoundEnd last_round() const { return rounds_.last(); }
 
   [[nodiscard]] absl::Status check_process() const {
     return funnel.in_child() ? error(absl::StatusCode::kUnavailable, forked) : absl::OkStatus();
@@ -219,6 +218,30 @@ class Engine {
                  cause.ok() ? "" : "; last error: ", std::string(cause.message()));
   }
 
+  // Stores a pause that the last instance left in the reservations, before those are rebuilt.
+  absl::Status store_pause() {
+    const auto left = reservations->snapshot();
+    SECKILL_TRY(left);
+    const auto owes_pause = [&](const SaleRecord& row) {
+      return has_unstored_pause(*left, row) || has_old_pause(*left, row);
+    };
+    if (!owes_pause(sale)) return absl::OkStatus();
+    return run_transaction(*store, sale, clock,
+                           [&](SaleTransaction& txn) {
+                             return owes_pause(txn.sale()) ? rules::amend(txn, {.paused = true})
+                                                           : absl::OkStatus();
+                           })
+        .status();
+  }
+
+  // The shop's count is read outside the rounds, so that payments do not wait for a slow source.
+  Rest poll_source() {
+    if (ownership.given_up()) return {};
+    const absl::Status polled = source_.poll();
+    if ((!polled.ok() && reporter.post(polled)) || source_.has_corrections()) rounds_.task().wake();
+    return {StoreWatcher::interval, StoreWatcher::interval};
+  }
+
   Rest run_side_jobs() {
     for (const auto& job : side_jobs_.take()) job->answer();
     return {};
@@ -234,12 +257,8 @@ class Engine {
 
   RoundEnd round() {
     Batch batch{.cutoff = clock.wall(), .commands = commands_.take()};
-    // Payments and expiry go on while the outbox, the broker or the shop's count cannot be reached.
+    // Payments and expiry go on while the outbox or the broker cannot be reached.
     const absl::StatusOr<Duration> held_back = dispatcher_.fill(batch);
-    if (const absl::Status polled = ownership.given_up() ? absl::OkStatus() : source_.poll();
-        !polled.ok()) {
-      reporter.post(polled);
-    }
     const bool commits = needs_commit(batch);
     absl::StatusOr<Update> written = Update{};
     const Duration start = clock.now();
@@ -254,6 +273,7 @@ class Engine {
     end.status.Update(held_back.status());
     if (commits) end.status.Update(committer_.swept());
     Commands again = committer_.sort_out(batch, written.status());
+    end.kept_notices = committer_.kept_notices();
     if (!gone)
       reporter.note(end.status, written, took, dispatcher_.put_off() + committer_.waiting());
     // Only now that the feed is applied, so that callers see their own effects.
@@ -294,8 +314,7 @@ class Engine {
       return batch.pending.size() == batch.put_off.size() ? busy_rest : Duration::zero();
     const bool settled = backlog == 0 && committer_.settled() && end.snapshot.place.ready() &&
                          watchers_.newcomers() == 0;
-    if (!settled) return StoreWatcher::interval;
-    return source_.active() && !ownership.given_up() ? SourceTracker::interval : Duration::max();
+    return settled ? Duration::max() : StoreWatcher::interval;
   }
 
   // Acts on what the sale's row now says.
@@ -307,8 +326,12 @@ class Engine {
     waiting_list.observe(row);
     alarm_.stamp.store(row.stamp);
     const bool asked = ownership.sells(row) && has_open_requests(row, clock.wall());
-    alarm_.until.store(asked ? WallTime::min()
-                             : std::min(Sweeper::due_at(row), rules::list_due_at(row)));
+    const WallTime sweep_at = ownership.has_left(row) ? WallTime::max() : Sweeper::due_at(row);
+    const bool urgent = asked || has_unstored_pause(progress->reservations, row);
+    alarm_.until.store(urgent ? WallTime::min() : std::min(sweep_at, rules::list_due_at(row)));
+    alarm_.test_writes_from.store(sweep_at == WallTime::max()
+                                      ? sweep_at
+                                      : sweep_at - rules::grace(row.settings, payment_grace));
   }
 
   const std::shared_ptr<StoreWatcher> watcher_;
@@ -318,8 +341,9 @@ class Engine {
   CommandQueue side_jobs_;
   Watchers watchers_;
 
-  // Only rounds touch these, one at a time.
   SourceTracker source_;
+
+  // Only rounds touch these, one at a time.
   Committer committer_;
   Dispatcher dispatcher_;
   Announcer announcer_;
@@ -328,6 +352,7 @@ class Engine {
 
   Rounds rounds_;
   Task side_task_;
+  Task source_task_;
   Alarm alarm_;
 };
 

@@ -64,6 +64,7 @@ class Follower {
 
   static bool may_free_units(const Change& change) noexcept {
     return change.adjustment() != nullptr || change.kind == ChangeKind::units_returned ||
+           change.old_cart() != nullptr ||
            (is_live(change.previous) && !is_live(change.order.state)) ||
            (change.has_order() && drops_out(change.previous, change.order.state));
   }

@@ -117,51 +117,17 @@ class OpenSale final : public Sale {
     post([this, page] { return refunds_due(page); }, std::move(done));
   }
 
-  absl::StatusOr<WallTime> begin_payment(OrderRef order) override {
-    const auto run_with = [&](const Unscreened& unscreened) {
-      return engine_->await<CallResult>([&](auto done) { begin(order, unscreened, done); });
-    };
-    const Unscreened unscreened = make_unscreened();
-    CallResult result = run_with(unscreened);
-    if (needs_screening(unscreened, result)) {
-      SECKILL_TRY(screen(*unscreened));
-      result = run_with(nullptr);
-    }
-    return from_call_result<absl::StatusOr<WallTime>>(result);
-  }
-
-  void begin_payment_async(OrderRef order, Callback<absl::StatusOr<WallTime>> done) override {
-    auto finish = [done = std::move(done)](const CallResult& result) mutable {
-      std::move(done)(from_call_result<absl::StatusOr<WallTime>>(result));
-    };
-    const Unscreened unscreened = make_unscreened();
-    begin(order, unscreened,
-          [this, unscreened, finish = std::move(finish)](const CallResult& result) mutable {
-            if (!needs_screening(unscreened, result)) {
-              finish(result);
-              return;
-            }
-            engine_->run_aside([this, unscreened,
-                                finish = std::move(finish)](const CallResult& turn) mutable {
-              const absl::Status passed = turn.ok() ? screen(*unscreened) : turn.status();
-              passed.ok() ? begin(unscreened->ref(), nullptr, std::move(finish)) : finish(passed);
-            });
-          });
-  }
-
   absl::Status pause() override {
     SECKILL_TRY(engine_->check_may_wait());
     engine_->reconciler.impose(&Settings::paused).IgnoreError();
-    absl::Status status = amend({.paused = true});
-    if (!status.ok()) engine_->owe_pause();
-    return status;
+    return amend({.paused = true});
   }
 
   absl::Status drain(Duration timeout) override { return engine_->drain(deadline_after(timeout)); }
 
   absl::StatusOr<Audit> audit() const override {
     SECKILL_TRY(engine_->check_process());
-    auto audit = engine_->reconciler.audit(engine_->last_round());
+    auto audit = engine_->reconciler.audit(engine_->last_round().status);
     const Stats now = engine_->reporter.stats();
     if (audit.ok() && audit->balanced() && now.changes_waiting > 0 && !now.last_error.ok()) {
       audit->diagnosis = Diagnosis::store_failing;
@@ -189,6 +155,11 @@ class OpenSale final : public Sale {
     SECKILL_TRY(engine_->check_process());
     engine_->ownership.give_up("this instance has shut down");
     absl::Status status = engine_->idle() ? absl::OkStatus() : engine_->drain(deadline);
+    if (const std::size_t notices = engine_->last_round().kept_notices;
+        status.ok() && notices > 0) {
+      return error(absl::StatusCode::kUnavailable, "sale '", engine_->sale.id, "' has ", notices,
+                   " notices of payments that it cannot store yet");
+    }
     if (status.ok() && !left_.load()) {
       const auto leave = [this](SaleTransaction& txn, rules::Reserve) {
         engine_->ownership.leave(txn);
@@ -214,52 +185,67 @@ class OpenSale final : public Sale {
   }
 
  private:
-  // The guards are the user's code, so they must not run in our transaction. A first attempt to
-  // renew a hold puts its order here, and stops. If the guards pass the order, a second one is
-  // given null.
-  using Unscreened = std::shared_ptr<Order>;
-
-  Unscreened make_unscreened() const {
-    return engine_->funnel.has_guards() ? std::make_shared<Order>() : nullptr;
+  // Returns null unless the request may need the verdict of the guards.
+  Unscreened make_unscreened(const Request& request) const {
+    const bool takes_units =
+        request.kind == Kind::begin_payment || request.kind == Kind::change_order;
+    return takes_units && engine_->funnel.has_guards() ? std::make_shared<std::optional<Order>>()
+                                                       : nullptr;
   }
 
   static bool needs_screening(const Unscreened& unscreened, const CallResult& result) {
-    return absl::IsFailedPrecondition(result.status()) && unscreened && !unscreened->buyer.empty();
+    return absl::IsFailedPrecondition(result.status()) && unscreened && unscreened->has_value();
   }
 
-  absl::Status screen(const Order& order) const {
+  absl::Status screen(const Unscreened& unscreened) const {
     return catching("'is_risky'", [&] {
       const bool blocked =
-          as_purchase(order, [&](const Purchase& again) { return engine_->funnel.blocked(again); });
-      return blocked ? rules::do_not_charge("its hold has expired, and a guard refuses the buyer")
+          as_purchase(unscreened->value_or(Order{}),
+                      [&](const Purchase& purchase) { return engine_->funnel.blocked(purchase); });
+      return blocked ? error(absl::StatusCode::kFailedPrecondition, "a guard refuses the buyer")
                      : absl::OkStatus();
     });
   }
 
-  void begin(OrderRef order, const Unscreened& unscreened, Command::Done done) {
-    const auto rule = [this, name = OrderName(order), unscreened](SaleTransaction& txn,
-                                                                  rules::Reserve reserve) {
-      if (unscreened) *unscreened = {};
-      const Duration grace = rules::grace(txn.sale().settings, engine_->payment_grace);
-      return to_call_result(
-          rules::begin_payment(txn, name.ref(), grace, reserve, [&](const Order& lapsed) {
-            if (!unscreened) return absl::OkStatus();
-            *unscreened = lapsed;
-            return absl::FailedPreconditionError("");
-          }));
-    };
-    engine_->submit({OrderName(order), rule, std::move(done)}, check(engine_->sale, order));
-  }
-
-  CallResult call(Request request) override {
-    return engine_->await<CallResult>([&](auto done) { submit(std::move(request), done); });
-  }
-
-  void submit(Request request, Callback<CallResult> done) override {
+  void enqueue(Request request, Unscreened unscreened, Command::Done done) {
     absl::Status checked = check(engine_->sale, request);
-    Command command = command_for(std::move(request));
+    request.payment_grace = engine_->payment_grace;
+    Command command = command_for(std::move(request), std::move(unscreened));
     command.done = std::move(done);
     engine_->submit(std::move(command), std::move(checked));
+  }
+
+  // A blocking call runs the guards on its own thread.
+  CallResult call(Request request) override {
+    if (const Unscreened unscreened = make_unscreened(request)) {
+      auto result =
+          engine_->await<CallResult>([&](auto done) { enqueue(request, unscreened, done); });
+      if (!needs_screening(unscreened, result)) return result;
+      SECKILL_TRY(screen(unscreened));
+    }
+    return engine_->await<CallResult>(
+        [&](auto done) { enqueue(std::move(request), nullptr, done); });
+  }
+
+  // An _async call runs them on a worker, outside the rounds.
+  void submit(Request request, Callback<CallResult> done) override {
+    const Unscreened unscreened = make_unscreened(request);
+    if (!unscreened) {
+      enqueue(std::move(request), nullptr, std::move(done));
+      return;
+    }
+    enqueue(request, unscreened,
+            [=, this, done = std::move(done)](const CallResult& result) mutable {
+              if (!needs_screening(unscreened, result)) {
+                std::move(done)(result);
+                return;
+              }
+              engine_->run_aside([=, this, done = std::move(done)](const CallResult& turn) mutable {
+                const absl::Status passed = turn.ok() ? screen(unscreened) : turn.status();
+                passed.ok() ? enqueue(std::move(request), nullptr, std::move(done))
+                            : std::move(done)(passed);
+              });
+            });
   }
 
   // Runs a blocking read on a worker, outside any transaction.

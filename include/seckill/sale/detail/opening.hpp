@@ -48,16 +48,20 @@ inline SaleRecord new_sale(const SaleOptions& options) {
   const Terms terms = options.terms();
   std::int64_t stock = options.stock;
   for (const Item& item : options.items) stock += item.stock;
-  return {.id = options.id,
-          .uid = static_cast<std::int64_t>(random_id()),
-          .terms = terms,
-          .stock = stock,
-          .available = stock,
-          .changed_at = options.clock.wall(),
-          .settings = rules::amended({terms.max_per_buyer, terms.pay_within}, options.amendable()),
-          .secret = random_id(),
-          .items = options.pools.size() + options.items.size(),
-          .first_options = options.amendable()};
+  return {
+      .id = options.id,
+      .uid = static_cast<std::int64_t>(random_id()),
+      .terms = terms,
+      .stock = stock,
+      .available = stock,
+      .changed_at = options.clock.wall(),
+      .settings = rules::amended({terms.max_per_buyer, terms.pay_within}, options.amendable()),
+      .secret = random_id(),
+      .items = options.pools.size() + options.items.size(),
+      .first_options = options.amendable(),
+      // Nothing is queued before an instance has opened it, so until then an admin may act alone.
+      .keeper = {Keeper::Kind::memory},
+      .opened_without_hook = true};
 }
 
 inline constexpr std::string_view reopening_advice =
@@ -109,11 +113,11 @@ inline absl::Status check_items(const SaleView& stored, const std::vector<ItemRe
   for (const ItemRecord& item : wanted) {
     const auto found = by_id.find(item.id);
     if (found != by_id.end() && created_as(*found->second, item)) continue;
-    return error(absl::StatusCode::kFailedPrecondition, "option '",
-                 item.is_pool ? "pools" : "items", "' has '", item.id, "', but sale '",
-                 stored.sale.id, "' ",
-                 found == by_id.end() ? "has none" : "has it with another stock, pool or cap",
-                 reopening_advice, "add_item, add_stock or remove_stock");
+    return error(
+        absl::StatusCode::kFailedPrecondition, "option '", item.is_pool ? "pools" : "items",
+        "' has '", item.id, "', but sale '", stored.sale.id, "' ",
+        found == by_id.end() ? "has none" : "has it with another stock, pool, cap or hours",
+        reopening_advice, "add_item, add_stock, remove_stock or amend");
   }
   return absl::OkStatus();
 }
@@ -133,6 +137,7 @@ inline absl::StatusOr<SaleRecord> find_or_create(OrderStore& store, const SaleOp
   if (erased || absl::IsNotFound(found.status())) {
     const SaleRecord fresh = new_sale(options);
     SECKILL_TRY(check_waiting(options.deduct, fresh.settings));
+    if (erased) SECKILL_TRY(options.reservations->discard(found->sale));
     SECKILL_TRY(may_create());
     auto created = store.create(fresh, items);
     if (!created.ok() || created->uid == fresh.uid) return created;

@@ -59,11 +59,7 @@ class Ownership {
       SaleRecord& sale = txn.sale();
       if (!options.take_over) SECKILL_TRY(check_free(sale));
       SECKILL_TRY(also(txn));
-      // A hold that is overdue shows that the other replicas are not running either.
-      const bool overdue = sale.first_deadline < txn.now() - std::chrono::seconds(2);
-      if (!shared() || sale.sellers.empty() || overdue) {
-        rules::allow_for_outage(txn, rules::grace(sale.settings, options.payment_grace));
-      }
+
       doubt_others(txn);
       // So that even in a store restored from a backup, a later owner has a higher tenure.
       const auto now =
@@ -94,6 +90,11 @@ class Ownership {
 
   [[nodiscard]] bool sells(const SaleRecord& sale) const noexcept {
     return !given_up() && holds(sale);
+  }
+
+  // Returns whether this instance has shut down, or has lost the sale to another.
+  [[nodiscard]] bool has_left(const SaleRecord& sale) const noexcept {
+    return given_up() && std::ranges::none_of(sale.sellers, is_us());
   }
 
   // Returns an error if the sale has passed to an owner whose queued orders we cannot see.

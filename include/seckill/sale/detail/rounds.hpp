@@ -26,6 +26,7 @@ struct RoundEnd {
   Snapshot snapshot{};         // If it went well.
   std::uint64_t answered = 0;  // Every command up to this ticket.
   bool swept = false;          // No hold that was due when it began is left to end.
+  std::size_t kept_notices = 0;
   Rest rest{};
 };
 

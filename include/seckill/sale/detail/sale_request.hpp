@@ -13,6 +13,7 @@
 #include "seckill/core/clock.hpp"
 #include "seckill/order/item.hpp"
 #include "seckill/order/payment.hpp"
+#include "seckill/order/purchase.hpp"
 #include "seckill/order/sale_record.hpp"
 
 namespace seckill::detail {
@@ -39,6 +40,8 @@ struct SaleRequest {
     confirm_refund,
     payment_reversed,
     dismiss_refund,
+    begin_payment,
+    change_order,
     cancel,
     refund,
     add_stock,
@@ -59,6 +62,7 @@ struct SaleRequest {
   bool restock = false;
   Item item{};
   Amendment amendment{};
+  std::optional<Duration> payment_grace{};
 
   static SaleRequest on_order(Kind kind, OrderRef order, std::string_view payment_id = {},
                               std::string_view key = {}) {
@@ -77,12 +81,18 @@ struct SaleRequest {
     return request;
   }
 
-  static SaleRequest to_refund(OrderRef order, const Refund& part) {
-    SaleRequest request = on_order(Kind::refund, order, {}, part.key);
-    request.units = part.quantity;
-    request.restock = part.restock;
-    for (const Line& line : part.lines)
+  // `cart` is a Refund or a CartChange.
+  static SaleRequest on_cart(Kind kind, OrderRef order, const auto& cart) {
+    SaleRequest request = on_order(kind, order, {}, cart.key);
+    request.units = cart.quantity;
+    for (const Line& line : cart.lines)
       request.lines.push_back({std::string(line.item), line.quantity});
+    return request;
+  }
+
+  static SaleRequest to_refund(OrderRef order, const Refund& part) {
+    SaleRequest request = on_cart(Kind::refund, order, part);
+    request.restock = part.restock;
     return request;
   }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,49 +22,67 @@ namespace seckill::detail {
 // transaction, and has the next commit withhold the units that the shop lacks, or give them back.
 // That is a stored change of stock, so every replica and the waiting list follow it.
 //
-// Threads: one at a time. The methods that read counts block.
+// Threads: one thread polls while another commits. The methods that read counts block.
 class SourceTracker {
  public:
   static constexpr Duration interval = std::chrono::seconds(1);
+
+  struct Correction {
+    std::int64_t withheld = 0;  // How many were withheld when the counts were read.
+    std::int64_t units = 0;     // How many more to withhold; negative to give some back.
+  };
+  using Corrections = std::map<std::string, Correction>;  // By item.
 
   SourceTracker(std::shared_ptr<StockSource> source, OrderStore& store, const SaleRecord& sale,
                 SaleClock clock)
       : source_(std::move(source)), store_(store), sale_(sale), clock_(std::move(clock)) {}
 
   [[nodiscard]] bool active() const noexcept { return source_ != nullptr; }
-  [[nodiscard]] bool has_corrections() const noexcept { return !corrections_.empty(); }
+  [[nodiscard]] bool has_corrections() const {
+    const std::lock_guard lock(mutex_);
+    return !corrections_.empty();
+  }
+
+  // Hands over what polling has found. If it is not stored, the next poll finds it again.
+  Corrections take_corrections() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(corrections_, {});
+  }
 
   // Compares the next page of items, once in each interval. The first time, it compares them all.
   absl::Status poll() {
     if (!active() || clock_.now() < next_poll_) return absl::OkStatus();
     const std::size_t limit = next_poll_ == Duration::min() ? max_items : page_size;
-    const Duration start = clock_.now();
     std::size_t found = 0;
+    Corrections fresh;
     absl::Status status =
-        compare({.list = Query::List::items, .after = after_, .limit = limit}, found);
-    // A slow source leaves the rounds most of their time.
-    next_poll_ = clock_.now() + std::max(interval, 4 * (clock_.now() - start));
+        compare({.list = Query::List::items, .after = after_, .limit = limit}, fresh, found);
+    next_poll_ = clock_.now() + interval;
     after_ = found < limit ? 0 : after_ + static_cast<std::int64_t>(found);
+    const std::lock_guard lock(mutex_);
+    fresh.merge(corrections_);
+    corrections_ = std::move(fresh);
     return status;
   }
 
-  // Compares these items now.
-  absl::Status recount(const std::vector<ItemRecord>& items) {
+  // Compares these items now, and adds to `corrections`.
+  absl::Status recount(const std::vector<ItemRecord>& items, Corrections& corrections) const {
     std::vector<std::string_view> ids;
     ids.reserve(items.size());
     for (const ItemRecord& item : items) ids.emplace_back(item.id);
     std::size_t found = 0;
-    return compare({.items = ids}, found);
+    return compare({.items = ids}, corrections, found);
   }
 
   // A correction is dropped if another replica has made one since the counts were read.
   // Units are given back only with `serves_list`, in a transaction that offers them to the list.
-  void correct(SaleTransaction& txn, bool serves_list = true) const {
+  static void correct(SaleTransaction& txn, const Corrections& corrections,
+                      bool serves_list = true) {
     std::vector<std::string_view> ids;
-    ids.reserve(corrections_.size());
-    for (const auto& [id, correction] : corrections_) ids.emplace_back(id);
+    ids.reserve(corrections.size());
+    for (const auto& [id, correction] : corrections) ids.emplace_back(id);
     txn.load_items_named(std::move(ids));
-    for (const auto& [id, correction] : corrections_) {
+    for (const auto& [id, correction] : corrections) {
       const ItemRecord* item = txn.item_or_pool(id);
       if (!item || item->withheld != correction.withheld) continue;
       if (correction.units < 0 && !serves_list) continue;
@@ -72,16 +91,8 @@ class SourceTracker {
     }
   }
 
-  // Call after each attempt to commit. If that failed, the next poll finds the difference again.
-  void forget() noexcept { corrections_.clear(); }
-
  private:
   static constexpr std::size_t page_size = 256;
-
-  struct Correction {
-    std::int64_t withheld = 0;  // How many were withheld when the counts were read.
-    std::int64_t units = 0;     // How many more to withhold; negative to give some back.
-  };
 
   absl::StatusOr<SaleView> read(const Query& query) const {
     auto view = read_sale(store_, sale_.id, sale_.uid, sale_.terms.has_items() ? query : Query{});
@@ -101,6 +112,7 @@ class SourceTracker {
     for (const Change& change : *changes) {
       const bool ended = is_live(change.previous) && !is_live(change.order.state);
       if (ended || change.kind == ChangeKind::units_returned) units += change.order.quantity;
+      if (change.old_cart()) units += change.old_cart()->quantity;
       if (change.adjustment()) units += std::max<std::int64_t>(change.adjustment()->units, 0);
     }
     return units;
@@ -108,7 +120,7 @@ class SourceTracker {
 
   // Other replicas store and end orders meanwhile, which moves both counts. So ours is read before
   // and after the shop's, and a difference is believed only if ours cannot have matched in between.
-  absl::Status compare(const Query& query, std::size_t& found) {
+  absl::Status compare(const Query& query, Corrections& corrections, std::size_t& found) const {
     const auto before = read(query);
     SECKILL_TRY(before);
     found = before->items.size();
@@ -139,7 +151,7 @@ class SourceTracker {
       const std::int64_t most = std::max(earlier->available + *freed, item.available);
       const std::int64_t units =
           std::max(std::clamp(in_shop, least, most) - in_shop, -item.withheld);
-      if (units != 0) corrections_[item.id] = {earlier->withheld, units};
+      if (units != 0) corrections[item.id] = {earlier->withheld, units};
     }
     return status;
   }
@@ -149,8 +161,9 @@ class SourceTracker {
   const SaleRecord& sale_;
   const SaleClock clock_;
   Duration next_poll_ = Duration::min();
-  std::int64_t after_ = 0;  // The number of the last item that was polled.
-  std::map<std::string, Correction> corrections_;
+  std::int64_t after_ = 0;    // The number of the last item that was polled.
+  mutable std::mutex mutex_;  // Guards the corrections.
+  Corrections corrections_;
 };
 
 }  // namespace seckill::detail

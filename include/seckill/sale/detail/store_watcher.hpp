@@ -7,6 +7,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -20,10 +22,14 @@ namespace seckill::detail {
 // What wakes a resting sale. Its own rounds keep it up to date.
 struct Alarm {
   Task& task;
+  std::string_view sale_id;
   SaleClock clock;                               // The watcher keeps it set to the store's time.
   std::atomic<std::uint64_t> stamp{0};           // The sale wakes when its row has any other stamp,
   std::atomic<WallTime> until{WallTime::max()};  // when this time has come,
   std::atomic<bool> store_failed{false};         // and when the store could not be asked.
+  // From this time on, a hold is about to end. A store that takes no writes would then lose a
+  // notice that an admin was given, so the watcher tries a write every second.
+  std::atomic<WallTime> test_writes_from{WallTime::max()};
 };
 
 // Asks one store one question for all its open sales, so that an idle sale runs no rounds. It also
@@ -74,16 +80,35 @@ class StoreWatcher {
   }
 
  private:
+  static constexpr std::size_t steps_per_test = 4;
+
+  absl::Status write_nothing(std::string_view sale) const {
+    Update same;
+    return store_->transact(sale, [&](const Transaction& locked) {
+      same.sale = locked.sale;
+      return &same;
+    });
+  }
+
   Rest step() {
     std::vector<std::int64_t> uids;
+    std::vector<const Alarm*> to_test;
     std::unique_lock lock(mutex_);
     for (const auto& [uid, alarm] : alarms_) {
       if (uids.empty() || uids.back() != uid) uids.push_back(uid);
-      if (alarm->clock.wall() >= alarm->until.load()) alarm->task.wake();
+      const WallTime now = alarm->clock.wall();
+      if (now >= alarm->until.load()) alarm->task.wake();
+      if (now >= alarm->test_writes_from.load()) to_test.push_back(alarm);
     }
     if (uids.empty()) return {interval, interval};
+    std::string tested;  // They take turns, since a lock may be on one row alone.
+    if (!to_test.empty() && ++steps_ % steps_per_test == 0)
+      tested = to_test[steps_ / steps_per_test % to_test.size()]->sale_id;
     lock.unlock();
     auto stamps = store_->sales({.uids = uids});
+    if (stamps.ok() && !tested.empty()) {
+      if (const absl::Status written = write_nothing(tested); !written.ok()) stamps = written;
+    }
     lock.lock();
     if (!stamps.ok()) {
       for (const auto& [uid, alarm] : alarms_) {
@@ -109,6 +134,7 @@ class StoreWatcher {
   const std::shared_ptr<Workers> workers_;
   std::mutex mutex_;
   std::multimap<std::int64_t, Alarm*> alarms_;
+  std::size_t steps_ = 0;
   Task task_;
 };
 

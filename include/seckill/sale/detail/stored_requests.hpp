@@ -19,9 +19,9 @@
 namespace seckill::detail {
 
 constexpr std::string_view to_string(SaleRequest::Kind kind) noexcept {
-  constexpr std::array<std::string_view, 12> names{
-      "confirm_payment", "confirm_refund", "payment_reversed", "dismiss_refund",
-      "cancel",          "refund",         "add_stock",        "remove_stock",
+  constexpr std::array<std::string_view, 14> names{
+      "confirm_payment", "confirm_refund", "payment_reversed", "dismiss_refund", "begin_payment",
+      "change_order",    "cancel",         "refund",           "add_stock",      "remove_stock",
       "add_item",        "amend",          "accept_rollback",  "erase"};
   return names[static_cast<std::size_t>(kind)];
 }
@@ -44,6 +44,9 @@ void visit_fields(Is<SaleRequest> auto& request, auto& visit) {
   visit("stock", request.item.stock);
   visit("pool", request.item.pool);
   visit("item_cap", request.item.max_per_buyer);
+  visit("item_opens_at", request.item.opens_at);
+  visit("item_closes_at", request.item.closes_at);
+  visit("amended_item", request.amendment.item);
   visit_amendable(request.amendment, visit);
 }
 

@@ -12,14 +12,10 @@ inline bool lacks_stored_hours(const SaleRecord& sale) noexcept {
   return sale.keeper.kind == Keeper::Kind::none && sale.first_options == Amendment{};
 }
 
-// Stores the pause that lived in Redis alone. Call it before the reservations are rebuilt.
-inline absl::Status store_old_pause(OrderStore& store, const SaleRecord& sale, Mirror& reservations,
-                                    const SaleClock& clock) {
-  if (sale.keeper.kind != Keeper::Kind::none) return absl::OkStatus();
-  const auto found = reservations.snapshot();
-  if (!found.ok() || found->place.generation != 0 || !found->settings.paused) return found.status();
-  const auto pause = [](SaleTransaction& txn) { return rules::amend(txn, {.paused = true}); };
-  return run_transaction(store, sale, clock, pause).status();
+// Returns whether the reservations have a pause that release 0.1 kept in Redis alone.
+inline bool has_old_pause(const Snapshot& reservations, const SaleRecord& sale) noexcept {
+  return sale.keeper.kind == Keeper::Kind::none && reservations.place.generation == 0 &&
+         reservations.settings.paused;
 }
 
 // Stores the hours that the options give, as if the sale had been created with them.

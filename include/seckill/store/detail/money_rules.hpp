@@ -134,7 +134,8 @@ inline absl::StatusOr<Payment> confirm_payment(SaleTransaction& txn, OrderRef re
 
 // Takes the units of `entry` out of the stock. Call it before their order gives them up, so that no
 // buyer sees them on sale in between.
-inline void write_off(SaleTransaction& txn, const LedgerEntry& entry) {
+inline void write_off(SaleTransaction& txn, LedgerEntry& entry) {
+  entry.written_off = true;
   if (entry.lines.empty()) txn.adjust({}, -entry.quantity);
   for (const OrderLine& line : entry.lines) {
     const ItemRecord* item = txn.item_or_pool(line.item);
@@ -160,8 +161,9 @@ inline absl::Status payment_reversed(SaleTransaction& txn, OrderRef ref,
                   new_entry(txn, ref, payment_id, Payment::refunded, RefundState::early));
   }
   if (order->state != OrderState::paid) return absl::OkStatus();
-  SECKILL_TRY(retry_if(txn.veto(order->ref(), OrderState::cancelled, ChangeKind::order)));
   LedgerEntry entry = new_entry(txn, ref, payment_id, Payment::refund_due, RefundState::done);
+  SECKILL_TRY(
+      retry_if(txn.veto(order->ref(), OrderState::cancelled, ChangeKind::order, entry.refund_key)));
   if (!restock) write_off(txn, entry);
   txn.write(order, moved(*order, OrderState::cancelled), ChangeKind::order, std::move(entry));
   return absl::OkStatus();
@@ -192,16 +194,8 @@ inline absl::Status close_refund(SaleTransaction& txn, OrderRef ref, std::string
                "' of this order has no refund '", key, "'");
 }
 
-// A Refund that owns its text. With no quantity it is of all that is left.
-struct Return {
-  std::string key{};
-  std::int64_t quantity = 0;
-  std::vector<OrderLine> lines{};  // Sorted, and each item once.
-  bool restock = true;
-};
-
 // The order without the units of `part`.
-inline absl::StatusOr<Order> take_back(const Order& order, const Return& part) {
+inline absl::StatusOr<Order> take_back(const Order& order, const KeyedCart& part) {
   const auto refuse = [](const auto&... why) {
     return error(absl::StatusCode::kInvalidArgument, "cannot refund ", why...);
   };
@@ -224,7 +218,10 @@ inline absl::StatusOr<Order> take_back(const Order& order, const Return& part) {
   return next;
 }
 
-inline absl::StatusOr<OrderState> refund(SaleTransaction& txn, OrderRef ref, const Return& part) {
+// `part` has the key of the call and the units to refund. With no units, all that is left is
+// refunded.
+inline absl::StatusOr<OrderState> refund(SaleTransaction& txn, OrderRef ref, const KeyedCart& part,
+                                         bool restock) {
   const Order* order = txn.find(ref);
   SECKILL_TRY(check_stored(txn, order));
   const OrderState state =
@@ -256,8 +253,8 @@ inline absl::StatusOr<OrderState> refund(SaleTransaction& txn, OrderRef ref, con
     entry.lines = part.lines;
   }
   const OrderState after = next->state;
-  SECKILL_TRY(outcome(txn.veto(order->ref(), after, kind)));
-  if (!part.restock) write_off(txn, entry);
+  SECKILL_TRY(outcome(txn.veto(order->ref(), after, kind, entry.refund_key)));
+  if (!restock) write_off(txn, entry);
   txn.write(order, *std::move(next), kind, std::move(entry));
   return after;
 }

@@ -21,6 +21,9 @@ namespace seckill::detail::rules {
 // store, where they may look free though a queued buyer has been promised them.
 using Reserve = absl::FunctionRef<absl::StatusOr<bool>(const Claim&)>;
 
+// Returns an error unless the sale's guards would let the order's buyer have its cart.
+using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
+
 inline absl::StatusOr<bool> reserve_first(SaleTransaction& txn, Reserve reserve,
                                           const Claim& claim) {
   const SaleRecord& sale = txn.sale();
@@ -144,14 +147,6 @@ inline void expect_payments(SaleTransaction& txn, WallTime until) {
   txn.sale().payments_until = std::max(txn.sale().payments_until, until);
 }
 
-// Call when notices may have failed to reach the sale. Their providers then get `grace` to repeat
-// them before any hold ends.
-inline void allow_for_outage(SaleTransaction& txn, Duration grace) {
-  SaleRecord& sale = txn.sale();
-  if (sale.count(OrderState::placed) == 0 || sale.first_deadline == WallTime::max()) return;
-  sale.holds_last_until = std::max(sale.holds_last_until, txn.now() + grace);
-}
-
 // Ends a hold that is due, or extends it if the sale is recovering from an outage. Returns false if
 // the hook has kept that from happening.
 inline bool expire(SaleTransaction& txn, const Order& order, Duration grace) {
@@ -170,10 +165,13 @@ absl::Status do_not_charge(const auto&... why) {
 
 // Renews the lapsed hold of a buyer who wants to pay, if the order could be bought now.
 inline absl::Status renew_to_pay(SaleTransaction& txn, const Order& order, Reserve reserve,
-                                 absl::FunctionRef<absl::Status(const Order&)> check_guards) {
+                                 CheckGuards check_guards) {
   if (order.retakes > 0) return do_not_charge("its hold has expired, and was renewed once before");
   if (check_hours(txn.sale().settings, txn.now())) {
     return do_not_charge("its hold has expired, and the sale is not open");
+  }
+  if (const ItemRecord* item = txn.find_shut_item(cart_of(order))) {
+    return do_not_charge("its hold has expired, and item '", item->id, "' is not on sale now");
   }
   SECKILL_TRY(check_guards(order));
   if (order.state == OrderState::placed && txn.sale().count(OrderState::waiting) > 0) {
@@ -186,9 +184,8 @@ inline absl::Status renew_to_pay(SaleTransaction& txn, const Order& order, Reser
 
 // Returns the time until which the order's units are held for its payment. A hold is renewed once
 // and extended once, so that nobody can hoard a unit.
-inline absl::StatusOr<WallTime> begin_payment(
-    SaleTransaction& txn, OrderRef ref, Duration grace, Reserve reserve,
-    absl::FunctionRef<absl::Status(const Order&)> check_guards) {
+inline absl::StatusOr<WallTime> begin_payment(SaleTransaction& txn, OrderRef ref, Duration grace,
+                                              Reserve reserve, CheckGuards check_guards) {
   const Order* order = txn.find(ref);
   SECKILL_TRY(check_stored(txn, order));
   if (!order) return do_not_charge("it does not exist");
@@ -202,12 +199,17 @@ inline absl::StatusOr<WallTime> begin_payment(
   const WallTime until = txn.now() + grace;
   const WallTime deadline = order->deadline.value_or(WallTime::max());
   expect_payments(txn, until);
-  if (deadline >= until || order->extended) return deadline;
+  const bool extends = deadline < until && !order->extended;
+  if (order->paying && !extends) return deadline;
   Order next = *order;
-  next.deadline = until;
-  next.extended = true;
-  const Veto* veto = txn.write(order, std::move(next), ChangeKind::hold_extended);
-  return veto ? deadline : until;
+  next.paying = true;
+  if (extends) {
+    next.deadline = until;
+    next.extended = true;
+  }
+  const ChangeKind kind = extends ? ChangeKind::hold_extended : ChangeKind::payment_begun;
+  SECKILL_TRY(retry_if(txn.write(order, std::move(next), kind)));
+  return extends ? until : deadline;
 }
 
 // A keyed order that is not there yet leaves a tombstone. An unkeyed one does not: that would shut

@@ -58,7 +58,8 @@ inline absl::Status adjust_stock(SaleTransaction& txn, std::int64_t units, std::
                         : concat("only ", item->available + item->withheld, " are unsold"));
   }
   if (lacking > 0) txn.withhold(id, -lacking);
-  txn.adjust(id, units, key, on_sale);
+  txn.note_claimed(id, on_sale);
+  txn.adjust(id, units, key);
   return absl::OkStatus();
 }
 
@@ -87,7 +88,7 @@ inline absl::Status add_item(SaleTransaction& txn, const Item& item) {
   record.number = ++sale.items;
   record.stock = record.available = 0;
   txn.keep(std::move(record));
-  txn.adjust(item.id, item.stock, {}, 0, ChangeKind::item_added);
+  txn.adjust(item.id, item.stock, {}, ChangeKind::item_added);
   return absl::OkStatus();
 }
 
@@ -101,7 +102,22 @@ inline Settings amended(Settings settings, const Amendment& amendment) {
   return settings;
 }
 
+inline absl::Status amend_item(SaleTransaction& txn, const Amendment& amendment) {
+  const ItemRecord* item = txn.item_or_pool(amendment.item);
+  if (!item || item->is_pool) {
+    return error(absl::StatusCode::kInvalidArgument, "sale '", txn.sale().id, "' has no item '",
+                 amendment.item, "'");
+  }
+  ItemRecord next = *item;
+  if (amendment.opens_at) next.opens_at = amendment.opens_at;
+  if (amendment.closes_at) next.closes_at = amendment.closes_at;
+  SECKILL_TRY(check(next));
+  if (next != *item) txn.set_hours(next);
+  return absl::OkStatus();
+}
+
 inline absl::Status amend(SaleTransaction& txn, const Amendment& amendment) {
+  if (!amendment.item.empty()) return amend_item(txn, amendment);
   SaleRecord& sale = txn.sale();
   const Settings next = amended(sale.settings, amendment);
   SECKILL_TRY(check(Amendment{.opens_at = next.opens_at, .closes_at = next.closes_at}));

@@ -30,6 +30,14 @@ constexpr bool drops_out(OrderState previous, OrderState next) noexcept {
   return previous == OrderState::none && !is_live(next) && next != OrderState::waiting;
 }
 
+using Units = std::map<std::string, std::int64_t>;  // By item or pool.
+
+inline Units cart_of(const Order& order) {
+  Units cart;
+  order.for_each_line([&](std::string_view id, std::int64_t units) { cart.emplace(id, units); });
+  return cart;
+}
+
 // The book-keeping of one transaction: the rules look rows up and write changes, and an Update
 // comes out. It keeps nothing between transactions, so a store may have one decided again.
 //
@@ -100,8 +108,28 @@ class SaleTransaction : public RowCache {
     return &unnamed_;
   }
 
-  // Why `order` cannot enter `state` beside its buyer's other orders. An unknown item has no stock.
-  // Entries of the waiting list count only against a further one.
+  // Returns the cart with the units that it takes from pools added.
+  Units with_pools(Units cart) {
+    // A pool that is added on the way has no pool of its own.
+    for (const auto& [id, units] : cart) {
+      const ItemRecord* item = item_or_pool(id);
+      if (item && !item->pool.empty()) cart[item->pool] += units;
+    }
+    return cart;
+  }
+
+  // Returns the first of these items that is outside its own hours, or null.
+  const ItemRecord* find_shut_item(const Units& cart) {
+    for (const auto& [id, units] : cart) {
+      const ItemRecord* item = item_or_pool(id);
+      if (item && !Hours::of(*item).contain(now_)) return item;
+    }
+    return nullptr;
+  }
+
+  // Returns why `order` cannot enter `state` beside its buyer's other orders, if the stock or a cap
+  // is in the way. An unknown item has no stock. Entries of the waiting list count only against a
+  // further entry.
   std::optional<Shortfall> find_shortfall(const Order& order, OrderState state, std::int64_t cap) {
     const Terms& terms = sale_.terms;
     const bool takes = terms.units_held(state, 1) > terms.units_held(stored_state(order), 1);
@@ -134,11 +162,12 @@ class SaleTransaction : public RowCache {
   // Returns the store's objection to a change, or null. A hook's work commits with its change, so
   // an objection stops the change. Only `failed` cannot be rejected, since it is what a rejection
   // itself leads to.
-  [[nodiscard]] const Veto* veto(OrderRef order, OrderState state, ChangeKind kind) const {
+  [[nodiscard]] const Veto* veto(OrderRef order, OrderState state, ChangeKind kind,
+                                 std::string_view request_key = {}) const {
     for (auto [entry, end] = vetoes_by_buyer_.equal_range(order.buyer); entry != end; ++entry) {
       const Veto& veto = *entry->second;
       const bool applies = veto.deferred || state != OrderState::failed;
-      if (applies && veto.concerns(order, state, kind)) return &veto;
+      if (applies && veto.concerns(order, state, kind, request_key)) return &veto;
     }
     return nullptr;
   }
@@ -148,7 +177,11 @@ class SaleTransaction : public RowCache {
   // again.
   const Veto* write(const Order* order, Order next, ChangeKind kind = ChangeKind::order,
                     Change::Detail detail = {}) {
-    if (const Veto* objection = veto(next.ref(), next.state, kind)) return objection;
+    if (!vetoes_.empty()) {
+      const Change change{next, OrderState::none, kind, 0, detail};
+      if (const Veto* objection = veto(next.ref(), next.state, kind, change.request_key()))
+        return objection;
+    }
     const OrderState previous = order ? stored_state(*order) : OrderState::none;
     if (previous == OrderState::none) {
       next.number = sale_.sequence + 1;
@@ -156,7 +189,8 @@ class SaleTransaction : public RowCache {
       count(*order, -1);
     }
     count(next, +1);
-    if (is_live(previous) && (!is_live(next.state) || next.returned > order->returned)) {
+    const bool shrinks = kind == ChangeKind::units_returned || kind == ChangeKind::cart_changed;
+    if (is_live(previous) && (!is_live(next.state) || shrinks)) {
       freed_units_ = true;
       give_to_list(*order, +1);
       if (is_live(next.state)) give_to_list(next, -1);
@@ -177,7 +211,7 @@ class SaleTransaction : public RowCache {
   // Writes a ledger entry that moves no order.
   const Veto* write(LedgerEntry entry) {
     Order names{.buyer = entry.buyer, .key = entry.key, .payment_id = entry.payment_id};
-    const Veto* objection = veto(names.ref(), names.state, ChangeKind::payment);
+    const Veto* objection = veto(names.ref(), names.state, ChangeKind::payment, entry.refund_key);
     if (!objection)
       append(std::move(names), OrderState::none, ChangeKind::payment, std::move(entry));
     return objection;
@@ -189,15 +223,24 @@ class SaleTransaction : public RowCache {
     append({}, OrderState::none, ChangeKind::amended, settings);
   }
 
-  // Changes the stock of one item or pool alone, and not of its pool. Of the units that it removes,
-  // `claimed` have been taken from the reservations; the rest are ones that this transaction frees.
+  // Changes the stock of one item or pool alone, and not of its pool. Units that it removes must be
+  // ones that this transaction frees, or be noted by note_claimed().
   void adjust(std::string_view id, std::int64_t units, std::string_view key = {},
-              std::int64_t claimed = 0, std::optional<ChangeKind> kind = std::nullopt) {
+              std::optional<ChangeKind> kind = std::nullopt) {
     if (units > 0) {
       freed_units_ = true;
       alert_list();
     }
-    freed_[std::string(id)] += units + claimed;
+    adjust_unrecorded(id, units);
+    append({}, OrderState::none,
+           kind.value_or(units > 0 ? ChangeKind::stock_added : ChangeKind::stock_removed),
+           Adjustment{std::string(key), units, *item_or_pool(id)});
+  }
+
+  // Does the same without a change in the feed. The caller must undo it before the transaction
+  // ends.
+  void adjust_unrecorded(std::string_view id, std::int64_t units) {
+    freed_[std::string(id)] += units;
     ItemRecord* item = id.empty() ? nullptr : edit_item(id);
     if (item) {
       item->stock += units;
@@ -207,9 +250,22 @@ class SaleTransaction : public RowCache {
       sale_.stock += units;
       sale_.available += units;
     }
-    append({}, OrderState::none,
-           kind.value_or(units > 0 ? ChangeKind::stock_added : ChangeKind::stock_removed),
-           Adjustment{std::string(key), units, *item_or_pool(id)});
+  }
+
+  // Notes that units which this transaction takes were claimed from the reservations, so that they
+  // do not count against what it has freed.
+  void note_claimed(std::string_view id, std::int64_t units) { freed_[std::string(id)] += units; }
+
+  // Notes that the reservations hold a claim that this transaction has not used.
+  void note_unused_claim() noexcept { freed_units_ = true; }
+
+  void set_hours(const ItemRecord& amended) {
+    ItemRecord& item = *edit_item(amended.id);
+    item.opens_at = amended.opens_at;
+    item.closes_at = amended.closes_at;
+    // The list may have entries for it, which must be looked at again.
+    if (sale_.count(OrderState::waiting) > 0) sale_.list_closes_at = WallTime::min();
+    adjust(item.id, 0, {}, ChangeKind::item_amended);
   }
 
   // Takes unsold units of an item out of its stock until the shop has them again. A negative number

@@ -26,14 +26,6 @@
 
 namespace seckill::detail::rules {
 
-using Units = std::map<std::string, std::int64_t>;  // By item or pool.
-
-inline Units cart_of(const Order& entry) {
-  Units cart;
-  entry.for_each_line([&](std::string_view id, std::int64_t units) { cart.emplace(id, units); });
-  return cart;
-}
-
 // The numbers of the entries, by the cart that they wait for. After a restore, two may be equal.
 struct WaitingIndex {
   using Carts = std::map<Units, std::multiset<std::uint64_t>>;
@@ -55,6 +47,16 @@ inline bool already_waits(SaleTransaction& txn, const Order& entry) {
   });
 }
 
+// Returns when the first of the entry's items closes.
+inline WallTime first_closing(SaleTransaction& txn, const Order& entry) {
+  WallTime first = WallTime::max();
+  for (const OrderLine& line : entry.lines) {
+    if (const ItemRecord* item = txn.item_or_pool(line.item))
+      first = std::min(first, Hours::of(*item).closes_at);
+  }
+  return first;
+}
+
 // For a purchase that the reservations found sold out. A full list leaves it at that.
 inline absl::StatusOr<Reply> join_list(SaleTransaction& txn, const Order& entry,
                                        const Reply& sold_out) {
@@ -63,7 +65,7 @@ inline absl::StatusOr<Reply> join_list(SaleTransaction& txn, const Order& entry,
     return repeat_of(state_at(known->state, known->deadline, txn.now()),
                      known->tombstone || fingerprint(*known) == fingerprint(entry));
   }
-  if (check_hours(sale.settings, txn.now()) ||
+  if (check_hours(sale.settings, txn.now()) || txn.find_shut_item(cart_of(entry)) != nullptr ||
       sale.count(OrderState::waiting) >= sale.settings.max_waiting) {
     return sold_out;
   }
@@ -79,14 +81,24 @@ inline absl::StatusOr<Reply> join_list(SaleTransaction& txn, const Order& entry,
     return Reply{.outcome = Outcome::blocked};
   }
   sale.waiting_may_fit = sale.waiting_may_fit || fits;
+  sale.list_closes_at =
+      std::min(sale.list_closes_at.value_or(WallTime::max()), first_closing(txn, entry));
   return Reply{.outcome = Outcome::waiting, .state = OrderState::waiting};
+}
+
+// Returns when the sale, or an item that somebody waits for, next closes.
+inline WallTime next_dismissal(const SaleRecord& sale) {
+  return std::min(sale.settings.closes_at, sale.list_closes_at.value_or(WallTime::max()));
 }
 
 // When the list next needs a transaction of its own.
 inline WallTime list_due_at(const SaleRecord& sale) {
   const Settings& settings = sale.settings;
-  if (sale.count(OrderState::waiting) == 0 || settings.halted) return WallTime::max();
-  return sale.waiting_may_fit && !settings.paused ? WallTime::min() : settings.closes_at;
+  if (settings.halted) return WallTime::max();
+  if (sale.count(OrderState::waiting) == 0)
+    return sale.set_aside.empty() ? WallTime::max() : WallTime::min();
+  if (sale.waiting_may_fit && !settings.paused) return WallTime::min();
+  return next_dismissal(sale);
 }
 
 // Gives one transaction's stock to the list. What the transaction has freed is the list's for the
@@ -104,23 +116,34 @@ class ListServer {
         claim_all_(std::move(claim_all)),
         first_cap_(txn.sale().settings.max_per_buyer) {}
 
-  // Each entry that fits gets a hold, in order. Once the sale has closed, entries fail instead.
-  // An entry that the hook rejects fails too, unless `shop_may_lack_units`: the units may then be
-  // at fault, and would fail every entry in turn, so it keeps its place for a later transaction.
+  // Gives a hold to each entry that fits, in order. An entry fails instead once the sale has
+  // closed, or one of its items is outside its hours.
+  //
+  // If the hook delays an entry's hold, its units are set aside, so that nobody else can take them.
+  // If the hook rejects the hold, the entry fails, unless `shop_may_lack_units`: the units may then
+  // be at fault, and would fail every entry in turn, so it keeps its place for a later transaction.
   void serve(bool shop_may_lack_units = false) {
     shop_may_lack_units_ = shop_may_lack_units;
     SaleRecord& sale = txn_.sale();
-    if (sale.count(OrderState::waiting) == 0) {
-      sale.waiting_may_fit = false;
-    } else if (sale.settings.halted) {
+    if (sale.settings.halted) return;
+    const bool anyone_waits = sale.count(OrderState::waiting) > 0;
+    if (anyone_waits && txn_.now() >= next_dismissal(sale)) dismiss();
+    if (sale.count(OrderState::waiting) > 0 && (!sale.waiting_may_fit || sale.settings.paused))
       return;
-    } else if (txn_.now() >= sale.settings.closes_at) {
-      dismiss();
-    } else if (sale.waiting_may_fit && !sale.settings.paused) {
-      sale.waiting_may_fit = false;
-      go_down_the_list();
-    }
+
+    // What was set aside is offered again. Usually it is set aside again, and the feed shows
+    // nothing.
+    for (const OrderLine& line : std::exchange(sale.set_aside, {}))
+      move_stock(line.item, line.quantity);
+    delayed_ = 0;
+    const bool serves = sale.count(OrderState::waiting) > 0 && txn_.now() < sale.settings.closes_at;
+    sale.waiting_may_fit = sale.count(OrderState::waiting) > 0 && !serves;
+    if (serves) go_down_the_list();
+    record_moved_stock();
   }
+
+  // Returns how many entries have their units set aside, and wait for the hook.
+  [[nodiscard]] std::size_t delayed() const noexcept { return delayed_; }
 
   // Whether another transaction could get further at once.
   [[nodiscard]] bool more() const noexcept { return more_; }
@@ -140,13 +163,57 @@ class ListServer {
         {.list = Query::List::waiting, .after = static_cast<std::int64_t>(after), .limit = limit});
   }
 
-  void dismiss() {
-    const std::int64_t before = txn_.sale().count(OrderState::waiting);
-    for (const Order* entry : page(0, largest_page)) {
-      if (entry->state == OrderState::waiting) fail(txn_, entry, *entry, "closed");
+  void move_stock(const std::string& id, std::int64_t units) {
+    txn_.adjust_unrecorded(id, units);
+    unrecorded_[id] += units;
+  }
+
+  void record_moved_stock() {
+    for (const auto& [id, units] : std::exchange(unrecorded_, {})) {
+      if (units == 0) continue;
+      txn_.adjust_unrecorded(id, -units);
+      txn_.adjust(id, units, {}, ChangeKind::set_aside);
     }
-    const std::int64_t left = txn_.sale().count(OrderState::waiting);
-    more_ = left > 0 && left < before;
+  }
+
+  // Returns why the entry can no longer be served, or nothing if it can.
+  std::string why_shut(const Order& entry) {
+    if (txn_.now() >= txn_.sale().settings.closes_at) return "closed";
+    const ItemRecord* item = txn_.find_shut_item(cart_of(entry));
+    if (!item) return "";
+    return concat(to_string(Hours::of(*item).refusal({}, {}, txn_.now()).outcome), ": ", item->id);
+  }
+
+  // Fails about a page of the entries that can no longer be served, and finds when the next will.
+  void dismiss() {
+    std::size_t failed = 0;
+    WallTime next = WallTime::max();
+    const auto review = [&](std::span<const Order* const> entries) {
+      txn_.load_items();
+      for (const Order* listed : entries) {
+        const Order* entry =
+            listed->sequence > txn_.opened_at() ? txn_.find(listed->ref()) : listed;
+        if (entry == nullptr || entry->state != OrderState::waiting) continue;
+        std::string reason = why_shut(*entry);
+        if (reason.empty()) {
+          next = std::min(next, first_closing(txn_, *entry));
+        } else if (fail(txn_, entry, *entry, std::move(reason)) == nullptr) {
+          ++failed;
+        } else {
+          next = WallTime::min();
+        }
+      }
+    };
+    std::uint64_t after = 0;
+    while (failed < largest_page) {
+      const std::vector<const Order*> entries = page(after, largest_page);
+      review(entries);
+      if (entries.size() < largest_page) break;
+      after = entries.back()->number;
+    }
+    review(txn_.joined());
+    more_ = more_ || failed >= largest_page;
+    txn_.sale().list_closes_at = failed >= largest_page ? WallTime::min() : next;
   }
 
   // Usually the first few take it all, so pages start small.
@@ -178,7 +245,8 @@ class ListServer {
     txn_.load_items_named(std::move(ids));
     for (const auto& [cart, numbers] : waiting_index_.carts) {
       const auto next = numbers.upper_bound(after);
-      if (next != numbers.end() && in_stock(with_pools(cart))) last = std::min(last, *next - 1);
+      if (next != numbers.end() && in_stock(txn_.with_pools(cart)))
+        last = std::min(last, *next - 1);
     }
     return last;
   }
@@ -189,7 +257,7 @@ class ListServer {
     std::vector<std::uint32_t> tags;
     Units demand;
     for (const Order* entry : entries) {
-      Units needs = with_pools(cart_of(*entry));
+      Units needs = txn_.with_pools(cart_of(*entry));
       if (entry->state != OrderState::waiting || !in_stock(needs)) continue;
       for (const auto& [id, units] : needs) demand[id] += units;
       hopefuls.emplace_back(entry->ref(), std::move(needs));
@@ -241,6 +309,10 @@ class ListServer {
   void offer(const Order& entry, const Units& needs, Units& demand) {
     SaleRecord& sale = txn_.sale();
     if (entry.state != OrderState::waiting) return;
+    if (txn_.find_shut_item(needs)) {
+      sale.waiting_may_fit = true;  // dismiss() has yet to fail it.
+      return;
+    }
     if (entry.quantity > sale.settings.max_per_buyer) {
       // The cap was lowered after the buyer joined, so the entry would wait for ever.
       if (fail(txn_, &entry, entry, "quota_exceeded") != nullptr) sale.waiting_may_fit = true;
@@ -253,13 +325,12 @@ class ListServer {
       }
       return;
     }
-    if (const Veto* veto = txn_.veto(entry.ref(), OrderState::placed, ChangeKind::order)) {
-      const bool in_doubt = shop_may_lack_units_ && !veto->deferred;
-      more_ = more_ || (in_doubt && sale.sequence > txn_.opened_at());
-      const bool put_off =
-          veto->deferred || in_doubt ||
-          fail(txn_, &entry, entry, std::string(veto->reason.message())) != nullptr;
-      sale.waiting_may_fit = sale.waiting_may_fit || put_off;
+    const Veto* veto = txn_.veto(entry.ref(), OrderState::placed, ChangeKind::order);
+    if (veto && !veto->deferred) {
+      more_ = more_ || (shop_may_lack_units_ && sale.sequence > txn_.opened_at());
+      if (shop_may_lack_units_ ||
+          fail(txn_, &entry, entry, std::string(veto->reason.message())) != nullptr)
+        sale.waiting_may_fit = true;
       return;
     }
     claim_quotas(std::array{&entry});
@@ -273,11 +344,26 @@ class ListServer {
       more_ = more_ || sale.sequence > txn_.opened_at();
       return;
     }
-    for (const auto& [id, units] : needs) {
-      supplies_[id].given += units;
-      demand[id] -= units;
-    }
+    for (const auto& [id, units] : needs) demand[id] -= units;
+    veto ? set_aside(needs) : give_hold(entry, needs);
+  }
+
+  void give_hold(const Order& entry, const Units& needs) {
+    record_moved_stock();  // First, or the feed would show more units held than exist.
+    for (const auto& [id, units] : needs) supplies_[id].given += units;
     txn_.write(&entry, with_new_hold(txn_, entry));
+  }
+
+  void set_aside(const Units& needs) {
+    SaleRecord& sale = txn_.sale();
+    for (const auto& [id, units] : needs) {
+      move_stock(id, -units);
+      auto line = std::ranges::find(sale.set_aside, id, &OrderLine::item);
+      if (line == sale.set_aside.end()) line = sale.set_aside.insert(line, {id});
+      line->quantity += units;
+    }
+    sale.waiting_may_fit = true;
+    ++delayed_;
   }
 
   // Whether the list has these units. It asks for the page's whole `demand` first, to save trips.
@@ -301,15 +387,6 @@ class ListServer {
     return false;
   }
 
-  Units with_pools(Units needs) {
-    // A pool that is added on the way has no pool of its own.
-    for (const auto& [id, units] : needs) {
-      const ItemRecord* item = txn_.item_or_pool(id);
-      if (item && !item->pool.empty()) needs[item->pool] += units;
-    }
-    return needs;
-  }
-
   bool in_stock(const Units& needs) {
     return std::ranges::all_of(needs,
                                [&](const auto& need) { return need.second <= unsold(need.first); });
@@ -327,6 +404,8 @@ class ListServer {
   const std::int64_t first_cap_;  // The sale's max_per_buyer before this transaction's commands.
   std::map<std::uint64_t, bool> has_quota_;  // By the number of the entry.
   std::map<std::string, Supply> supplies_;
+  Units unrecorded_;  // Changes of stock that the feed does not show yet.
+  std::size_t delayed_ = 0;
   bool shop_may_lack_units_ = false;
   bool more_ = false;
 };

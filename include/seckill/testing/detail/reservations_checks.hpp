@@ -185,6 +185,42 @@ inline absl::Status follows_items(ReservationsProbe& probe) {
                 "a cancelled cart must return what is left of every line");
 }
 
+inline absl::Status keeps_item_hours(ReservationsProbe& probe) {
+  SECKILL_TRY(probe.open(of_items));
+  ItemRecord item = item_of("y", 5, 1);
+  item.opens_at = start + Duration(1);
+  item.closes_at = start + Duration(2);
+  SECKILL_TRY(probe.stock(item));
+  const std::vector<Line> cart{{"x", 1}, {"y", 1}};
+  const Reply early = probe.ask(purchase_of("ann", "", cart));
+  SECKILL_TRY(expect(
+      early.outcome == Outcome::not_open && early.item == "y" && early.retry_after == Duration(1),
+      "before an item opens, a buyer must be told which item, and how long to wait"));
+  probe.clock().advance(Duration(1));
+  SECKILL_TRY(expect(probe.ask(purchase_of("ann", "", cart)).outcome == Outcome::queued,
+                     "an item must sell within its hours"));
+  probe.clock().advance(Duration(1));
+  const Reply late = probe.ask(purchase_of("bob", "", cart));
+  return expect(late.outcome == Outcome::closed && late.item == "y" &&
+                    probe.ask(purchase_of("ann", "", cart)).outcome == Outcome::duplicate,
+                "an item's hours must rank below a repeat, and above the stock");
+}
+
+inline absl::Status follows_cart_changes(ReservationsProbe& probe) {
+  SECKILL_TRY(probe.open(of_items));
+  const std::vector<Line> bought{{"adult", 4}};
+  SECKILL_TRY(expect(probe.ask(purchase_of("ann", "", bought)).outcome == Outcome::queued,
+                     "a buyer must win"));
+  Order changed = placed("ann", "", {{"adult", 1}, {"child", 3}});
+  changed.old_carts = {{"c1", 4, owned(bought)}};
+  SECKILL_TRY(probe.store({placed("ann", "", owned(bought)), changed}));
+  const std::vector<Line> child{{"child", 1}};
+  return expect(probe.has("adult", 4, 0) && probe.has("child", 1, 0) && probe.has("hall", 2, 0) &&
+                    probe.ask(purchase_of("ann", "2", child)).outcome == Outcome::quota_exceeded &&
+                    probe.ask(purchase_of("ann", "", bought)).outcome == Outcome::duplicate,
+                "a changed order must hold its new cart, and still repeat its first purchase");
+}
+
 inline absl::Status rebuilds(ReservationsProbe& probe) {
   SECKILL_TRY(probe.open(of_items));
   const std::vector<Line> adult{{"adult", 1}};
@@ -258,7 +294,10 @@ inline absl::Status claims_items(ReservationsProbe& probe) {
                                   {"more", "ann", 2, {{"child", 2}}, ClaimKind::quota}}) == "110" &&
                          probe.has("child", 4, 0) && probe.now().claimed == 5,
                      "a claim of a quota must count towards the caps, and need and take no stock"));
-  SECKILL_TRY(probe->release(std::array<std::string, 2>{"all", "mine"}));
+  SECKILL_TRY(expect(probe.claim({{"grow", "ann", 3, {{"adult", 3}}, ClaimKind::quota},
+                                  {"swap", "ann", 2, {{"adult", 3}}, ClaimKind::quota}}) == "01",
+                     "only a quota's quantity must count towards the sale's cap"));
+  SECKILL_TRY(probe->release(std::array<std::string, 3>{"all", "mine", "swap"}));
   return expect(probe.has("x", 5, 0) && probe.has("hall", 6, 0) && probe.has("child", 4, 0),
                 "release() must return every line");
 }

@@ -62,6 +62,8 @@ inline absl::Status keeps_the_sale(StoreProbe& probe) {
     sale.holds_last_until = start + Duration(14);
     sale.withheld = 15;
     sale.opened_without_hook = true;
+    sale.set_aside = {{"a,b", 19}, {"", 20}};
+    sale.list_closes_at = start + Duration(21);
   });
 }
 
@@ -79,6 +81,11 @@ inline absl::Status keeps_orders(StoreProbe& probe) {
   const Order tombstone{
       .buyer = "cy", .key = "k", .state = OrderState::cancelled, .tombstone = true};
   SECKILL_TRY(probe.write({order, failed, tombstone}));
+  order.old_carts = {{"first;,", order.quantity}};
+  order.quantity = 3;
+  SECKILL_TRY(probe.record({{.order = order, .kind = ChangeKind::cart_changed}}));
+  order.paying = true;
+  SECKILL_TRY(probe.record({{.order = order, .kind = ChangeKind::payment_begun}}));
   order.deadline = start + Duration(2);
   order.extended = true;
   SECKILL_TRY(probe.record({{.order = order, .kind = ChangeKind::hold_extended}}));
@@ -104,6 +111,9 @@ inline absl::Status keeps_carts(StoreProbe& probe) {
   SECKILL_TRY(probe.create(items));
   Order cart = placed("ann", "k", lines);
   SECKILL_TRY(probe.write({cart, placed("bob", "", {lines[1]}), placed("cy", "", {lines[1]})}));
+  Order changed = placed("bob", "", {lines[0], lines[2]});
+  changed.old_carts = {{"1", lines[1].quantity, {lines[1]}}, {"2", 1, {{lines[3].item, 1}}}};
+  SECKILL_TRY(probe.record({{.order = changed, .kind = ChangeKind::cart_changed}}));
   cart.state = OrderState::paid;
   cart.payment_id = "p";
   SECKILL_TRY(probe.write({cart}));
@@ -112,16 +122,20 @@ inline absl::Status keeps_carts(StoreProbe& probe) {
   LedgerEntry part = *probe.notice("ann", "p").entry();
   part.refund_key.assign(max_id_bytes, '\xfe');
   part.quantity = 1;
+  part.written_off = true;
   part.lines = {{lines[1].item, 1}};
   --items[0].available;
   items[2].available = --items[2].stock - 1;
   items[2].withheld = 1;
   items[2].opens_at = start;
   items[2].closes_at = start + Duration(1);
+  items[2].first_opens_at = start + Duration(2);
+  items[2].first_closes_at = start + Duration(3);
   items.push_back(item_of("new", items.size() + 1, 0));
   return probe.record(
       {{.order = cart, .kind = ChangeKind::units_returned, .detail = part},
        restock("", -1, items[2]),
+       {.kind = ChangeKind::item_amended, .detail = Adjustment{.item = items[2]}},
        {.kind = ChangeKind::item_added, .detail = Adjustment{.item = items.back()}}},
       {items.back(), items[2], items[0]});
 }

@@ -3,6 +3,7 @@
 // A call of a Sale that owns its arguments, so that it can be made later or on another thread.
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -45,10 +46,13 @@ class ArgumentCopies {
     return purchase;
   }
 
-  Refund keep(Refund part) {
-    part.key = keep(part.key);
-    part.lines = keep(part.lines);
-    return part;
+  template <class Cart>
+    requires std::same_as<Cart, Refund> || std::same_as<Cart, CartChange>
+  Cart keep(const Cart& given) {
+    Cart cart = given;
+    cart.key = keep(cart.key);
+    cart.lines = keep(cart.lines);
+    return cart;
   }
 
  private:

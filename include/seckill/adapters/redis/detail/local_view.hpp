@@ -15,6 +15,7 @@
 
 #include "seckill/adapters/redis/detail/script_reply.hpp"
 #include "seckill/order/detail/admit.hpp"
+#include "seckill/reserve/detail/atomic_hours.hpp"
 #include "seckill/reserve/detail/catalogue.hpp"
 #include "seckill/reserve/detail/winner_filter.hpp"
 
@@ -58,6 +59,15 @@ class LocalView {
             .item = missing.item};
   }
 
+  // Returns the refusal for an item that is outside its own hours, or else nothing.
+  [[nodiscard]] std::optional<Reply> outside_hours_of(std::string_view id,
+                                                      WallTime time) const noexcept {
+    const Entry* item = find(id);
+    const Hours hours = item ? item->state.hours.load() : Hours();
+    if (hours.contain(time)) return std::nullopt;
+    return hours.refusal(item->id, hours_.load(), time);
+  }
+
   // Returns the view's own copy of an item's name, which lasts as long as the view does.
   [[nodiscard]] std::string_view stable_name(std::string_view item) const noexcept {
     const Entry* entry = items_.find(item);
@@ -97,8 +107,7 @@ class LocalView {
     if (settings != snapshot_.settings) {
       end_lease();
       cap_.store(settings.max_per_buyer);
-      opens_at_.store(settings.opens_at);
-      closes_at_.store(settings.closes_at);
+      hours_.store({settings.opens_at, settings.closes_at});
       paused_.store(settings.paused);
     }
     snapshot_ = answer.snapshot;
@@ -106,6 +115,10 @@ class LocalView {
       const Row row = Row::take_from(bytes);
       Level& state = items_.add(row.item).state;
       const std::uint64_t earliest = std::min(state.empty_since.load(relaxed), answer.log_size);
+      if (const Hours hours = Hours::of(row.item); hours != state.hours.load()) {
+        end_lease();
+        state.hours.store(hours);
+      }
       state.available.store(row.item.available, relaxed);
       state.empty_since.store(row.item.available > 0 ? never : earliest, relaxed);
       state.known.store(true, std::memory_order_release);
@@ -133,8 +146,7 @@ class LocalView {
     }
     if (integer_of(*parts[2]) == 0 || version_ != answer.version) return;
     constexpr Duration coarse_error = std::chrono::milliseconds(10);
-    const std::optional<Reply> outside_hours = check_hours(snapshot_.settings, asked_at_wall);
-    leased_gate_.store(outside_hours ? outside_hours->outcome : Outcome::queued);
+    leased_wall_.store(asked_at_wall);
     leased_at_.store(answer.log_size);
     lease_end_.store(asked_at + std::chrono::milliseconds(integer_of(*parts[2])) - coarse_error);
   }
@@ -165,6 +177,7 @@ class LocalView {
     std::atomic<std::int64_t> available{0};
     std::atomic<std::uint64_t> empty_since{never};  // The winners' log's size when it ran out.
     std::atomic<bool> known{false};
+    AtomicHours hours;
     std::int64_t reserved = 0;
   };
   using Entry = Catalogue<Level>::Entry;
@@ -202,29 +215,38 @@ class LocalView {
                                                                      const auto& renew) const {
     if (purchase.lines.empty() && sale_.terms.has_items()) return std::nullopt;
     std::uint64_t empty_since = never;
+    bool has_item_hours = false;
     for (const Line& line : purchase.lines) {
       const Entry* item = find(line.item);
       if (!item || item->is_pool) return std::nullopt;
       empty_since = std::min({empty_since, empty_since_of(item), empty_since_of(item->pool)});
+      has_item_hours = has_item_hours || item->state.hours.load() != Hours();
     }
-    const std::optional<Reply> outside_hours = empty_since == never ? gate_now() : std::nullopt;
-    if (empty_since == never && !outside_hours) return std::nullopt;
-
+    // An item's hours rank above its stock, and the sale's below.
+    const auto shut_at = [&](WallTime time) -> std::optional<Reply> {
+      for (const Line& line : has_item_hours ? purchase.lines : std::span<const Line>()) {
+        if (auto shut = outside_hours_of(line.item, time)) return shut;
+      }
+      if (empty_since != never) return std::nullopt;
+      const auto [opens_at, closes_at] = hours_.load();
+      return check_hours(
+          {.opens_at = opens_at, .closes_at = closes_at, .paused = paused_.load(relaxed)}, time);
+    };
+    const auto shut =
+        has_item_hours || empty_since == never ? shut_at(clock_.wall()) : std::nullopt;
+    if (empty_since == never && !shut) return std::nullopt;
+    // The filter has all winners only if the same refusal applied when the lease was granted.
     const bool leased = is_leased(renew, [&] {
-      return outside_hours ? leased_gate_.load() == outside_hours->outcome : covers(empty_since);
+      if (!shut) return covers(empty_since);
+      const auto then = shut_at(leased_wall_.load());
+      return then && then->outcome == shut->outcome;
     });
-    const bool is_early = outside_hours && outside_hours->retry_after > Duration::zero() &&
-                          !has_orders_.load(relaxed);
+    const bool is_early =
+        shut && shut->retry_after > Duration::zero() && !has_orders_.load(relaxed);
     if (leased ? may_have_won(purchase) : !is_early) return std::nullopt;
+    if (shut && !shut->item.empty()) return shut;
     const auto refused = purchase.lines.empty() ? refusal_of(purchase) : refusal_of(purchase.lines);
-    return refused ? refused : outside_hours;
-  }
-
-  std::optional<Reply> gate_now() const noexcept {
-    return check_hours({.opens_at = opens_at_.load(relaxed),
-                        .closes_at = closes_at_.load(relaxed),
-                        .paused = paused_.load(relaxed)},
-                       clock_.wall());
+    return refused ? refused : shut;
   }
 
   // These three judge a buyer who has no order yet. Each line's item must be in the catalogue.
@@ -255,14 +277,13 @@ class LocalView {
 
   std::atomic<Duration> lease_end_{};
   std::atomic<std::uint64_t> leased_at_{0};
-  std::atomic<Outcome> leased_gate_{Outcome::queued};
+  std::atomic<WallTime> leased_wall_{};  // The sale's time when the lease was asked for.
   std::atomic<bool> selling_{false};
   std::atomic<bool> holds_remain_{false};
   std::atomic<bool> has_orders_{false};
   std::atomic<bool> paused_{false};
   std::atomic<std::int64_t> cap_{Settings().max_per_buyer};
-  std::atomic<WallTime> opens_at_{WallTime::min()};
-  std::atomic<WallTime> closes_at_{WallTime::max()};
+  AtomicHours hours_;
   std::atomic<std::int64_t> available_{0};
   WinnerFilter winners_;
 

@@ -118,7 +118,10 @@ class PurchaseBatch : public Call {
       case Outcome::invalid:
         return {.outcome = outcome, .reason = unknown_item};
       case Outcome::not_open:
-        return check_hours(settings, request_.wall).value_or(Reply{.outcome = outcome});
+      case Outcome::closed:
+        return (reason.empty() ? check_hours(settings, request_.wall)
+                               : session_.view().outside_hours_of(reason, request_.wall))
+            .value_or(Reply{.outcome = outcome});
       default:
         return session_.view().refusal({outcome, session_.view().stable_name(reason)});
     }

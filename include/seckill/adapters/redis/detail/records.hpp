@@ -11,6 +11,7 @@
 
 #include "seckill/adapters/redis/detail/bytes.hpp"
 #include "seckill/core/detail/keyed_hash.hpp"
+#include "seckill/order/detail/admit.hpp"
 #include "seckill/order/detail/order_id.hpp"
 #include "seckill/reserve/reservations.hpp"
 
@@ -142,6 +143,9 @@ enum class RowKind : std::uint8_t { unknown, item, pool };
 inline void put_item(std::string& bytes, const ItemRecord& item) {
   put_name(bytes, item.id);
   put_name(bytes, item.pool);
+  const Hours hours = Hours::of(item);
+  put(bytes, static_cast<std::uint8_t>(hours == Hours() ? 0 : sizeof hours));
+  if (hours != Hours()) put(bytes, hours.opens_at, hours.closes_at);
   put(bytes, count(item.stock), count(item.max_per_buyer), count(item.number),
       item.is_pool ? RowKind::pool : RowKind::item);
 }
@@ -152,6 +156,7 @@ struct Row {
   std::int64_t reserved = 0;
 
   static Row take_from(std::string_view& bytes) {
+    const bool has_hours = take<std::uint8_t>(bytes) > 0;
     Row row{.item = {.id = std::string(take_name(bytes))}};
     ItemRecord& item = row.item;
     take_counts(bytes, item.available, row.reserved, item.stock, item.max_per_buyer, item.number);
@@ -159,6 +164,10 @@ struct Row {
     take<double>(bytes);
     item.is_pool = take<RowKind>(bytes) == RowKind::pool;
     item.pool = take_name(bytes);
+    if (has_hours) {
+      item.opens_at = take<WallTime>(bytes);
+      item.closes_at = take<WallTime>(bytes);
+    }
     return row;
   }
 };

@@ -20,7 +20,7 @@ struct Dialect {
   Words after_table{};
   Words no_bytes = "''";
   bool indexes_in_table = false;
-  Words create_view = "CREATE OR REPLACE VIEW ";
+  bool replaces_views = true;  // Otherwise a view is dropped before it is created.
 
   Words count_tables;    // Of the name that is its parameter.
   Words count_columns;   // Of the table and the name that are its parameters.

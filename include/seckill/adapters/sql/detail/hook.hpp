@@ -48,15 +48,16 @@ class HookRunner final : private SqlConnection {
   }
 
  private:
-  using Key = std::tuple<std::string, std::string, OrderState, ChangeKind>;
+  using Key = std::tuple<std::string, std::string, OrderState, ChangeKind, std::string>;
 
   static Key key_of(const Change& change) {
-    return {change.order.buyer, change.order.key, change.order.state, change.kind};
+    return {change.order.buyer, change.order.key, change.order.state, change.kind,
+            std::string(change.request_key())};
   }
 
   static bool concerns_hook(const Change& change) {
     return change.kind == ChangeKind::order || change.kind == ChangeKind::units_returned ||
-           change.kind == ChangeKind::payment;
+           change.kind == ChangeKind::payment || change.kind == ChangeKind::cart_changed;
   }
 
   // Any other error is about the hook itself, and must not cost a winner their order.
@@ -131,7 +132,8 @@ class HookRunner final : private SqlConnection {
         {order.buyer, order.key, order.state, change.kind, !rejected,
          error(rejected ? absl::StatusCode::kFailedPrecondition : absl::StatusCode::kUnavailable,
                rejected ? "the hook rejected '" : "the hook failed on '", what, "' for buyer '",
-               order.buyer, "': ", std::string(cause.message()))});
+               order.buyer, "': ", std::string(cause.message())),
+         std::string(change.request_key())});
   }
 
   const SqlHook& hook_;

@@ -59,6 +59,11 @@ inline void add_views(Script& script, const Dialect& dialect) {
     if (!column.nullable || column.name == "deadline") return concat("r.", column.name);
     return concat("COALESCE(r.", column.name, ", ", blank(column), ")");
   };
+  // The views keep the columns that they had in version 2, since reports may select them all.
+  const auto in_version_2 = [](std::vector<Column> columns) {
+    columns.erase(std::ranges::find(columns, "paying", &Column::name), columns.end());
+    return columns;
+  };
   const auto select = [](const std::vector<Column>& columns, const auto& value, const Table& from) {
     std::string text = "\nSELECT s.sale";
     for (const Column& column : columns)
@@ -66,17 +71,23 @@ inline void add_views(Script& script, const Dialect& dialect) {
     return concat(text, "\nFROM seckill_sales s JOIN ", from.name, " r\n  ON r.id > s.slot * ",
                   ids_per_sale, " AND r.id < (s.slot + 1) * ", ids_per_sale);
   };
-  script.push_back(concat(dialect.create_view, "seckill_orders AS",
-                          select(record_columns<Order>(), shown, tables().orders)));
+  const auto create = [&](std::string_view name, const std::string& query) {
+    if (!dialect.replaces_views) script.push_back(concat("DROP VIEW IF EXISTS ", name));
+    script.push_back(concat(dialect.replaces_views ? "CREATE OR REPLACE VIEW " : "CREATE VIEW ",
+                            name, " AS", query));
+  };
+  create("seckill_orders", select(in_version_2(record_columns<Order>()), shown, tables().orders));
 
   // In a change that has no row; see is_placing().
-  const std::map<std::string_view, std::string_view> implied{{"kind", "'order'"},
-                                                             {"previous", "'none'"},
-                                                             {"state", "'placed'"},
-                                                             {"seq", "r.number"},
-                                                             {"digest", "r.first_digest"},
-                                                             {"changed_at", "r.first_changed_at"},
-                                                             {"deadline", "r.first_deadline"}};
+  const std::map<std::string_view, std::string_view> implied{
+      {"kind", "'order'"},
+      {"previous", "'none'"},
+      {"state", "'placed'"},
+      {"seq", "r.number"},
+      {"quantity", "COALESCE(r.first_quantity, r.quantity)"},
+      {"digest", "r.first_digest"},
+      {"changed_at", "r.first_changed_at"},
+      {"deadline", "r.first_deadline"}};
   const auto fixed =
       describe([](Describer& column) { order_identity(tables().change.order, column); });
   const auto placed = [&](const Column& column) {
@@ -84,11 +95,11 @@ inline void add_views(Script& script, const Dialect& dialect) {
     const bool kept = std::ranges::count(fixed, column.name, &Column::name) != 0;
     return kept ? shown(column) : std::string(blank(column));
   };
-  std::vector<Column> feed = record_columns<Change>();
+  std::vector<Column> feed = in_version_2(record_columns<Change>());
   std::erase_if(feed, [](const Column& column) { return column.name == "order_lines"; });
-  script.push_back(concat(
-      dialect.create_view, "seckill_changes AS", select(feed, shown, tables().changes),
-      "\nUNION ALL", select(feed, placed, tables().orders), "\nWHERE r.first_digest IS NOT NULL"));
+  create("seckill_changes",
+         concat(select(feed, shown, tables().changes), "\nUNION ALL",
+                select(feed, placed, tables().orders), "\nWHERE r.first_digest IS NOT NULL"));
 }
 
 // In MySQL each statement commits by itself. So each can be repeated, and the version comes last.

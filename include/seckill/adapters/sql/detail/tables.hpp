@@ -12,9 +12,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "seckill/adapters/sql/detail/columns.hpp"
 #include "seckill/order/change.hpp"
+#include "seckill/order/detail/cart.hpp"
 #include "seckill/order/detail/fields.hpp"
 
 namespace seckill::detail::sql {
@@ -97,6 +100,8 @@ void sale_state(Is<SaleRecord> auto& sale, auto& column) {
   column("withheld", sale.withheld, sparse);
   column("opened_without_hook", sale.opened_without_hook, sparse);
   column("erased", sale.erased, sparse);
+  column("set_aside", sale.set_aside, sparse);
+  column("list_closes_at", sale.list_closes_at);
 }
 
 void record(Is<SaleRecord> auto& sale, auto& column) {
@@ -110,7 +115,7 @@ void record(Is<StoredSale> auto& sale, auto& column) {
   record(sale.record, column);
 }
 
-// What an order keeps for life, but for its payload.
+// What an order keeps for life, apart from its payload. Only a change of cart moves the quantity.
 void order_identity(Is<Order> auto& order, auto& column) {
   column("number", order.number);
   column("buyer", order.buyer);
@@ -138,10 +143,17 @@ void order_state(Is<Order> auto& order, auto& column) {
   column("tombstone", order.tombstone, sparse);
 }
 
+// Version 3 added these, so they come last in each table.
+void order_additions(Is<Order> auto& order, auto& column) {
+  column("paying", order.paying, sparse);
+  column("old_carts", order.old_carts, sparse);
+}
+
 void record(Is<Order> auto& order, auto& column) {
   order_identity(order, column);
   order_state(order, column);
   column("payload", order.payload, {Type::payload, true});
+  order_additions(order, column);
 }
 
 // Most changes merely place a new order. They get no row in the feed: the order's row keeps the
@@ -151,7 +163,8 @@ inline bool is_placing(const Change& change) {
   return change.kind == ChangeKind::order && change.previous == OrderState::none &&
          change.detail.index() == 0 && order.state == OrderState::placed &&
          order.number == order.sequence && order.payment_id.empty() && order.retakes == 0 &&
-         order.returned == 0 && order.reason.empty() && !order.extended && !order.tombstone;
+         order.returned == 0 && order.reason.empty() && !order.extended && !order.tombstone &&
+         !order.paying && order.old_carts.empty();
 }
 
 // Reads such a change from the order's row. finish_placing() does the rest.
@@ -159,6 +172,7 @@ void placing(Is<Change> auto& change, auto& column) {
   order_identity(change.order, column);
   column("order_lines", change.order.lines);
   column("payload", change.order.payload);
+  column("old_carts", change.order.old_carts);
   column("first_changed_at", change.order.changed_at);
   column("first_deadline", change.order.deadline);
   column("first_digest", change.digest);
@@ -167,7 +181,15 @@ void placing(Is<Change> auto& change, auto& column) {
 inline void finish_placing(Order& order) {
   order.state = OrderState::placed;
   order.sequence = order.number;
+  if (const std::vector<KeyedCart> carts = std::exchange(order.old_carts, {}); !carts.empty()) {
+    order = with_cart(std::move(order), carts.front());
+  }
   for (OrderLine& line : order.lines) line.returned = 0;
+}
+
+// Only the view of the feed reads this, since SQL cannot read `old_carts`.
+void first_quantity(const Order& order, auto& column) {
+  column("first_quantity", order.old_carts.empty() ? 0 : order.old_carts.front().quantity, sparse);
 }
 
 void order_row(const StoredSale& sale, const Change& change, auto& column) {
@@ -178,6 +200,7 @@ void order_row(const StoredSale& sale, const Change& change, auto& column) {
   column("first_deadline", order.deadline);
   column("first_digest", is_placing(change) ? std::optional(change.digest) : std::nullopt);
   record(order, column);
+  first_quantity(order, column);
 }
 
 void record(Is<Change> auto& change, auto& column) {
@@ -187,6 +210,7 @@ void record(Is<Change> auto& change, auto& column) {
   order_identity(change.order, column);
   order_state(change.order, column);
   column("detail", change.detail, sparse);
+  order_additions(change.order, column);
 }
 
 void change_row(const StoredSale& sale, const Change& change, auto& column) {
@@ -209,6 +233,7 @@ void record(Is<LedgerEntry> auto& entry, auto& column) {
   column("state", entry.state);
   column("buyer_tag", entry.buyer_tag);
   column("created_at", entry.created_at);
+  column("written_off", entry.written_off, sparse);
 }
 
 inline constexpr std::uint64_t longest_run = 256;
@@ -261,7 +286,12 @@ struct Tables {
               "UNIQUE (sale), CHECK (available BETWEEN 0 AND stock)"};
   Table orders{"seckill_order_rows",
                describe([&](Describer& column) { order_row(sale, change, column); }),
-               describe([&](Describer& column) { order_state(change.order, column); }),
+               describe([&](Describer& column) {
+                 column("quantity", change.order.quantity);
+                 order_state(change.order, column);
+                 order_additions(change.order, column);
+                 first_quantity(change.order, column);
+               }),
                {{"seckill_orders_by_tag", "tag"}}};
   Table changes{"seckill_change_rows",
                 describe([&](Describer& column) { change_row(sale, change, column); })};

@@ -37,6 +37,9 @@ inline std::vector<ColumnChange> changes_since_version_2(const Dialect& dialect)
   // Rows are inserted by position, so new columns are the last in a table's description.
   for (const auto& [table, first_new] : {std::pair{&all.sales, "requests"},
                                          {&all.items, "withheld"},
+                                         {&all.orders, "paying"},
+                                         {&all.changes, "paying"},
+                                         {&all.ledger, "written_off"},
                                          {&all.adjustments, "withheld"}}) {
     for (bool is_new = false; const Column& column : table->columns) {
       is_new = is_new || column.name == first_new;
@@ -54,6 +57,7 @@ inline Script script_from_version_2(const Dialect& dialect) {
   Script script;
   for (ColumnChange& change : changes_since_version_2(dialect))
     script.push_back(std::move(change.statement));
+  add_views(script, dialect);
   script.push_back(recording_version());
   return script;
 }
@@ -66,6 +70,9 @@ inline absl::Status alter_version_2(Session& db) {
                           [&](RowReader& column) { column("count", present); }));
     if (present != change.adds) SECKILL_TRY(db.execute(change.statement));
   }
+  Script views;
+  add_views(views, db.dialect());
+  for (const std::string& statement : views) SECKILL_TRY(db.execute(statement));
   return absl::OkStatus();
 }
 

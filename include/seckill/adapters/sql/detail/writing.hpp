@@ -68,7 +68,9 @@ class SaleWriter {
     for (const Change& change : update.changes) {
       const Order& order = change.order;
       if (change.has_order()) (order.number == order.sequence ? added : changed).push_back(&change);
-      if (change.has_order() && order.deadline) add_hold(holds, order);
+      const bool new_deadline =
+          change.kind == ChangeKind::order || change.kind == ChangeKind::hold_extended;
+      if (new_deadline && order.deadline) add_hold(holds, order);
       if (is_placing(change)) continue;
       in_feed.push_back(&change);
       if (change.entry()) entries.push_back(&change);

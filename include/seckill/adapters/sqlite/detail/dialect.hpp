@@ -15,7 +15,7 @@ inline constexpr sql::Dialect dialect{
     .integer_key = "INTEGER PRIMARY KEY",
     .serial_key = "INTEGER PRIMARY KEY AUTOINCREMENT",
     .no_bytes = "x''",
-    .create_view = "CREATE VIEW IF NOT EXISTS ",
+    .replaces_views = false,
     .count_tables = "SELECT COUNT(*) FROM sqlite_master WHERE name = ?",
     .count_columns = "SELECT COUNT(*) FROM pragma_table_info(?) WHERE name = ?",
     // With foreign keys on, dropping an old table could delete the user's rows that refer to it.

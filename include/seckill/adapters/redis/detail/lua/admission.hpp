@@ -19,11 +19,20 @@ local function names_only_items(record)
   return true
 end
 
--- Returns a reason if the order would take its buyer over the sale's cap or an item's.
-local function check_caps(tag, record)
+-- Returns a reason if an item is outside its own hours.
+local function find_shut_item(record)
+  for _, item in next_line, record, FIRST_LINE do
+    local outcome = check_item_hours(row_of(item))
+    if outcome then return char(outcome) .. item end
+  end
+end
+
+-- Returns a reason if the order would take its buyer over the sale's cap or an item's. A `quantity`
+-- counts towards the sale's cap in place of the sum of the lines.
+local function check_caps(tag, record, quantity)
   local owner = owner_of(record)
-  local quota = read($MAX_PER_BUYER, settings) - units_owned(tag, owner, '')
-  for _, _, units in next_line, record, FIRST_LINE do quota = quota - units end
+  local quota = read($MAX_PER_BUYER, settings) - units_owned(tag, owner, '') - (quantity or 0)
+  for _, _, units in next_line, record, FIRST_LINE do quota = quota - (quantity and 0 or units) end
   if quota < 0 then return char(QUOTA_EXCEEDED) end
   for _, item, units in next_line, record, FIRST_LINE do
     local cap = row_of(item).cap
@@ -59,7 +68,7 @@ run = run or operation == 'reserve' and function()
     if orders_owned(tag, owner_of(record)) >= MAX_ORDERS_PER_BUYER then
       return char(QUOTA_EXCEEDED)
     end
-    local reason = check_caps(tag, record) or check_stock(record)
+    local reason = find_shut_item(record) or check_caps(tag, record) or check_stock(record)
     local barred = get_field(tag) and tonumber(get_field(tag .. owner_of(record) .. '!') or 0) > 0
     if reason or outside_hours or barred or free_places() <= 0 then
       return reason or char(outside_hours or BUSY)

@@ -75,14 +75,19 @@ end
 
 local function is_selling() return is_ready() and read($HALTED, settings) == 0 end
 
--- Returns CLOSED or NOT_OPEN, or nothing if the sale is open. A time in nanoseconds has more digits
+-- Returns CLOSED or NOT_OPEN, or nothing within the hours. A time in nanoseconds has more digits
 -- than a Lua number, so each time is read as two halves.
-local function check_hours()
-  local opens_low, opens_high, closes_low, closes_high, paused = read($HOURS_AND_PAUSED, settings)
+local function compare_hours(opens_low, opens_high, closes_low, closes_high, paused)
   if (now_high - closes_high) * 2 ^ 32 + (now_low - closes_low) >= 0 then return CLOSED end
   if (now_high - opens_high) * 2 ^ 32 + (now_low - opens_low) < 0 or paused == 1 then
     return NOT_OPEN
   end
+end
+
+local function check_hours() return compare_hours(read($HOURS_AND_PAUSED, settings)) end
+
+local function check_item_hours(row)
+  return row.hours ~= '' and compare_hours(read('<I4i4I4i4', row.hours))
 end
 
 -- Returns how many more orders may be queued. Only for the operation `reserve`.
@@ -109,7 +114,8 @@ local function whole_batch_fits(batch)
   local from_pool = {}
   for _, item, _, wanted, largest in next_total, batch.item_totals, 1 do
     local row = row_of(item)
-    if row.kind ~= ITEM or largest > row.cap or wanted > row.available or wait_for_leases(row) then
+    if row.kind ~= ITEM or largest > row.cap or wanted > row.available or wait_for_leases(row) or
+       check_item_hours(row) then
       return false
     end
     if row.pool then

@@ -35,10 +35,10 @@ local function count_claim(bytes, sign)
 end
 
 local function is_free(bytes)
-  local tag, kind, _, record = read_claim(bytes)
+  local tag, kind, quantity, record = read_claim(bytes)
   local _, item, units = next_line(record, FIRST_LINE)
   if kind == STOCK_CLAIM or not item then return not item or units <= row_of(item).available end
-  return names_only_items(record) and not (tag and check_caps(tag, record)) and
+  return names_only_items(record) and not (tag and check_caps(tag, record, quantity)) and
          (kind == QUOTA_CLAIM or not check_stock(record))
 end
 

@@ -19,13 +19,17 @@ end
 local function load_items(bytes)
   local at = 1
   while at <= #bytes do
-    local name, pool, stock, cap, number, kind
-    name, pool, stock, cap, number, kind, at = read('<Bc0Bc0dddB', bytes, at)
+    local name, pool, hours, stock, cap, number, kind
+    name, pool, hours, stock, cap, number, kind, at = read('<Bc0Bc0Bc0dddB', bytes, at)
     pool = pool ~= '' and row_of(pool)
     local row = row_of(name)
     -- What queued orders took from the item before it was loaded is now due from its pool too.
     if pool and row.kind == UNKNOWN then adjust(pool, row.available, row.reserved) end
     adjust(row, stock - row.stock, 0)
+    -- An instance with a lease may still be refusing the item by its old hours.
+    if hours ~= row.hours then
+      row.hours, row.sell_from, revoke_leases = hours, counters.leases_end_at, true
+    end
     row.pool, row.stock, row.cap, row.number, row.kind = pool, stock, cap, number, kind
   end
 end

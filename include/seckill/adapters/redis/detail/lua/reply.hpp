@@ -46,7 +46,9 @@ local function reply(result)
                      read_missed_rows())
   local named_rows = {}
   for _, row in ipairs(rows_read) do
-    if row.kind ~= UNKNOWN then add_pair(named_rows, char(#row.name) .. row.name, row.bytes) end
+    if row.kind ~= UNKNOWN then
+      add_pair(named_rows, char(#row.hours, #row.name) .. row.name, row.bytes)
+    end
   end
   return {packed .. facts, counters.generation ~= 0 and settings or '', concat(named_rows), result}
 end

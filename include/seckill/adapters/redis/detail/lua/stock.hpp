@@ -20,13 +20,16 @@ local function row_of(name)
   if row then return row end
   local bytes = call('HGET', STATE, 'item:' .. name)
   local available, reserved, stock, cap, number, sell_from, kind, pool = 0, 0, 0, 0, 0, 0, UNKNOWN, ''
+  local hours = ''  -- A row ends with the item's opening and closing, if it has hours of its own.
   if bytes then
-    available, reserved, stock, cap, number, sell_from, kind, pool = read(ROW_LAYOUT, bytes)
+    local at
+    available, reserved, stock, cap, number, sell_from, kind, pool, at = read(ROW_LAYOUT, bytes)
+    if at <= #bytes then hours = sub(bytes, at) end
   end
   row = {name = name, bytes = bytes, available = available, reserved = reserved, stock = stock,
          cap = cap, number = number, sell_from = sell_from, kind = kind,
          pool = pool ~= '' and row_of(pool), was_available = kind ~= UNKNOWN and available or 0,
-         changed = false}
+         hours = hours, changed = false}
   rows[name], rows_read[#rows_read + 1] = row, row
   return row
 end
@@ -63,7 +66,7 @@ local function save_rows()
       local pool = row.pool and row.pool.name or ''
       row.changed = false
       row.bytes = pack(ROW_LAYOUT, row.available, row.reserved, row.stock, row.cap, row.number,
-                       row.sell_from, row.kind, #pool, pool)
+                       row.sell_from, row.kind, #pool, pool) .. row.hours
       add_pair(state_writes, 'item:' .. row.name, row.bytes)
     end
   end

@@ -1,0 +1,144 @@
+#pragma once
+
+// The rule of change_order(), which gives a held, unpaid order another cart.
+//
+// The order takes only the difference, for each item and each pool. So a buyer can swap one ticket
+// for another of the same hall although the hall is full.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "seckill/store/detail/order_rules.hpp"
+
+namespace seckill::detail::rules {
+
+absl::Status cannot_change(const auto&... why) {
+  return error(absl::StatusCode::kFailedPrecondition, "cannot change the order: ", why...);
+}
+
+// Returns the units that `after` has beyond `before`.
+inline Units growth(const Units& before, Units after) {
+  for (const auto& [id, units] : before) after[id] -= units;
+  std::erase_if(after, [](const auto& line) { return line.second <= 0; });
+  return after;
+}
+
+// Returns an error unless the order is held and nobody can be paying for its present cart.
+inline absl::Status check_changeable(SaleTransaction& txn, const Order& order) {
+  const OrderState state = state_at(order.state, order.deadline, txn.now());
+  if (state != OrderState::placed) return cannot_change("it is ", to_string(state));
+  if (order.paying || order.extended || order.retakes > 0)
+    return cannot_change("its payment has begun");
+  return absl::OkStatus();
+}
+
+// Returns an error unless the sale has the items of `next`, and the order can remember its old
+// carts.
+inline absl::Status check_new_cart(SaleTransaction& txn, const Order& next) {
+  if (next.lines.empty() == txn.sale().terms.has_items()) {
+    return error(absl::StatusCode::kInvalidArgument,
+                 next.lines.empty() ? "this sale has items; give lines"
+                                    : "this sale has no items; give a quantity");
+  }
+  for (const OrderLine& line : next.lines) {
+    const ItemRecord* item = txn.item_or_pool(line.item);
+    if (!item || item->is_pool)
+      return error(absl::StatusCode::kInvalidArgument, unknown_item, ": '", line.item, "'");
+  }
+  std::size_t bytes = 0;
+  for (const KeyedCart& cart : next.old_carts) {
+    bytes += cart.key.size();
+    for (const OrderLine& line : cart.lines) bytes += line.item.size();
+  }
+  if (next.old_carts.size() <= max_cart_changes && bytes <= max_old_cart_bytes)
+    return absl::OkStatus();
+  return cannot_change("an order has at most 100 old carts, with 16 KiB of keys and item ids");
+}
+
+// Returns an error unless the units of `added` could be bought now, as far as the store can tell.
+inline absl::Status check_on_sale(SaleTransaction& txn, const Units& added) {
+  if (const auto shut = check_hours(txn.sale().settings, txn.now()))
+    return cannot_change(to_string(shut->outcome));
+  if (const ItemRecord* item = txn.find_shut_item(added)) {
+    return cannot_change(to_string(Hours::of(*item).refusal({}, {}, txn.now()).outcome), ": ",
+                         item->id);
+  }
+  for (const auto& [id, units] : added) {
+    const ItemRecord* item = txn.item_or_pool(id);
+    if (!item || units > item->available)
+      return cannot_change(why_failed(txn, {Outcome::sold_out, id}));
+  }
+  return absl::OkStatus();
+}
+
+// Claims what `next` has beyond `order`: first its share of the buyer's caps, and then the units.
+inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const Order& next,
+                                 const Units& added, Reserve reserve) {
+  const std::string name =
+      concat(txn.sale().order_id(order.ref()), ":", order.sequence, ":", fingerprint({}, next));
+  Claim quota{name,
+              order.buyer,
+              std::max<std::int64_t>(next.quantity - order.quantity, 0),
+              {},
+              ClaimKind::quota};
+  for (const OrderLine& line : next.lines) {
+    if (added.contains(line.item)) quota.lines.push_back({line.item, added.at(line.item)});
+  }
+  auto granted = reserve_first(txn, reserve, quota);
+  SECKILL_TRY(granted);
+  if (!*granted) return cannot_change(to_string(Outcome::quota_exceeded));
+  for (const auto& [id, units] : added) {
+    granted = reserve_first(txn, reserve, removal(name, *txn.item_or_pool(id), units));
+    if (granted.value_or(false)) continue;
+    txn.note_unused_claim();
+    return granted.ok() ? cannot_change(why_failed(txn, {Outcome::sold_out, id}))
+                        : granted.status();
+  }
+  return absl::OkStatus();
+}
+
+// `cart` has the key of the call and the new cart, with its lines sorted and each item once.
+inline absl::Status change_order(SaleTransaction& txn, OrderRef ref, const KeyedCart& cart,
+                                 Reserve reserve, CheckGuards check_guards) {
+  const Order* order = txn.find(ref);
+  SECKILL_TRY(check_stored(txn, order));
+  if (!order) return cannot_change("it does not exist");
+
+  const std::vector<KeyedCart>& history = order->old_carts;
+  if (auto earlier = std::ranges::find(history, cart.key, &KeyedCart::key);
+      earlier != history.end()) {
+    Order then = ++earlier == history.end() ? *order : with_cart(*order, *earlier);
+    for (OrderLine& line : then.lines) line.returned = 0;
+    if (then.quantity == cart.quantity && then.lines == cart.lines) return absl::OkStatus();
+    return error(absl::StatusCode::kAlreadyExists, "key '", cart.key,
+                 "' has already given the order another cart");
+  }
+
+  Order next = with_cart(*order, cart);
+  next.old_carts.push_back({cart.key, order->quantity, order->lines});
+  SECKILL_TRY(check_changeable(txn, *order));
+  SECKILL_TRY(check_new_cart(txn, next));
+  const Units added = growth(txn.with_pools(cart_of(*order)), txn.with_pools(cart_of(next)));
+  if (!added.empty()) {
+    // The order is placed already, so this looks at the caps alone.
+    if (const auto missing =
+            txn.find_shortfall(next, OrderState::placed, txn.sale().settings.max_per_buyer)) {
+      return cannot_change(why_failed(txn, *missing));
+    }
+    SECKILL_TRY(check_on_sale(txn, added));
+    SECKILL_TRY(check_guards(next));
+    SECKILL_TRY(claim_growth(txn, *order, next, added, reserve));
+  }
+  if (const Veto* veto = txn.write(order, std::move(next), ChangeKind::cart_changed)) {
+    txn.note_unused_claim();
+    return outcome(veto);
+  }
+  for (const auto& [id, units] : added) txn.note_claimed(id, units);
+  return absl::OkStatus();
+}
+
+}  // namespace seckill::detail::rules
