@@ -21,11 +21,12 @@ absl::Status update_shop(SqlConnection& db, const SaleRecord& sale, const Change
   if (!change.has_order()) return absl::OkStatus();
 
   // An order holds its units while it is live. An expired one takes them again if it is paid late.
-  // Units that were paid for may have been shipped, so a refund leaves their return to the
-  // warehouse.
   const auto held = [&](OrderState state) { return is_live(state) ? order.quantity : 0; };
-  const std::int64_t taken =
-      change.previous == OrderState::paid ? 0 : held(order.state) - held(change.previous);
+  std::int64_t taken = held(order.state) - held(change.previous);
+  if (const KeyedCart* old = change.old_cart()) taken = order.quantity - old->quantity;
+  // Refunded units come back unless they were written off, as shipped ones are after a chargeback.
+  if (change.previous == OrderState::paid)
+    taken = change.entry()->written_off ? 0 : -change.entry()->quantity;
   SECKILL_TRY(db.execute("UPDATE products SET stock = stock - ? WHERE id = ? AND stock >= ?",
                          {taken, sale.id, taken}));
   if (db.changed_rows() == 0) return absl::FailedPreconditionError("the shop is out of stock");
