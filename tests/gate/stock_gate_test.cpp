@@ -333,6 +333,27 @@ TEST_CASE_METHOD(Stepped, "a forked child cannot use its parent's gate") {
   CHECK(status == 0);
 }
 
+// ThreadSanitizer cannot start threads in the child of a process that has several.
+#ifndef ABSL_HAVE_THREAD_SANITIZER
+TEST_CASE("a forked child gets threads of its own, and may not use its parent's") {
+  const auto shop = std::make_shared<MemoryShop>(3);
+  const auto workers = std::make_shared<Workers>(1);
+  const auto parents = must(StockGate::open(shop, {.reconcile_every = 1h, .timeout = 24h}));
+  REQUIRE(parents->buy({"ann"}) == stored);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::alarm(20);  // Turns a hang into a failure.
+    const auto own = StockGate::open(shop);
+    if (!own.ok() || (*own)->buy({"bob"}) != stored) ::_exit(1);
+    ::_exit(absl::IsFailedPrecondition(StockGate::open(shop, {.workers = workers}).status()) ? 0
+                                                                                             : 2);
+  }
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  CHECK(status == 0);
+}
+#endif
+
 // A shop whose commits hang until thaw().
 struct Frozen {
   Frozen() {

@@ -17,31 +17,34 @@
 
 #include "seckill/core/clock.hpp"
 #include "seckill/core/detail/compilation.hpp"
+#include "seckill/core/detail/fork.hpp"
 #include "seckill/core/detail/waiting.hpp"
 
 namespace seckill {
 
 namespace detail {
 
-// What a step asks for when it ends, in real time.
+// What a task's step returns: how long to wait before the next step, in real time.
 struct Rest {
-  Duration at_least{};                 // Even if it is woken.
-  Duration at_most = Duration::max();  // Even if it is not.
+  Duration at_least{};                 // The task waits this long even if wake() is called.
+  Duration at_most = Duration::max();  // The task runs after this long even without wake().
 };
 
 class Task;
 
 }  // namespace detail
 
-// Threads that run the background work of any number of sales.
+// Threads that run the background work of any number of sales and gates.
 //
-// Work comes in steps of about one transaction. A task with more to do goes to the back of the
-// line after each, so a flooded sale cannot starve the others. One task never runs twice at once.
+// Each sale or gate is a task, which works in steps of about one transaction. After each step, a
+// task with more to do goes to the back of the queue, so a flooded sale cannot starve the others.
+// Two steps of one task never run at the same time.
 //
-// With no threads, nothing runs until step() or a blocking call such as Sale::drain runs it on the
-// caller's thread. That makes tests deterministic.
+// With no threads, nothing runs until step(), or a blocking call such as Sale::drain, runs the work
+// on the caller's thread. That makes tests deterministic.
 class Workers {
  public:
+  // Starts the threads. If that fails, status() returns the reason.
   explicit Workers(std::size_t threads = 1);
 
   Workers(const Workers&) = delete;
@@ -49,12 +52,15 @@ class Workers {
 
   ~Workers();
 
-  // An error if the system had too few threads to give. Sale::open then returns it.
-  [[nodiscard]] const absl::Status& status() const noexcept { return status_; }
+  // Returns ResourceExhausted if the system could not start the threads, and FailedPrecondition in
+  // a forked child, which does not inherit them. Opening a sale or a gate returns the same error.
+  [[nodiscard]] absl::Status status() const;
 
+  // Returns the number of threads.
   [[nodiscard]] std::size_t threads() const noexcept { return threads_.size(); }
 
-  // Runs one step of each waiting task on this thread, due or not. Blocks.
+  // Runs one step of each task on this thread, whether or not it is due, and returns when they
+  // have ended. It skips a task that another thread is running.
   void step();
 
  private:
@@ -64,12 +70,13 @@ class Workers {
 
   void serve();
 
+  const detail::ProcessMark process_;
   const detail::ThreadMark<detail::Task> stepping_;
   std::mutex mutex_;
   std::condition_variable line_changed_;
   std::condition_variable step_ended_;
-  Line line_;  // Tasks that are not running, by when they are due.
-  std::uint64_t passes_ = 0;
+  Line line_;                 // The tasks that are not running, ordered by when they are due.
+  std::uint64_t passes_ = 0;  // How often step() has been called.
   bool stopping_ = false;
   absl::Status status_;
   std::vector<std::thread> threads_;
@@ -87,9 +94,10 @@ class Task {
 
   ~Task();
 
-  // Waits for a step in progress, and runs no more.
+  // Waits for a step that is in progress, and prevents any further step.
   void stop();
 
+  // Schedules the first step.
   void start();
 
   // Asks for a step soon. That step sees what the caller has published under any lock that the
@@ -102,7 +110,7 @@ class Task {
     if (soonest < (*place_)->first) schedule(soonest);
   }
 
-  // Runs a step on this thread, after any that is in progress.
+  // Waits for a step that is in progress, then runs one on this thread and returns its result.
   Rest step();
 
   // Whether this thread is inside a step, where waiting for another step could deadlock.
@@ -121,9 +129,9 @@ class Task {
   Workers& workers_;
   std::function<Rest()> step_;
   std::atomic<bool> woken_{false};
-  // Guarded by the workers' mutex.
+  // The workers' mutex guards the remaining members.
   std::optional<Workers::Line::iterator> place_;
-  Instant earliest_;
+  Instant earliest_;  // The next step may not start before this time.
   std::thread::id runner_;
   std::uint64_t pass_ = 0;  // The last call of Workers::step() that ran it.
   bool running_ = false;

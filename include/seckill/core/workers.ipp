@@ -31,6 +31,11 @@ SECKILL_INLINE Workers::~Workers() {
   for (std::thread& thread : threads_) thread.join();
 }
 
+SECKILL_INLINE absl::Status Workers::status() const {
+  if (threads_.empty() || !process_.in_child()) return status_;
+  return absl::FailedPreconditionError("seckill: a forked child needs Workers of its own");
+}
+
 SECKILL_INLINE void Workers::step() {
   std::unique_lock lock(mutex_);
   const std::uint64_t pass = ++passes_;
@@ -52,7 +57,7 @@ SECKILL_INLINE void Workers::serve() {
     } else if (due > Instant::clock::now()) {
       line_changed_.wait_until(lock, due);
     } else {
-      // The step may be long, and this thread may have been the one to wait for the next.
+      // This step may take long, so another thread must take over waiting for the next task.
       if (line_.size() > 1 && std::next(line_.begin())->first != Instant::max()) {
         line_changed_.notify_one();
       }

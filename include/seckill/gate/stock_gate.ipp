@@ -1,35 +1,18 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string_view>
 #include <utility>
 
+#include "seckill/core/detail/shared_by.hpp"
 #include "seckill/core/detail/status.hpp"
 #include "seckill/core/workers.hpp"
 #include "seckill/gate/detail/gate.hpp"
 #include "seckill/gate/stock_gate.hpp"
 
 namespace seckill {
-namespace detail {
-
-// Returns the threads that all who name the same `owner` share. They end with their last user.
-inline std::shared_ptr<Workers> workers_shared_by(const void* owner, std::size_t threads) {
-  static std::mutex mutex;
-  static auto& pools = *new std::map<std::pair<const void*, std::size_t>, std::weak_ptr<Workers>>;
-  const std::lock_guard lock(mutex);
-  std::erase_if(pools, [](const auto& pool) { return pool.second.expired(); });
-  std::weak_ptr<Workers>& pool = pools[{owner, threads}];
-  std::shared_ptr<Workers> workers = pool.lock();
-  if (!workers) pool = workers = std::make_shared<Workers>(threads);
-  return workers;
-}
-
-}  // namespace detail
 
 SECKILL_INLINE absl::StatusOr<std::unique_ptr<StockGate>> StockGate::open(
     std::shared_ptr<StockBackend> backend, StockGateOptions options) {
@@ -37,10 +20,15 @@ SECKILL_INLINE absl::StatusOr<std::unique_ptr<StockGate>> StockGate::open(
   SECKILL_TRY(options.validate());
   using Opened = absl::StatusOr<std::unique_ptr<StockGate>>;
   return detail::within_resources("cannot open the gate", [&]() -> Opened {
-    if (!options.workers) options.workers = detail::workers_shared_by(backend.get(), 4);
+    if (!options.workers) {
+      options.workers =
+          detail::shared_by<Workers>(backend.get(), [] { return std::make_shared<Workers>(4); });
+    }
     SECKILL_TRY(options.workers->status());
     // Timeouts need a thread that never calls the backend, since the workers may all hang there.
-    auto timer = detail::workers_shared_by(options.workers.get(), options.workers->threads() > 0);
+    auto timer = detail::shared_by<Workers>(options.workers.get(), [&] {
+      return std::make_shared<Workers>(options.workers->threads() > 0 ? 1 : 0);
+    });
     SECKILL_TRY(timer->status());
     auto gate = std::make_unique<detail::gate::Gate>(backend, std::move(options), std::move(timer));
     SECKILL_TRY(gate->start());

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "seckill/core/detail/fork.hpp"
+#include "seckill/core/detail/shared_by.hpp"
 #include "seckill/core/workers.hpp"
 #include "seckill/order/sale_clock.hpp"
 #include "seckill/store/order_store.hpp"
@@ -41,20 +41,13 @@ class StoreWatcher {
   // Bounds how stale an owner can be, and how late a sweep.
   static constexpr Duration interval = std::chrono::milliseconds(250);
 
-  // The one for this store on these workers, which may be null.
+  // Returns the watcher that the sales of this store share on these workers, which may be null.
   static std::shared_ptr<StoreWatcher> of(const std::shared_ptr<OrderStore>& store,
                                           const std::shared_ptr<Workers>& workers) {
-    static std::mutex mutex;
-    static std::map<std::pair<const void*, const void*>, std::weak_ptr<StoreWatcher>> all;
-    const std::lock_guard lock(mutex);
-    std::erase_if(all, [](const auto& entry) { return entry.second.expired(); });
-    std::weak_ptr<StoreWatcher>& known = all[{store.get(), workers.get()}];
-    std::shared_ptr<StoreWatcher> watcher = known.lock();
-    if (!watcher || watcher->process_.in_child()) {
-      known = watcher =
-          std::make_shared<StoreWatcher>(store, workers ? workers : std::make_shared<Workers>(4));
-    }
-    return watcher;
+    return shared_by<StoreWatcher>(std::pair(store.get(), workers.get()), [&] {
+      return std::make_shared<StoreWatcher>(store,
+                                            workers ? workers : std::make_shared<Workers>(4));
+    });
   }
 
   StoreWatcher(std::shared_ptr<OrderStore> store, std::shared_ptr<Workers> workers)
@@ -129,7 +122,6 @@ class StoreWatcher {
     return {interval, interval};
   }
 
-  const ProcessMark process_;
   const std::shared_ptr<OrderStore> store_;
   const std::shared_ptr<Workers> workers_;
   std::mutex mutex_;
