@@ -119,7 +119,12 @@ const Family limit_calls([](Table& table) {
   const Work alone{.operations = 200'000, .threads = {{1}}};
   table.row("clock/now", work)
       .ours("Clock", reading(Clock()))
-      .peer("steady_clock", reading(Clock::steady()))
+      .peer("steady_clock",
+            [](Round& round) {
+              expect_all(round, [](std::size_t) {
+                return std::chrono::steady_clock::now().time_since_epoch() > 0s;
+              });
+            })
       .reference("Clock::coarse()", reading(Clock::coarse()));
 
   add_saturated_row(table, work);

@@ -130,11 +130,11 @@ const Family sale_rows([](Table& table) {
 
   table.row("sale/buy a cart of three lines", {.operations = 60'000, .threads = {{1}}})
       .ours("Sale::buy, journalled", buy_winner<3, 3>)
-      .peer("a sale of one unnamed item", buy_winner<>);
+      .reference("a sale of one unnamed item", buy_winner<>);
 
   table.row("sale/buy one of 10,000 items", {.operations = 60'000, .threads = {{1}}})
       .ours("Sale::buy, journalled", buy_winner<10'000, 1>)
-      .peer("a sale of one unnamed item", buy_winner<>);
+      .reference("a sale of one unnamed item", buy_winner<>);
 
   add_growth_rows(table, "sale winner by stock", {million, {{1}}}, "Sale",
                   buy_at_size<Outcome::queued>);

@@ -75,9 +75,9 @@ void add_limiter_rows(Table& table, const Work& work, bool grants) {
   });
 }
 
-// Calls add(key) for each of the known keys, and then times again(key) for keys in no order.
-void revisit(Round& round, auto key_at, auto add, auto again) {
-  const std::size_t keys = std::min(known_keys, 16 * round.operations());
+// Calls add(key) for each of `known` keys, and then times again(key) for keys in no order.
+void revisit(Round& round, auto key_at, auto add, auto again, std::size_t known = known_keys) {
+  const std::size_t keys = std::min(known, 16 * round.operations());
   for (std::size_t i = 0; i < keys; ++i) keep(add(key_at(i)));
   std::vector<decltype(key_at(0))> requests(round.operations());
   for (std::size_t i = 0; i < requests.size(); ++i) requests[i] = key_at(scatter(i, keys));
@@ -91,12 +91,14 @@ std::string address_at(std::size_t index) {
 
 constexpr TokenBucketOptions hourly{.tokens = 1, .per = 1h, .burst = 100'000};
 
+template <std::size_t Keys>
 void our_keyed(Round& round) {
   Keyed<std::string, TokenBucket> limiter(hourly, {.max_keys = 1'000'000});
   const auto take = [&](const Text& key) { return static_cast<bool>(limiter.try_acquire(key)); };
-  revisit(round, address_at, take, take);
+  revisit(round, address_at, take, take, Keys);
 }
 
+template <std::size_t Keys>
 void peer_keyed(Round& round) {
   Sharded<absl::flat_hash_map<Text, FloatBucket>> map(0);
   const auto take = [&](const Text& key) {
@@ -105,7 +107,7 @@ void peer_keyed(Round& round) {
       return bucket.take(now, per_second(hourly), static_cast<double>(hourly.burst));
     });
   };
-  revisit(round, address_at, take, take);
+  revisit(round, address_at, take, take, Keys);
 }
 
 // insert(key) returns whether the key was new.
@@ -169,8 +171,11 @@ const Family rows([](Table& table) {
   add_limiter_rows(table, work, true);
   add_limiter_rows(table, work, false);
   table.row("service/keyed, 131k addresses", work)
-      .ours("Keyed", our_keyed)
-      .peer("sharded Abseil", peer_keyed);
+      .ours("Keyed", our_keyed<known_keys>)
+      .peer("sharded Abseil", peer_keyed<known_keys>);
+  table.row("service/keyed, 1k addresses", work)
+      .ours("Keyed", our_keyed<1000>)
+      .peer("sharded Abseil", peer_keyed<1000>);
   table.row("service/set new", work)
       .ours("IdempotencySet", our_set<false, false>)
       .peer("sharded Abseil", peer_set<false>);

@@ -20,7 +20,6 @@ namespace {
 // Integer keys with any deadlines, under a hash that has only `hashes` values.
 template <bool Grows>
 struct PlainCells {
-  static constexpr bool expires = true;
   static constexpr bool grows = Grows;
   static constexpr bool needs_destroy = false;
   static constexpr std::size_t max_searches = std::numeric_limits<std::size_t>::max();

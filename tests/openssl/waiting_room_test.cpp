@@ -323,7 +323,6 @@ TEST_CASE("a forged, foreign or malformed ticket counts as none") {
 
 TEST_CASE("when a shared room gives no answer nobody gets in, and sold out is still said") {
   struct Down final : detail::RoomState {
-    bool remote() const noexcept override { return true; }
     void call(std::string_view /*buyer*/, const detail::RoomCall& /*asked*/, Done done) override {
       std::move(done)(absl::UnavailableError("down"));
     }

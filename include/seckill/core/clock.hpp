@@ -22,31 +22,33 @@ namespace detail {
 struct ClockAccess;
 }
 
-// Where time comes from: the default clock, the steady one, a coarse one, or a ManualClock.
+// A source of time: the default clock, the steady clock, a coarse clock, or a ManualClock.
 //
-// A small value that is copied freely. It is not a template parameter, so tests run the very types
-// that production does; the price is one well-predicted branch.
+// A Clock is a small value that may be copied freely. It is not a template parameter, so tests run
+// the same types as production does. That costs one well-predicted branch.
+//
+// The default clock is in detail/counter_clock.hpp, which reads detail/cycle_counter.hpp.
 class Clock {
  public:
-  // The steady clock's time, up to two microseconds behind. Where the kernel keeps time by the
+  // Gives the steady clock's time, up to two microseconds late. Where the kernel keeps time by the
   // processor's cycle counter, most readings come straight from that counter, which is cheaper.
   // One thread's readings never step back. Those of two threads can cross by two microseconds.
   constexpr Clock() noexcept = default;
 
-  // std::chrono::steady_clock itself.
+  // Returns a clock that reads std::chrono::steady_clock every time.
   [[nodiscard]] static constexpr Clock steady() noexcept { return Clock(Source::steady); }
 
-  // The cheapest to read, but it moves only once per kernel tick (1 to 10 ms). A reading is usually
-  // up to two ticks old, and older if the kernel's timer is late. The errors do not add up, so
-  // long-run rates stay exact. Where the system has no such clock, this is the steady clock.
+  // Returns the clock that is cheapest to read. It moves only once per kernel tick (1 to 10 ms). A
+  // reading is usually up to two ticks old, and older if the kernel's timer is late. The errors do
+  // not add up, so long-run rates stay exact. A system without such a clock gets the steady clock.
   [[nodiscard]] static constexpr Clock coarse() noexcept { return Clock(Source::coarse); }
 
-  // Time since an arbitrary origin, for measuring intervals.
+  // Returns the time since an arbitrary origin, for measuring intervals.
   [[nodiscard]] Duration now() const noexcept {
     if (source_ == Source::counter) [[likely]] {
       return counter_now();
     }
-    if (source_ == Source::manual) return manual_now();
+    if (manual_) return manual_now();
 #ifdef CLOCK_MONOTONIC_COARSE
     if (source_ == Source::coarse) {
       std::timespec time;
@@ -57,15 +59,15 @@ class Clock {
     return std::chrono::steady_clock::now().time_since_epoch();
   }
 
-  // Calendar time, for instants that outlive the process.
+  // Returns the calendar time, for instants that outlive the process.
   [[nodiscard]] WallTime wall() const noexcept {
-    if (source_ == Source::manual) return WallTime(manual_now());
+    if (manual_) return WallTime(manual_now());
     return std::chrono::system_clock::now();
   }
 
   // Blocks for `duration`. A ManualClock is advanced instead, so tests never wait.
   void sleep_for(Duration duration) const {
-    if (source_ == Source::manual) {
+    if (manual_) {
       manual_->fetch_add(duration.count());
     } else {
       std::this_thread::sleep_for(duration);
@@ -106,6 +108,13 @@ struct ClockAccess {
   static bool is_manual(const Clock& clock) noexcept {
     return clock.source_ == Clock::Source::manual;
   }
+
+  // Returns a copy of a manual clock that still reads the manual time, but for which is_manual() is
+  // false. A simulation uses it to play a machine whose clock is wrong.
+  static Clock as_machine(Clock clock) noexcept {
+    clock.source_ = Clock::Source::steady;
+    return clock;
+  }
 };
 
 // Returns start + span, or Duration::max() if that would overflow. `span` must not be negative.
@@ -113,7 +122,7 @@ constexpr Duration saturating_add(Duration start, Duration span) noexcept {
   return start > Duration::max() - span ? Duration::max() : start + span;
 }
 
-// When a wait of `timeout` in real time ends. A negative timeout has already ended.
+// Returns the real time at which a wait of `timeout` ends. A negative timeout counts as zero.
 inline std::chrono::steady_clock::time_point deadline_after(Duration timeout) noexcept {
   const Duration span = timeout < Duration::zero() ? Duration::zero() : timeout;
   return std::chrono::steady_clock::time_point(saturating_add(Clock::steady().now(), span));

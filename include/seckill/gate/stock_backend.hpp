@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -9,6 +8,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "seckill/core/detail/enum_name.hpp"
 #include "seckill/order/purchase.hpp"
 #include "seckill/reconcile/stock_source.hpp"
 
@@ -29,9 +29,8 @@ enum class Bought : std::uint8_t {
 inline constexpr std::size_t bought_count = static_cast<std::size_t>(Bought::invalid) + 1;
 
 constexpr std::string_view to_string(Bought answer) noexcept {
-  constexpr std::array<std::string_view, bought_count> names{
-      "stored", "duplicate", "sold_out", "rejected", "throttled", "busy", "in_doubt", "invalid"};
-  return names[static_cast<std::size_t>(answer)];
+  return detail::enum_name(answer, {"stored", "duplicate", "sold_out", "rejected", "throttled",
+                                    "busy", "in_doubt", "invalid"});
 }
 
 // A shop's own stock and orders, as a StockGate uses them. The SQL adapters each have a ready

@@ -30,6 +30,10 @@ class Gate;
 //
 //   buy → repeat? → sold out? → backlog full? → limiters → take units → queue → backend → answer
 //
+// detail/gate.hpp does the work. It keeps the waiting winners in detail/backlog.hpp, recognises
+// repeats with detail/known_orders.hpp, and counts stock with a StockReconciler. stock_backend.hpp
+// is the interface to the shop's tables.
+//
 // Any number of processes may each have a gate for the same item, and other code may sell it too.
 // Each gate admits up to the backend's count, and the backend decides. A gate knows only the orders
 // that passed through it, so `sold_out` does not say that the buyer has no order from elsewhere.
@@ -70,15 +74,17 @@ class StockGate {
   // Returns the units on sale, as far as this gate knows. Does no I/O.
   [[nodiscard]] std::int64_t available() const noexcept;
 
-  // Reads the backend's count now, as after a restock, and returns what was corrected. Blocks.
+  // Reads the backend's count now, as after a restock, and returns what was corrected, or the
+  // backend's error. Blocks.
   absl::StatusOr<Drift> reconcile();
 
-  // Does no I/O.
+  // Returns the gate's counters, and whether its backend is up. Does no I/O.
   [[nodiscard]] StockGateStats stats() const;
 
   // Answers new purchases with `busy`, and blocks until every winner has been answered. If that
   // takes longer than `timeout`, answers them with `busy` or `in_doubt` and returns
-  // DeadlineExceeded. Returns FailedPrecondition in such a callback. May be called again.
+  // DeadlineExceeded. Returns FailedPrecondition in a callback of a gate or a sale. May be called
+  // again.
   absl::Status shutdown(Duration timeout);
 
  private:

@@ -11,7 +11,10 @@
 
 namespace seckill {
 
-// Ids to refuse, compared byte for byte. It can be changed while it is in use.
+// A set of ids to refuse, compared byte for byte. It can be changed while it is in use.
+//
+// The other public classes of guard/ are independent of this one: CircuitBreaker and
+// ConcurrencyLimit. guard/detail/ has the state behind WaitingRoom, which is in openssl/.
 //
 // Threads:  any thread may call any method, and sees every change that has returned.
 // Progress: contains() takes a spin lock of the thread's own and allocates nothing. A change
@@ -23,9 +26,10 @@ class Blocklist {
   Blocklist& operator=(const Blocklist&) = delete;
   ~Blocklist();
 
+  // Returns whether the id is on the list.
   [[nodiscard]] bool contains(std::string_view id) const;
 
-  // Both return whether the list changed.
+  // These add or remove one id, and return whether the list changed.
   bool add(std::string_view id);
   bool remove(std::string_view id);
 
@@ -39,6 +43,7 @@ class Blocklist {
     replace_with(std::move(copies));
   }
 
+  // Returns the number of ids on the list.
   [[nodiscard]] std::size_t size() const;
 
  private:

@@ -12,13 +12,13 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "seckill/core/detail/read_mostly_mutex.hpp"
-#include "seckill/core/detail/simple_key.hpp"
+#include "seckill/core/detail/secret_hash.hpp"
 #include "seckill/guard/blocklist.hpp"
 
 namespace seckill {
 
 struct Blocklist::State {
-  using Ids = absl::flat_hash_set<std::string, detail::TransparentHash, std::equal_to<>>;
+  using Ids = absl::flat_hash_set<std::string, detail::SecretHash, std::equal_to<>>;
 
   detail::ReadMostlyMutex mutex;
   Ids ids;

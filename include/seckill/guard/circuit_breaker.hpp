@@ -1,9 +1,7 @@
 #pragma once
 
-#include <array>
 #include <bit>
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <mutex>
 #include <string_view>
@@ -13,22 +11,24 @@
 
 #include "seckill/core/clock.hpp"
 #include "seckill/core/detail/atomic.hpp"
+#include "seckill/core/detail/enum_name.hpp"
 #include "seckill/core/detail/options.hpp"
 
 namespace seckill {
 
+// A closed circuit allows every call, an open one allows none, and a half-open one allows a few
+// trial calls, which are called probes.
 enum class Circuit : std::uint8_t { closed, open, half_open };
 
 constexpr std::string_view to_string(Circuit circuit) noexcept {
-  return std::array<std::string_view, 3>{"closed", "open",
-                                         "half_open"}[static_cast<std::size_t>(circuit)];
+  return detail::enum_name(circuit, {"closed", "open", "half_open"});
 }
 
 struct CircuitBreakerOptions {
-  int failures = 5;  // It opens when this many…
-  int window = 10;   // …of the last so many calls have failed.
-  Duration open_for = std::chrono::seconds(5);
-  int probes = 1;  // The calls let through after that. If all succeed, it closes.
+  int failures = 5;  // The circuit opens when this many of the last `window` calls have failed.
+  int window = 10;   // How many of the latest calls are remembered.
+  Duration open_for = std::chrono::seconds(5);  // How long it stays open before it allows probes.
+  int probes = 1;  // How many probes it then allows. If they all succeed, the circuit closes.
 
   [[nodiscard]] absl::Status validate() const {
     if (window < 1 || window > 64) return detail::invalid_option("window", "must be from 1 to 64");
@@ -43,14 +43,16 @@ struct CircuitBreakerOptions {
 
 // Stops calling something that keeps failing, and tries it again with a few probes.
 //
-// Invariant: a result counts only while the circuit is as its call found it, so a slow call from
-//            before an outage cannot close it. Probes slower than `open_for` are joined by others.
+// Invariant: a call's result counts only if the circuit has not changed state since the call began.
+//            So a slow call from before an outage cannot close the circuit. If the probes take
+//            longer than `open_for`, further probes are allowed.
 // Threads:   any thread may call any method. It must outlive its attempts.
 // Progress:  with no failure in the window, a call only reads. Otherwise it takes a mutex.
 // Ordering:  publishes no other memory.
 class CircuitBreaker {
  public:
-  // Permission for one call. Destroyed without a report, it counts as a failure.
+  // The permission for one call, or a refusal. Report how the call ended with succeed(), fail() or
+  // abandon(). An attempt that is destroyed without a report counts as a failure.
   class [[nodiscard]] Attempt {
    public:
     Attempt(Attempt&& other) noexcept
@@ -60,16 +62,18 @@ class CircuitBreaker {
     Attempt& operator=(Attempt&&) = delete;
     ~Attempt() { fail(); }
 
+    // Returns whether the call may go ahead.
     explicit operator bool() const noexcept { return wait_ == Duration::zero(); }
 
-    // For a refusal: the wait until the next probe, at the latest.
+    // After a refusal, returns the longest time until the next probe is allowed.
     [[nodiscard]] Duration retry_after() const noexcept { return wait_; }
 
-    // Only the first report counts.
+    // These report the call's result. Only an attempt's first report counts.
     void succeed() noexcept { report(true); }
     void fail() noexcept { report(false); }
-    // For a call that proved nothing, such as one that its caller cancelled. A probe's place goes
-    // to the next call.
+
+    // Reports a call that proved nothing, such as one that was cancelled. If it was a probe, the
+    // next call may probe instead.
     void abandon() noexcept {
       if (breaker_) std::exchange(breaker_, nullptr)->release(phase_);
     }
@@ -89,9 +93,11 @@ class CircuitBreaker {
     Duration wait_{};
   };
 
+  // Throws std::invalid_argument for an invalid option.
   explicit CircuitBreaker(const CircuitBreakerOptions& options = {}, Clock clock = {})
       : options_(detail::validated(options)), clock_(clock) {}
 
+  // Returns an attempt, which converts to true if the call may go ahead. It never waits.
   Attempt try_enter() noexcept {
     if (const std::uint64_t phase = healthy_phase_.load(std::memory_order_relaxed); phase != 0)
       return {*this, phase};
@@ -110,6 +116,7 @@ class CircuitBreaker {
     return {*this, phase_};
   }
 
+  // Returns the circuit's current state.
   [[nodiscard]] Circuit state() const {
     const std::lock_guard lock(mutex_);
     return state_ == Circuit::open && clock_.now() >= until_ ? Circuit::half_open : state_;
@@ -147,7 +154,8 @@ class CircuitBreaker {
     until_ = detail::saturating_add(clock_.now(), options_.open_for);
   }
 
-  // The phase while it is closed with no failure in the window; otherwise zero.
+  // A phase is a number that grows with each change of state and each round of probes. This is the
+  // current phase while the circuit is closed with no failure in the window, and otherwise zero.
   // Relaxed: the word is all that its readers need.
   alignas(detail::cache_line_bytes) detail::Atomic<std::uint64_t> healthy_phase_{1};
   const CircuitBreakerOptions options_;
@@ -156,7 +164,7 @@ class CircuitBreaker {
   mutable std::mutex mutex_;  // Guards the rest.
   Circuit state_ = Circuit::closed;
   std::uint64_t phase_ = 1;
-  std::uint64_t first_phase_ = 1;  // Of this state. A half-open one has a phase for each round.
+  std::uint64_t first_phase_ = 1;  // The phase in which the current state began.
   std::uint64_t failed_ = 0;       // A bit for each recent call.
   int probes_out_ = 0;
   int probes_back_ = 0;

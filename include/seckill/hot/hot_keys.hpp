@@ -19,14 +19,14 @@
 #include "seckill/core/detail/compiler.hpp"
 #include "seckill/core/detail/options.hpp"
 #include "seckill/core/detail/read_mostly_mutex.hpp"
-#include "seckill/core/detail/simple_key.hpp"
+#include "seckill/core/detail/secret_hash.hpp"
 #include "seckill/hot/detail/sketch.hpp"
 
 namespace seckill {
 
 struct HotKeysOptions {
   std::size_t top = 100;        // How many keys top() can name, and how many may be marked.
-  std::size_t bytes = 262'144;  // All the memory it ever uses, marked keys aside.
+  std::size_t bytes = 262'144;  // All the memory that it uses, except for marked keys.
   Duration half_life = std::chrono::seconds(10);  // Every count halves this often.
   std::uint32_t hot_at = 1000;                    // The count from which is_hot() is true.
 
@@ -42,11 +42,12 @@ struct HotKeysOptions {
   }
 };
 
-// Finds the keys that a stream repeats most, in fixed memory.
+// Finds the keys that a stream repeats most, in fixed memory. detail/sketch.hpp does the counting,
+// and this class remembers the names of the leading keys. The other two classes in hot/ protect a
+// hot key's backend: LocalCache from its reads, and Lanes from its jobs.
 //
 // Invariant: a count is a little too low, never too high, unless two keys share a 32-bit
-//            fingerprint.
-//            Keys are hashed under a secret, so clients cannot arrange that.
+//            fingerprint. Keys are hashed under a secret, so clients cannot arrange that.
 // Threads:   any thread may call any method. Threads that race on one key may lose counts.
 // Progress:  record() writes one cache line. It takes a lock only when counts halve, or when one
 //            of the leading keys has grown by an eighth.
@@ -57,28 +58,30 @@ class HotKeys {
  public:
   static constexpr std::size_t max_key_bytes = 255;  // A longer key is not counted.
 
+  // One key in the result of top().
   struct Entry {
     Key key{};
     std::uint32_t count = 0;
     bool marked = false;
   };
 
-  // The coarse clock is good enough for a half-life, and is read on every call.
+  // Throws std::invalid_argument for an invalid option. Every call reads the clock, so the default
+  // is the coarse one, which is precise enough for a half-life.
   explicit HotKeys(const HotKeysOptions& options = {}, Clock clock = Clock::coarse())
       : options_(detail::validated(options)),
         clock_(clock),
         sketch_(options.bytes - sizeof(HotKeys) - most_leaders() * leader_bytes),
         next_decay_(detail::saturating_add(clock.now(), options.half_life)) {
-    // So the least that validate() accepts leaves room for a sketch.
+    // This ensures that the smallest `bytes` that validate() accepts leaves room for the sketch.
     static_assert(sizeof(HotKeys) <= 7000 && 2 * leader_bytes < 1024);
     leaders_.reserve(most_leaders());
   }
 
-  // Counts one sighting, and returns the key's count.
+  // Counts one occurrence of the key, and returns its new count.
   SECKILL_FLATTEN std::uint32_t record(View key) {
     if (!fits(key)) return 0;
     const std::uint64_t hash = hash_(key);
-    sketch_.prefetch(hash);  // It arrives while the clock is read.
+    sketch_.prefetch(hash);  // The bucket arrives while the clock is read.
     decay();
     const std::uint32_t count = sketch_.add(hash);
     // Relaxed: only a hint to take the lock.
@@ -87,18 +90,21 @@ class HotKeys {
     return count;
   }
 
+  // Returns the key's count, which is zero if the key is too rare to be tracked.
   [[nodiscard]] std::uint32_t count(View key) {
     decay();
     return sketch_.count(hash_(key));
   }
 
+  // Returns whether the key is marked, or its count has reached `hot_at`.
   [[nodiscard]] bool is_hot(View key) {
     if (count(key) >= options_.hot_at) return true;
     const auto lock = marks_mutex_.read();
     return std::binary_search(marks_.begin(), marks_.end(), key);
   }
 
-  // Makes a key hot ahead of its traffic. False if `top` others are marked, or it is too long.
+  // Makes a key hot whatever its count, as before a launch. Returns false if `top` other keys are
+  // marked, or if the key is longer than max_key_bytes.
   [[nodiscard]] bool mark(View key) {
     const std::lock_guard lock(marks_mutex_);
     const auto at = std::lower_bound(marks_.begin(), marks_.end(), key);
@@ -108,12 +114,13 @@ class HotKeys {
     return true;
   }
 
+  // Removes the key's mark, if it has one.
   void unmark(View key) {
     const std::lock_guard lock(marks_mutex_);
     std::erase(marks_, key);
   }
 
-  // Up to `top` keys: the marked ones, then the others, each from hottest to coolest.
+  // Returns up to `top` keys: first the marked ones and then the others, each by falling count.
   [[nodiscard]] std::vector<Entry> top() {
     decay();
     std::vector<Entry> entries;
@@ -133,7 +140,7 @@ class HotKeys {
   }
 
  private:
-  // The sketch has only fingerprints. These are the names of the keys that lead it.
+  // The sketch stores only fingerprints, so the keys with the highest counts are also kept here.
   struct Leader {
     std::uint64_t hash;
     Key key;
@@ -157,7 +164,7 @@ class HotKeys {
     }
   }
 
-  // Eight times in each doubling.
+  // Returns true for eight counts in each doubling. Only at those is a key considered as a leader.
   static bool is_milestone(std::uint32_t count) noexcept {
     return std::countl_zero(count) + std::countr_zero(count) >= 28;
   }

@@ -16,8 +16,8 @@
 namespace seckill {
 
 struct LanesOptions {
-  std::size_t lanes = 0;
-  std::size_t capacity = 0;  // Of each lane.
+  std::size_t lanes = 0;     // The number of queues.
+  std::size_t capacity = 0;  // The most jobs in each queue.
 
   [[nodiscard]] absl::Status validate() const {
     if (lanes < 1 || lanes > 4096)
@@ -26,7 +26,8 @@ struct LanesOptions {
   }
 };
 
-// Bounded queues, of which each item id always uses the same. A hot item fills only its own lane.
+// A set of bounded queues, called lanes. All jobs for one item go to the same lane, so a hot item
+// fills only its own lane.
 //
 // Invariant: an id's lane depends only on the number of lanes, in every process. Going from n lanes
 //            to n + 1 moves one id in n + 1, each to the new lane.
@@ -34,13 +35,13 @@ struct LanesOptions {
 template <class T>
 class Lanes {
  public:
+  // Throws std::invalid_argument for an invalid option.
   explicit Lanes(const LanesOptions& options) {
     detail::require(options.validate());
     for (std::size_t lane = 0; lane < options.lanes; ++lane) lanes_.emplace_back(options.capacity);
   }
 
-  // Lamping and Veach's jump consistent hash: as lanes are added, an id jumps to the new one ever
-  // more rarely, and this follows its jumps.
+  // Returns the index of the item's lane, by Lamping and Veach's jump consistent hash.
   [[nodiscard]] std::size_t lane_of(std::string_view item) const noexcept {
     std::uint64_t random = detail::stable_hash(item);
     for (std::uint64_t lane = 0;;) {
@@ -52,7 +53,8 @@ class Lanes {
     }
   }
 
-  // A refusal leaves `job` intact.
+  // Pushes a job to the item's lane. Returns `pushed`, `full` or `closed`, and never blocks. A
+  // refusal leaves `job` intact.
   [[nodiscard]] Push try_push(std::string_view item, T&& job) noexcept {
     return lanes_[lane_of(item)].try_push(std::move(job));
   }
@@ -60,7 +62,8 @@ class Lanes {
     return lanes_[lane_of(item)].try_push(job);
   }
 
-  // Takes up to `max` jobs from the next lane in turn that has any. Never waits.
+  // Moves up to `max` jobs to `out`, from the next lane in turn that has any, and returns how many.
+  // It never waits.
   template <class Out>
   [[nodiscard]] std::size_t pop_batch(Out out, std::size_t max) {
     for (std::size_t tried = 0; tried < lanes_.size(); ++tried) {
@@ -70,12 +73,16 @@ class Lanes {
     return 0;
   }
 
+  // Returns one lane, for a consumer of its own. Throws std::out_of_range if index >= lanes().
   [[nodiscard]] BoundedMpscQueue<T>& lane(std::size_t index) { return lanes_.at(index); }
   [[nodiscard]] std::size_t lanes() const noexcept { return lanes_.size(); }
 
+  // Makes every lane refuse further pushes. Queued jobs can still be popped.
   void close() {
     for (auto& queue : lanes_) queue.close();
   }
+
+  // Returns whether every lane is closed and empty.
   [[nodiscard]] bool done() {
     return std::ranges::all_of(lanes_, [](auto& queue) { return queue.done(); });
   }

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <optional>
 #include <utility>
-#include <vector>
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/container/flat_hash_map.h>
 #include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
@@ -18,14 +18,14 @@
 #include "seckill/core/detail/compiler.hpp"
 #include "seckill/core/detail/options.hpp"
 #include "seckill/core/detail/read_mostly_mutex.hpp"
-#include "seckill/core/detail/simple_key.hpp"
+#include "seckill/core/detail/secret_hash.hpp"
 #include "seckill/core/detail/waiting.hpp"
 
 namespace seckill {
 
 struct LocalCacheOptions {
-  std::size_t capacity = 0;  // Entries.
-  Duration ttl{};            // From the end of a load.
+  std::size_t capacity = 0;  // The most entries that are kept.
+  Duration ttl{};            // How long a value stays fresh, from the end of its load.
 
   [[nodiscard]] absl::Status validate() const {
     if (capacity < 1) return detail::invalid_option("capacity", "must be positive");
@@ -34,10 +34,10 @@ struct LocalCacheOptions {
   }
 };
 
-// Keeps values for a few seconds, so that a crowd's reads reach their source once.
+// Caches values for a short time, so that many concurrent reads of a key cause only one load.
 //
 // Invariant: at most `capacity` entries, and one load per key at a time, unless it is erased. A
-//            full cache drops an entry not hit since the last look at it: CLOCK, close to LRU.
+//            full cache evicts by the CLOCK algorithm, which is close to LRU.
 // Threads:   any thread may call any method. Hits copy the value under a lock of the thread's own,
 //            so they scale even on one key. A load briefly stops all hits as it starts and ends.
 template <SimpleKey Key, class Value>
@@ -47,12 +47,14 @@ class LocalCache {
  public:
   using Result = absl::StatusOr<Value>;
 
-  // The coarse clock is good enough for a ttl, and is read on every hit.
+  // Throws std::invalid_argument for an invalid option. Every hit reads the clock, so the default
+  // is the coarse one, which is precise enough for a ttl.
   explicit LocalCache(const LocalCacheOptions& options, Clock clock = Clock::coarse())
       : options_(detail::validated(options)), clock_(clock) {}
 
-  // On a miss, blocks while one caller runs `load`. All who waited get its result, and a failure is
-  // not kept. `load` must not ask for the same key.
+  // Returns the key's value. On a miss, one caller runs `load`, and the others block for its
+  // result. An error from `load` reaches them all, and is not cached. If `load` throws, its caller
+  // gets the exception and the others get Aborted. `load` must not ask for the same key.
   Result get(View key, absl::FunctionRef<Result()> load) {
     std::shared_ptr<Load> theirs;
     {
@@ -63,7 +65,7 @@ class LocalCache {
     return theirs ? theirs->wait() : miss(key, load);
   }
 
-  // Never loads, and never waits for a load.
+  // Returns the key's value if it is fresh, or nullopt. It never loads, and never waits for a load.
   [[nodiscard]] std::optional<Value> find(View key) {
     const auto lock = mutex_.read();
     const Value* value = fresh(key);
@@ -71,7 +73,7 @@ class LocalCache {
     return std::optional<Value>(std::in_place, *value);
   }
 
-  // The next get() loads afresh, even if a load is running.
+  // Invalidates the key, so that the next get() loads it again, even if a load is running now.
   void erase(View key) {
     const std::lock_guard lock(mutex_);
     loads_.erase(key);
@@ -80,7 +82,7 @@ class LocalCache {
     }
   }
 
-  // Expired entries count until they are replaced.
+  // Returns the number of entries. Expired entries count until they are replaced.
   [[nodiscard]] std::size_t size() {
     const auto lock = mutex_.read();
     return index_.size();
@@ -94,55 +96,25 @@ class LocalCache {
     std::atomic<bool> hit{false};  // Relaxed: it only steers eviction.
   };
 
+  // A load that is running, and that other callers for the same key wait for.
   struct Load {
     Result wait() {
-      detail::wait_for<bool>([this](auto wake) {
-        const std::lock_guard lock(mutex);
-        if (over) {
-          wake(true);
-        } else {
-          waiters.emplace_back(wake);
-        }
-      });
+      running.wait_for_none();
       return result;
     }
 
-    void finish() {
-      const std::lock_guard lock(mutex);
-      over = true;
-      for (const auto& wake : waiters) wake(true);
-    }
-
     Result result = absl::AbortedError("seckill: the load threw an exception");
-    std::mutex mutex;
-    std::vector<std::function<void(bool)>> waiters;
-    bool over = false;
-    bool kept = false;  // Only the loader touches this.
-  };
-
-  // Ends a load, also if it threw.
-  struct Retire {
-    ~Retire() {
-      if (!load->kept) {
-        const std::lock_guard lock(cache.mutex_);
-        cache.end(key, load);
-      }
-      load->finish();
-    }
-
-    LocalCache& cache;
-    View key;
-    const std::shared_ptr<Load>& load;
+    detail::InFlight running;
   };
 
   template <class Mapped>
-  using Table = absl::flat_hash_map<Key, Mapped, detail::TransparentHash, std::equal_to<>>;
+  using Table = absl::flat_hash_map<Key, Mapped, detail::SecretHash, std::equal_to<>>;
 
   SECKILL_FLATTEN const Value* fresh(View key) {
     const auto found = index_.find(key);
     if (found == index_.end() || clock_.now() >= found->second->expires_at) return nullptr;
     Entry& entry = *found->second;
-    // Looking first keeps a hot entry's line shared.
+    // Reading before writing keeps a hot entry's cache line shared among cores.
     if (!entry.hit.load(std::memory_order_relaxed))
       entry.hit.store(true, std::memory_order_relaxed);
     return entry.value.get();
@@ -161,32 +133,41 @@ class LocalCache {
       lock.unlock();
       return theirs->wait();
     }
+    mine->running.enter();
     loads_.emplace(key, mine);
     lock.unlock();
 
-    const Retire retire{*this, key, mine};
+    const absl::Cleanup wake_waiters = [&] { mine->running.leave(); };
+    absl::Cleanup give_up = [&] {
+      const std::lock_guard again(mutex_);
+      end_load(key, mine);
+    };
     mine->result = load();
-    if (mine->result.ok()) keep(key, mine);
+    if (mine->result.ok()) {
+      keep(key, mine);
+      std::move(give_up).Cancel();
+    }
     return mine->result;
   }
 
-  // False if the key was erased meanwhile.
-  bool end(View key, const std::shared_ptr<Load>& load) {
+  // Removes the load from `loads_`. Returns false if erase() has already done so.
+  bool end_load(View key, const std::shared_ptr<Load>& load) {
     return running(key) == load && loads_.erase(key) > 0;
   }
 
+  // Ends a successful load, and stores its value unless the key was erased meanwhile.
   void keep(View key, const std::shared_ptr<Load>& load) {
     // The new value is copied before the lock, and the old one destroyed after it.
     auto value = std::make_unique<const Value>(*load->result);
     const std::lock_guard lock(mutex_);
-    load->kept = true;
-    if (!end(key, load)) return;
+    if (!end_load(key, load)) return;
     const auto found = index_.find(key);
     Entry& entry = found != index_.end() ? *found->second : claim(key);
     entry.value.swap(value);
     entry.expires_at = detail::saturating_add(clock_.now(), options_.ttl);
   }
 
+  // Returns an entry for a new key, evicting another key if the cache is full.
   Entry& claim(View key) {
     const bool full = entries_.size() == options_.capacity;
     Entry& entry = full ? victim() : entries_.emplace_back();

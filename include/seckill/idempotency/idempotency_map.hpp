@@ -13,6 +13,7 @@
 
 #include "seckill/core/clock.hpp"
 #include "seckill/core/detail/compiler.hpp"
+#include "seckill/core/detail/enum_name.hpp"
 #include "seckill/core/detail/options.hpp"
 #include "seckill/core/detail/table/table.hpp"
 #include "seckill/core/simple_key.hpp"
@@ -20,28 +21,17 @@
 
 namespace seckill {
 
+// What IdempotencyMap::begin() found.
 enum class Begin : std::uint8_t {
-  fresh,        // do the work, then complete or abandon the claim
-  in_progress,  // another caller holds the lease
-  replay,       // the work is done, and the claim has its result
-  mismatch,     // the key is in use for another payload
-  full,         // `capacity` other keys are live
+  fresh,        // The caller owns the key. Do the work, then complete or abandon the claim.
+  in_progress,  // Another caller owns the key, and its lease has not ended.
+  replay,       // The work is already done, and the claim has its result.
+  mismatch,     // The key is in use with another fingerprint.
+  full,         // The key is new, but `capacity` other keys are live.
 };
 
 constexpr std::string_view to_string(Begin outcome) noexcept {
-  switch (outcome) {
-    case Begin::fresh:
-      return "fresh";
-    case Begin::in_progress:
-      return "in_progress";
-    case Begin::replay:
-      return "replay";
-    case Begin::mismatch:
-      return "mismatch";
-    case Begin::full:
-      return "full";
-  }
-  return "unknown";
+  return detail::enum_name(outcome, {"fresh", "in_progress", "replay", "mismatch", "full"});
 }
 
 struct IdempotencyMapOptions {
@@ -66,7 +56,7 @@ struct IdempotencyMapOptions {
 //
 // Invariant: a live key has at most one owner and one result. An owner that was replaced can change
 //            nothing. A key is never dropped to make room.
-// Threads:   any thread may request any method. A claim may move between threads.
+// Threads:   any thread may call any method. A claim may move between threads.
 // Progress:  every call can block, briefly, on a spin lock. Result's destructor runs under one, and
 //            must not call the map.
 // Ordering:  what an owner did before complete() is visible to whoever gets the replay.
@@ -75,7 +65,8 @@ class IdempotencyMap {
   using Position = detail::Position;
   struct Request;
 
-  // A replay keeps its result alive. A small plain one is cheaper to copy than to share.
+  // A claim must keep a replayed result alive. A small, plain result is copied into the claim, and
+  // any other is shared.
   static constexpr bool copied =
       std::is_trivially_copyable_v<Result> && std::copyable<Result> && sizeof(Result) <= 16;
   using Kept = std::conditional_t<copied, std::optional<Result>, std::shared_ptr<const Result>>;
@@ -94,20 +85,23 @@ class IdempotencyMap {
 
  public:
   using Options = IdempotencyMapOptions;
-  // The integer itself, or std::string_view.
-  using KeyView = typename detail::StoredKey<Key>::View;
+  // The type in which a key is passed: the integer itself, or std::string_view.
+  using KeyView = detail::KeyView<Key>;
 
   // What begin() returns. If a fresh claim is destroyed unfinished, its lease runs on, because the
   // work may have happened. The map must outlive calls to complete(), renew() and abandon().
   class [[nodiscard]] Claim {
    public:
+    // Returns what begin() found.
     [[nodiscard]] Begin outcome() const noexcept { return outcome_; }
 
-    // The stored result of a replay, or null. It is valid until this claim is destroyed or moved.
+    // Returns the stored result if the outcome is `replay`, and otherwise null. The pointer is
+    // valid until this claim is destroyed or moved.
     [[nodiscard]] const Result* result() const noexcept { return result_ ? &*result_ : nullptr; }
 
     // Stores the result for repeats. Returns false, and stores nothing, unless this claim still
-    // owns the key. It does even after its lease, until a retry takes over or the key expires.
+    // owns the key. After its lease has ended, a claim still owns the key until a retry takes over
+    // or the key expires.
     [[nodiscard]] bool complete(Result result) {
       if (outcome_ != Begin::fresh) return false;
       Kept kept = keep(std::move(result));
@@ -164,6 +158,7 @@ class IdempotencyMap {
     Begin outcome_ = Begin::full;
   };
 
+  // Allocates the memory for `capacity` keys. Throws std::invalid_argument for an invalid option.
   explicit IdempotencyMap(const Options& options, Clock clock = {})
       : options_(detail::validated(options)), clock_(clock), table_(options_.capacity) {}
 
@@ -202,13 +197,14 @@ class IdempotencyMap {
     return claim;
   }
 
-  // The live keys; exact if nobody writes meanwhile. It drops those that have expired, and takes a
-  // lock for every 256 others, so keep it off the request path.
+  // Returns the number of live keys, which is exact if no other thread changes the map meanwhile.
+  // It drops expired keys, and takes a lock for every 256 keys, so keep it off the request path.
   [[nodiscard]] std::size_t size() const {
     table_.drop_expired(clock_.now());
     return table_.size();
   }
 
+  // Returns the option `capacity`.
   [[nodiscard]] std::size_t capacity() const noexcept { return options_.capacity; }
 
  private:
@@ -224,7 +220,7 @@ class IdempotencyMap {
       return now < lease_ends ? Begin::in_progress : Begin::fresh;
     }
 
-    std::uint64_t owner;  // It outlives the key, so no two owners of a cell have the same.
+    std::uint64_t owner;  // Counts the cell's owners. It is never reset, so each number is unique.
     std::uint64_t fingerprint;
     Duration lease_ends;
     detail::Stored<Kept> result;

@@ -11,8 +11,10 @@
 
 namespace seckill {
 
-// A shared pointer to a limiter of any type, or to none. Sales that are given the same limiter
-// share its allowance.
+// Holds a std::shared_ptr to a limiter of any type, or nothing. Assign the pointer to it. Sales and
+// gates that are given the same limiter share its allowance.
+//
+// Threads: any thread may call any method.
 template <bool PerBuyer>
 class AnyLimiter {
  public:
@@ -24,77 +26,69 @@ class AnyLimiter {
   template <class Limiter>
     requires(PerBuyer == requires(Limiter& limiter) { limiter.try_acquire(std::string_view()); })
   AnyLimiter(std::shared_ptr<Limiter> limiter)
-      : remote_(limiter && Bound<Limiter>::remote),
-        calls_(limiter ? std::make_shared<Bound<Limiter>>(std::move(limiter)) : nullptr) {}
-
-  explicit operator bool() const noexcept { return calls_ != nullptr; }
-
-  // Whether it asks a server, so that the first of these two blocks. Without a limiter, both grant.
-  [[nodiscard]] bool remote() const noexcept { return remote_; }
-
-  Decision ask(Ask what, std::string_view buyer) const {
-    return calls_ ? calls_->ask(what, buyer) : detail::no_objection;
+      : limiter_(std::move(limiter)), ask_(&ask_now<Limiter>) {
+    if constexpr (detail::is_remote<Limiter>) ask_async_ = &ask_later<Limiter>;
   }
 
+  // Returns whether it holds a limiter.
+  explicit operator bool() const noexcept { return limiter_ != nullptr; }
+
+  // Returns whether the limiter is on a server, so that a call takes a round trip.
+  [[nodiscard]] bool remote() const noexcept { return limiter_ && ask_async_ != nullptr; }
+
+  // Peeks at, takes or puts back one token, and returns the decision. It blocks if remote().
+  // Without a limiter, it grants.
+  Decision ask(Ask what, std::string_view buyer) const {
+    return limiter_ ? ask_(limiter_.get(), what, buyer) : detail::no_objection;
+  }
+
+  // The same, but it never blocks. It passes the decision to `done`, at once unless remote().
   void ask(Ask what, std::string_view buyer, Done done) const {
-    if (remote_) {
-      calls_->ask(what, buyer, std::move(done));
+    if (remote()) {
+      ask_async_(limiter_.get(), what, buyer, std::move(done));
     } else {
       std::move(done)(ask(what, buyer));
     }
   }
 
  private:
-  struct Calls {
-    virtual ~Calls() = default;
-    virtual Decision ask(Ask what, std::string_view buyer) = 0;
-    virtual void ask(Ask what, std::string_view buyer, Done done) = 0;
-  };
+  // Returns call(limiter, buyer), or call(limiter) for a limiter that takes no key.
+  template <class Limiter>
+  static auto with_key(void* limiter, [[maybe_unused]] std::string_view buyer, const auto& call) {
+    if constexpr (PerBuyer) {
+      return call(*static_cast<Limiter*>(limiter), buyer);
+    } else {
+      return call(*static_cast<Limiter*>(limiter));
+    }
+  }
 
   template <class Limiter>
-  struct Bound final : Calls {
-    static constexpr bool remote = detail::is_remote<Limiter>;
+  static Decision ask_now(void* held, Ask what, std::string_view buyer) {
+    return with_key<Limiter>(held, buyer, [&](Limiter& limiter, auto... key) {
+      return detail::call_limiter(limiter, what, key...);
+    });
+  }
 
-    explicit Bound(std::shared_ptr<Limiter> bound) : limiter(std::move(bound)) {}
-
-    static auto with_key(std::string_view buyer, const auto& call) {
-      if constexpr (PerBuyer) {
-        return call(buyer);
-      } else {
-        return call();
-      }
-    }
-
-    Decision ask(Ask what, std::string_view buyer) override {
-      return with_key(buyer,
-                      [&](auto... key) { return detail::call_limiter(*limiter, what, key...); });
-    }
-
-    void ask([[maybe_unused]] Ask what, [[maybe_unused]] std::string_view buyer,
-             [[maybe_unused]] Done done) override {
-      if constexpr (remote) {
-        with_key(buyer, [&](auto... key) {
-          if (what == Ask::peek) {
-            limiter->peek_async(key..., 1, std::move(done));
-          } else if (what == Ask::acquire) {
-            limiter->try_acquire_async(key..., 1, std::move(done));
-          } else if constexpr (requires { &Limiter::put_back_async; }) {
-            limiter->put_back_async(key..., 1,
-                                    [done = std::move(done)](const auto& /*status*/) mutable {
-                                      std::move(done)(detail::no_objection);
-                                    });
-          } else {
-            std::move(done)(detail::no_objection);
-          }
+  template <class Limiter>
+  static void ask_later(void* held, Ask what, std::string_view buyer, Done done) {
+    with_key<Limiter>(held, buyer, [&](Limiter& limiter, auto... key) {
+      if (what == Ask::peek) {
+        limiter.peek_async(key..., 1, std::move(done));
+      } else if (what == Ask::acquire) {
+        limiter.try_acquire_async(key..., 1, std::move(done));
+      } else if constexpr (requires { &Limiter::put_back_async; }) {
+        limiter.put_back_async(key..., 1, [done = std::move(done)](const auto& /*status*/) mutable {
+          std::move(done)(detail::no_objection);
         });
+      } else {
+        std::move(done)(detail::no_objection);
       }
-    }
+    });
+  }
 
-    std::shared_ptr<Limiter> limiter;
-  };
-
-  bool remote_ = false;
-  std::shared_ptr<Calls> calls_;
+  std::shared_ptr<void> limiter_;
+  Decision (*ask_)(void*, Ask, std::string_view) = nullptr;
+  void (*ask_async_)(void*, Ask, std::string_view, Done) = nullptr;
 };
 
 using GlobalLimiter = AnyLimiter<false>;  // Such as TokenBucket or RedisSlidingWindow.

@@ -27,7 +27,7 @@
 namespace seckill {
 
 struct KeyedOptions {
-  std::int64_t max_keys = 0;  // The most keys that may be short of their full allowance at once.
+  std::int64_t max_keys = 0;  // The most keys that can be below their full allowance at once.
 
   [[nodiscard]] absl::Status validate() const {
     if (max_keys < 1 || max_keys > 1'000'000'000) {
@@ -39,9 +39,9 @@ struct KeyedOptions {
 
 // A TokenBucket or a SlidingWindow for each key, in bounded memory.
 //
-// A key is stored by its first grant, and may be forgotten once it is idle: back at its full
-// allowance. So forgetting changes no answer, and a flood of new keys resets nobody's limit. When
-// `max_keys` keys are stored and none is idle, a new key is refused with Verdict::table_full.
+// A key is stored by its first grant. It may be forgotten once it is idle, which means back at its
+// full allowance. So forgetting changes no decision, and a flood of new keys resets nobody's limit.
+// When `max_keys` keys are stored and none is idle, a new key is refused with Verdict::table_full.
 //
 // A key is a std::string, an integer, or any value with == and absl::Hash that owns its data. Its
 // == and hash must not throw. Strings and integers of up to 64 bits are hashed under a random
@@ -60,17 +60,18 @@ class Keyed {
 
  public:
   using Options = typename Limiter::Options;
-  // What a key is passed as. Looking up a string copies nothing.
+  // The type in which a key is passed. Looking up a string copies nothing.
   using KeyView =
       std::conditional_t<std::is_same_v<Key, std::string>, std::string_view, const Key&>;
 
+  // `limit` applies to each key. Throws std::invalid_argument for an invalid option.
   Keyed(const Options& limit, const KeyedOptions& table, Clock clock = {})
       : clock_(clock),
         table_(static_cast<std::size_t>(detail::validated(table).max_keys), checked(limit)) {}
 
-  // Takes n of this key's tokens, or none. The decision is true if it took them.
+  // Takes n of this key's tokens or none, and never waits. The decision converts to true if it took
+  // them. Its verdict is table_full if the key is new and `max_keys` others are in use.
   SECKILL_FLATTEN Decision try_acquire(KeyView key, std::int64_t n = 1) {
-    // Each instruction here counts: if they are few, the next call's cache misses overlap these.
     const std::uint64_t hash = cells().hash(key);
     if (const std::optional<Position> cell = guess(hash)) [[likely]] {
       // The clock is read while the cell is on its way from memory.
@@ -81,7 +82,7 @@ class Keyed {
         return take_from(held.rule(), held.state(), now, n);
       }
     }
-    return admit(key, hash, n);
+    return acquire_slowly(key, hash, n);
   }
 
   // Returns the verdict that try_acquire(key, n) would, but takes nothing and stores no key.
@@ -92,28 +93,32 @@ class Keyed {
       if (near_miss(answer)) answer = rule.peek(state, latest(), n);
     };
     bool is_new = false;
-    use(key, look, [&] {
+    visit_state(key, look, [&] {
       answer = cells().rule().peek(State{}, time(), n);
       is_new = true;
     });
     return is_new && answer && !table_.has_room(time()) ? table_full(time()) : answer;
   }
 
-  // These two call the limiter's put_back() and reset() for one key.
+  // Returns n unused tokens to this key, as the limiter's put_back() does.
   void put_back(KeyView key, std::int64_t n = 1) {
     edit(key, [&](const Rule& rule, State& state, Duration now) { rule.put_back(state, now, n); });
   }
+
+  // Restores this key's whole allowance.
   void reset(KeyView key) {
     edit(key, [](const Rule& /*rule*/, State& state, Duration /*now*/) { state = {}; });
   }
 
-  // This key as a limiter, for try_acquire_all(). It refers to a string key, and copies any other.
+  // Returns this key as a limiter of its own, for try_acquire_all(). The result refers to a string
+  // key, which must outlive it. It copies any other key.
   [[nodiscard]] auto at(KeyView key) {
     return detail::OneKey<Keyed, std::remove_cvref_t<KeyView>>(*this, key);
   }
 
-  // Changes the limit of every key that has none of its own, key by key, in O(size()). A key
-  // keeps what the limiter's set_rate() keeps, but an idle one is as new, and so starts full.
+  // Changes the limit of every key that has no limit of its own, one key at a time, in O(size()). A
+  // key keeps its spent tokens as in the limiter's set_rate(), but an idle key starts full. Returns
+  // InvalidArgument, and changes nothing, for an invalid option.
   [[nodiscard]] absl::Status set_rate(const Options& limit) {
     if (absl::Status status = detail::validate_per_key(limit); !status.ok()) return status;
     const std::lock_guard one_at_a_time(changing_rate_);
@@ -126,7 +131,7 @@ class Keyed {
   }
 
   // Gives one key a limit of its own, until clear_rate(). Until then the key is never forgotten,
-  // and takes none of the `max_keys` places.
+  // and takes none of the `max_keys` places. Returns InvalidArgument for an invalid option.
   [[nodiscard]] absl::Status set_rate(KeyView key, const Options& limit) {
     if (absl::Status status = detail::validate_per_key(limit); !status.ok()) return status;
     const Rule next(limit);
@@ -142,7 +147,7 @@ class Keyed {
       convert(own.state, own.rule, next);
       own.rule = next;
     };
-    // It goes round again only if the key is stored between the two calls.
+    // The loop repeats only if another thread stores the key between the two calls.
     const std::uint64_t hash = cells().hash(key);
     while (!table_.erase(hash, holding(key), move_out) &&
            table_.visit(hash, holding(key), [](Position) {}, change)) {
@@ -153,14 +158,14 @@ class Keyed {
   // Puts a key back under the table's limit. Returns ResourceExhausted if the key is not idle
   // and all `max_keys` places are in use.
   [[nodiscard]] absl::Status clear_rate(KeyView key) {
-    if (rejoin(key)) return absl::OkStatus();
+    if (move_into_table(key)) return absl::OkStatus();
     trim();
-    if (rejoin(key)) return absl::OkStatus();
+    if (move_into_table(key)) return absl::OkStatus();
     return absl::ResourceExhaustedError("seckill: all 'max_keys' places are in use");
   }
 
-  // Keys stored under the table's limit, including idle ones not yet forgotten. It reads a word for
-  // every 256 of them, and takes no lock.
+  // Returns the number of keys under the table's limit, including idle ones that are not yet
+  // forgotten. It reads one word for every 256 keys, and takes no lock.
   [[nodiscard]] std::size_t size() const noexcept { return table_.size(); }
 
   // Forgets every idle key, and frees the pages that are left with no key, in O(size()). New keys
@@ -186,6 +191,7 @@ class Keyed {
 
   Cells& cells() const noexcept { return table_.cells(); }
 
+  // Returns the cell that probably holds the key with this hash, without taking a lock.
   std::optional<Position> guess(std::uint64_t hash) const noexcept {
     const detail::Bucket<Position> bucket = table_.bucket_of(hash);
     bucket.prepare();
@@ -197,18 +203,20 @@ class Keyed {
   }
 
   Duration time() const noexcept { return cells().not_before_sweep(clock_.now()); }
-  // Slower, but never behind what another thread has read.
+  // Slower than time(), but never behind what another thread has read.
   Duration latest() const noexcept {
     return cells().not_before_sweep(detail::ClockAccess::latest(clock_));
   }
 
-  // Whether a refusal may be due only to this thread's clock lagging behind the last taker's.
+  // Returns whether a refusal might be caused only by this thread's clock lagging behind that of
+  // the thread that took the last token.
   static bool near_miss(const Decision& decision) noexcept {
     return decision.verdict() == Verdict::later &&
            decision.retry_after() <= 2 * Duration(detail::counter_lag_ns);
   }
 
-  // `now` was read before the state was locked, so it can only grant, never refuse.
+  // `now` was read before the state was locked, and may be old. That is safe for a grant, but a
+  // refusal is decided again with a fresh time.
   Decision take_from(const Rule& rule, State& state, Duration now, std::int64_t n) const {
     Decision decision = rule.take(state, now, n);
     if (!decision) reconsider(decision, rule, state, n);
@@ -233,10 +241,10 @@ class Keyed {
     return Decision::table_full(detail::time_until(table_.room_at(), now));
   }
 
-  // Serves a key that the lock-free lookup did not find: a new one, a rare miss, or one with its
-  // own limit.
-  SECKILL_FLATTEN ABSL_ATTRIBUTE_NOINLINE Decision admit(KeyView key, std::uint64_t hash,
-                                                         std::int64_t n) {
+  // Serves a key that guess() did not find. The key is new, has a limit of its own, or is one of
+  // the few stored keys that guess() misses.
+  SECKILL_FLATTEN ABSL_ATTRIBUTE_NOINLINE Decision acquire_slowly(KeyView key, std::uint64_t hash,
+                                                                  std::int64_t n) {
     const Duration now = time();
     Decision answer = Decision::table_full({});
     const auto take = [&](const Rule& rule, State& state) {
@@ -273,9 +281,10 @@ class Keyed {
     };
   }
 
-  // Calls known(rule, state), or unknown() with the key's bucket locked. Returns the key's cell.
+  // Calls known(rule, state) if the key has a state, and otherwise unknown() with the key's bucket
+  // locked. Returns the key's cell, if it has one.
   template <class Known, class Unknown>
-  std::optional<Position> use(KeyView key, Known known, Unknown unknown) const {
+  std::optional<Position> visit_state(KeyView key, Known known, Unknown unknown) const {
     const std::uint64_t hash = cells().hash(key);
     if (const std::optional<Position> cell = guess(hash)) {
       cells().prepare(*cell);
@@ -306,12 +315,13 @@ class Keyed {
       change(rule, state, time());
       idle_at = rule.idle_at(state);
     };
-    if (const std::optional<Position> cell = use(key, known, [] {}))
+    if (const std::optional<Position> cell = visit_state(key, known, [] {}))
       table_.advance_deadline(*cell, idle_at);
   }
 
-  // Moves a key from its own limit into the table, unless it needs a place and none is free.
-  bool rejoin(KeyView key) {
+  // Moves a key from its own limit into the table. Returns false if it needs a cell and none is
+  // free.
+  bool move_into_table(KeyView key) {
     Own* own = nullptr;
     const auto wanted = [&] {
       own = own_rates_.find(key);

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a limit is, in one process or in Redis.
+// The options of the limiters, both in this process and in Redis. Each validate() returns
+// InvalidArgument with the name of the first invalid option.
 
 #include <cstdint>
 #include <optional>
@@ -15,10 +16,10 @@ namespace seckill {
 struct TokenBucketOptions {
   static constexpr std::int64_t max_count = 1'000'000'000'000'000'000;
 
-  std::int64_t tokens = 0;                // This many arrive, evenly spaced…
-  Duration per{};                         // …in each such period.
-  std::int64_t burst = 0;                 // The most that the bucket holds.
-  std::optional<std::int64_t> initial{};  // What it holds at first; `burst` if unset.
+  std::int64_t tokens = 0;                // How many tokens arrive in each `per`, evenly spaced.
+  Duration per{};                         // The period of the rate.
+  std::int64_t burst = 0;                 // The most tokens that the bucket holds.
+  std::optional<std::int64_t> initial{};  // The tokens that it starts with; `burst` if unset.
 
   [[nodiscard]] absl::Status validate() const {
     if (tokens < 1 || tokens > max_count) {
@@ -38,8 +39,8 @@ struct TokenBucketOptions {
 struct SlidingWindowOptions {
   static constexpr std::int64_t max_limit = 1'000'000'000;
 
-  std::int64_t limit = 0;  // At most this many are granted…
-  Duration per{};          // …in any span of this length.
+  std::int64_t limit = 0;  // The most tokens that are granted in any span of length `per`.
+  Duration per{};          // The length of the window.
 
   [[nodiscard]] absl::Status validate() const {
     if (limit < 1 || limit > max_limit) {
@@ -52,7 +53,7 @@ struct SlidingWindowOptions {
 
 namespace detail {
 
-// For a limit of which each key has its own.
+// Validates the options of a limit that applies to each key separately.
 template <class Options>
 absl::Status validate_per_key(const Options& options) {
   absl::Status status = options.validate();

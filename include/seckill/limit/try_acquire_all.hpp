@@ -22,8 +22,9 @@ concept SingleLimiter = requires(Limiter& limiter, std::int64_t n) {
 // fewest tokens left; among equals, of the limiter that takes longest to refill. A refusal has the
 // figures of the limiter with the longest wait. Decision::limit() says which limit that is.
 //
-// It holds no lock across them. If another caller takes a limiter's last tokens midway, those
-// already taken are put back, and are missing until then. Blocks if a limiter does.
+// It holds no lock across the limiters. If another caller takes one limiter's last tokens midway,
+// the tokens already taken from the others are put back, and are unavailable until then. The call
+// blocks if one of the limiters does.
 template <SingleLimiter... Limiters>
   requires(sizeof...(Limiters) > 0)
 Decision try_acquire_all(std::int64_t n, Limiters&&... limiters) {
@@ -40,6 +41,7 @@ Decision try_acquire_all(std::int64_t n, Limiters&&... limiters) {
   return steps.result();
 }
 
+// The same, for one token.
 template <SingleLimiter... Limiters>
   requires(sizeof...(Limiters) > 0)
 Decision try_acquire_all(Limiters&&... limiters) {

@@ -24,7 +24,7 @@ struct ChallengeOptions {
   // As in PurchaseTokenOptions. The two may share their keys.
   std::vector<std::string> keys{};
   Duration min_time = std::chrono::seconds(1);  // A quicker answer is refused.
-  Duration ttl = std::chrono::minutes(2);
+  Duration ttl = std::chrono::minutes(2);       // How long a question can be answered.
   // Each answer takes one of the buyer's tokens. By default a buyer has five, and gains five a
   // minute, on this instance; give a RedisKeyed to count across instances.
   BuyerLimiter attempts{};
@@ -38,8 +38,9 @@ struct ChallengeOptions {
   }
 };
 
-// A sum to work out before buying. People take different times over it, which spreads the peak over
-// seconds. It is no CAPTCHA: a script can do sums, and is only made to wait `min_time`.
+// Asks each buyer an arithmetic question before they buy. People take different times to answer,
+// which spreads the peak over some seconds. It is not a CAPTCHA: a script can answer too, and is
+// only made to wait for `min_time`.
 //
 // Threads: any thread may call any method. verify() blocks if its limiter does.
 class Challenge {
@@ -49,6 +50,7 @@ class Challenge {
     std::string ticket{};  // URL-safe. It comes back with the answer, and does not reveal it.
   };
 
+  // Returns InvalidArgument for an invalid option, or Internal if OpenSSL has no HMAC-SHA256.
   static absl::StatusOr<Challenge> create(ChallengeOptions options, Clock clock = {}) {
     SECKILL_TRY(options.validate());
     auto signer = detail::Signer::create("challenge1", std::exchange(options.keys, {}));
@@ -61,7 +63,8 @@ class Challenge {
     return Challenge(*std::move(signer), std::move(options), clock);
   }
 
-  // FailedPrecondition before `opens_at`, or everyone would have their answer ready.
+  // Returns a new question. Returns FailedPrecondition before `opens_at`, so that nobody can
+  // prepare an answer, and InvalidArgument unless the buyer's id has 1 to 255 bytes.
   absl::StatusOr<Question> ask(Holder holder, std::optional<WallTime> opens_at) const {
     auto seal = signer_.issue(holder, clock_.wall(), opens_at);
     SECKILL_TRY(seal);
@@ -69,7 +72,8 @@ class Challenge {
     return Question{detail::concat(sum.a, " × ", sum.b, " + ", sum.c), std::move(seal->text)};
   }
 
-  // Only a genuine ticket, in time, costs an attempt, so nobody can spend another buyer's.
+  // Returns `valid` if the answer is right, and otherwise the reason for refusing it. Only a
+  // genuine ticket that is on time costs an attempt, so nobody can use up another buyer's attempts.
   [[nodiscard]] Check verify(std::string_view ticket, std::string_view answer,
                              Holder holder) const {
     const auto seal = signer_.open(ticket, holder);
@@ -94,24 +98,16 @@ class Challenge {
   Challenge(detail::Signer signer, ChallengeOptions options, Clock clock)
       : signer_(std::move(signer)), options_(std::move(options)), clock_(clock) {}
 
-  // As people type it: with spaces around, or in the full-width digits of an input method.
+  // Parses a number as people type it: with spaces around it, or in full-width digits.
   static std::optional<std::uint64_t> number(std::string_view typed) {
     if (typed.size() > 64) return std::nullopt;
     std::uint64_t value = 0;
     if (absl::SimpleAtoi({typed.data(), typed.size()}, &value)) return value;
-    const std::string plain =
-        absl::StrReplaceAll(absl::string_view(typed.data(), typed.size()), {{"０", "0"},
-                                                                            {"１", "1"},
-                                                                            {"２", "2"},
-                                                                            {"３", "3"},
-                                                                            {"４", "4"},
-                                                                            {"５", "5"},
-                                                                            {"６", "6"},
-                                                                            {"７", "7"},
-                                                                            {"８", "8"},
-                                                                            {"９", "9"},
-                                                                            {"\u3000", " "},
-                                                                            {"\u00A0", " "}});
+    std::string plain(typed);
+    absl::StrReplaceAll({{"\u3000", " "}, {"\u00A0", " "}}, &plain);
+    for (std::string wide = "０", digit = "0"; digit[0] <= '9'; ++wide.back(), ++digit[0]) {
+      absl::StrReplaceAll({{wide, digit}}, &plain);
+    }
     return absl::SimpleAtoi(plain, &value) ? std::optional(value) : std::nullopt;
   }
 

@@ -1,9 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -16,6 +14,7 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/core/detail/catching.hpp"
+#include "seckill/core/detail/enum_name.hpp"
 #include "seckill/core/detail/waiting.hpp"
 #include "seckill/guard/detail/local_room.hpp"
 #include "seckill/limit/decision.hpp"
@@ -25,16 +24,17 @@
 namespace seckill {
 
 struct WaitingRoomOptions {
-  std::string sale{};
+  std::string sale{};  // The sale's id. A ticket is valid only for this sale.
   // As in PurchaseTokenOptions. The two may share their keys.
   std::vector<std::string> keys{};
-  std::int64_t admit = 0;                  // At most this many are let in…
-  Duration per = std::chrono::seconds(1);  // …in any span of this length.
+  std::int64_t admit = 0;  // The most visitors that are admitted in any span of `per`.
+  Duration per = std::chrono::seconds(1);  // The length of that span.
   // The longest wait between visits. A visitor who comes late delays only themselves.
   Duration ask_every = std::chrono::seconds(5);
   // How long a silent visitor can come back to their place, and how long an admission lasts.
   Duration ttl = std::chrono::minutes(10);
-  // A RedisRoom, to be one room with other instances. By default it is this object's alone.
+  // Set this to a RedisRoom to share the room with other instances. By default the room's state is
+  // in this object.
   std::shared_ptr<detail::RoomState> shared{};
 
   [[nodiscard]] absl::Status validate() const {
@@ -53,33 +53,36 @@ struct WaitingRoomOptions {
   }
 };
 
+// One request from a visitor.
 struct Visit {
   std::string_view buyer{};
-  std::string_view ticket{};  // From the buyer's last Turn. Empty to join.
-  std::optional<WallTime> opens_at{};
+  std::string_view ticket{};           // From the buyer's last Turn. Empty to join.
+  std::optional<WallTime> opens_at{};  // Nobody is admitted before this time.
   bool sold_out = false;  // While it is true nobody is let in, and all keep their places.
 };
 
+// `early` means that the sale has not opened yet. Only `admitted` lets a visitor go on to buy.
 enum class Standing : std::uint8_t { early, waiting, admitted, sold_out };
 
 constexpr std::string_view to_string(Standing standing) noexcept {
-  constexpr std::array<std::string_view, 4> names{"early", "waiting", "admitted", "sold_out"};
-  return names[static_cast<std::size_t>(standing)];
+  return detail::enum_name(standing, {"early", "waiting", "admitted", "sold_out"});
 }
 
+// Where a visitor stands after a visit.
 struct Turn {
   Standing standing = Standing::waiting;
-  std::string ticket{};  // URL-safe, for the next visit. The admitted need none, and may get none.
-  // 1 is next. It never rises from one ticket to the next, and far back it is an estimate. It is
-  // zero before opening, and for the admitted.
+  std::string ticket{};  // URL-safe text for the next visit. It may be empty once admitted.
+  // The visitor's place in the queue, where 1 is next. It never rises from one visit to the next,
+  // and far back it is an estimate. It is zero before opening, and once admitted.
   std::int64_t place = 0;
   Duration retry_after{};  // When to visit again. Zero once admitted.
-  // Forged or expired if the visit's ticket was, in which case it counted as no ticket.
+  // `forged` or `expired` if the visit's ticket was refused. The visitor then joined as a newcomer.
   Check check = Check::valid;
 };
 
-// Lets one sale's visitors in at a set rate: those who came before opening by lot, and then the
-// others by arrival. A place is kept in a signed ticket, so memory follows the rate, not the crowd.
+// Lets one sale's visitors in at a set rate: first those who came before opening, in random order,
+// and then the others in order of arrival. A place is kept in a signed ticket, so memory follows
+// the rate, not the crowd.
 //
 // Invariant: nobody takes an admission that is needed by someone ahead, who visits when told to.
 //            A buyer takes one admission in `ttl`, however many visits and tickets they have.
@@ -88,6 +91,7 @@ class WaitingRoom {
  public:
   using Done = absl::AnyInvocable<void(absl::StatusOr<Turn>) &&>;
 
+  // Returns InvalidArgument for an invalid option, or Internal if OpenSSL has no HMAC-SHA256.
   static absl::StatusOr<WaitingRoom> create(const WaitingRoomOptions& options, Clock clock = {}) {
     SECKILL_TRY(options.validate());
     auto tickets = detail::RoomTickets::create(options.sale, options.keys);
@@ -97,13 +101,8 @@ class WaitingRoom {
 
   // Joins the room, or asks again with a ticket, and returns where the visitor stands. A shared
   // room blocks for one round trip, and returns Redis's error if that fails. The ticket then stays
-  // valid.
+  // valid. Returns InvalidArgument unless the buyer's id has 1 to 255 bytes.
   absl::StatusOr<Turn> visit(const Visit& visitor) const {
-    if (!state_->remote()) {
-      absl::StatusOr<Turn> turn;
-      visit_async(visitor, [&](absl::StatusOr<Turn> answer) { turn = std::move(answer); });
-      return turn;
-    }
     if (state_->in_callback()) {
       return detail::error(absl::StatusCode::kFailedPrecondition,
                            "a Redis callback must not block on a waiting room");

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>  // Also for the range concepts, since <ranges> is slow to compile.
-#include <bit>
 #include <chrono>
 #include <concepts>
 #include <cstddef>
@@ -40,6 +39,10 @@ inline absl::Status check_queue_size(const char* name, std::size_t size) {
 
 // A queue from many threads to one, which holds exactly `capacity` items.
 //
+// Producers are spread over 16 lanes. detail/slot_ledger.hpp counts the free slots and has each
+// lane's lock, detail/lane_storage.hpp stores the items, and detail/wake_signal.hpp puts waiting
+// threads to sleep. PeakShaver adds a consumer with a rate limit to this queue.
+//
 // Invariant: `full` means that every slot holds an item, or one being pushed or popped. Each
 //            `pushed` item is popped once, in the order its thread pushed. No order holds between
 //            threads, but the consumer serves them in turn.
@@ -63,7 +66,8 @@ class BoundedMpscQueue {
 
   // Returns `pushed`, `full` or `closed`, and never blocks. A refusal leaves `item` intact. If
   // memory runs out, it returns `full`.
-  // Inlined, because an item passed through the stack stalls behind the last push's stores.
+  //
+  // It is inlined, because an item passed through the stack stalls behind the last push's stores.
   [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE Push try_push(T&& item) noexcept {
     return admit_one(std::make_move_iterator(std::addressof(item)));
   }
@@ -94,12 +98,11 @@ class BoundedMpscQueue {
     }
   }
 
-  // Blocks up to `timeout` for room. Waiting producers are not served in order of arrival.
-  [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE Push push(T&& item, Duration timeout) {
-    return push_within(item, timeout);
-  }
+  // Like try_push(), but blocks up to `timeout` for room before it returns `full`. Waiting
+  // producers are not served in order of arrival.
+  [[nodiscard]] Push push(T&& item, Duration timeout) { return push_within(item, timeout); }
 
-  [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE Push push(const T& item, Duration timeout)
+  [[nodiscard]] Push push(const T& item, Duration timeout)
     requires std::copy_constructible<T>
   {
     return push_within(item, timeout);
@@ -108,7 +111,7 @@ class BoundedMpscQueue {
   // Returns an item, or nullopt if there is none now.
   [[nodiscard]] std::optional<T> try_pop() { return pop(Duration::zero()); }
 
-  // Blocks up to `timeout` for an item. Returns at once when done().
+  // Returns an item, or nullopt if none arrives within `timeout`. It does not wait when done().
   [[nodiscard]] std::optional<T> pop(Duration timeout) {
     if (!wait(timeout)) return std::nullopt;
     Popped popped{*this};
@@ -127,29 +130,33 @@ class BoundedMpscQueue {
       for (; next_staged_ < end; ++next_staged_, ++popped.count, ++out) {
         *out = std::move(staged_[next_staged_]);
       }
-    } while (popped.count < max && stage_next(max - popped.count));
+    } while (popped.count < max && stage(max - popped.count));
     return popped.count;
   }
 
-  // Blocks up to `timeout` until there is an item to pop. False at once when done().
+  // Blocks up to `timeout` until there is an item to pop, and returns whether there is. It does not
+  // wait when done().
   [[nodiscard]] bool wait(Duration timeout) { return stage_within(timeout, 1); }
 
-  // Refuses further pushes and wakes every waiter. Queued items can still be popped. Spins until
-  // pushes in flight have landed.
+  // Refuses further pushes and wakes every waiter. Queued items can still be popped. It spins until
+  // the pushes that are in progress have finished.
   void close() noexcept {
     ledger_.close();
     item_arrived_.notify();
     room_freed_.notify();
   }
 
+  // Returns whether close() has been called.
   [[nodiscard]] bool closed() const noexcept { return ledger_.closed(); }
 
-  // Closed and empty: no item will ever be popped again.
+  // Returns whether the queue is closed and empty, so that no item will ever be popped again.
   [[nodiscard]] bool done() const noexcept { return ledger_.sealed() && size() == 0; }
 
-  // Exact while no push or pop runs. Otherwise an estimate, never above the capacity.
+  // Returns the number of items. It is exact while no push or pop runs. Otherwise it is an
+  // estimate, which is never above the capacity.
   [[nodiscard]] std::size_t size() const noexcept { return ledger_.in_use(); }
 
+  // Returns the most items that the queue holds.
   [[nodiscard]] std::size_t capacity() const noexcept { return ledger_.capacity(); }
 
  private:
@@ -172,7 +179,7 @@ class BoundedMpscQueue {
     }
   };
 
-  // Pushes up to `wanted` items under one lock. Zero if the queue is full or closed.
+  // Pushes up to `wanted` items under one lock. Returns how many, or zero if full or closed.
   template <class Iterator>
   ABSL_ATTRIBUTE_ALWAYS_INLINE std::size_t admit(Iterator items, std::size_t wanted) noexcept {
     const std::size_t lane = thread_index_() % detail::queue_lanes;
@@ -210,30 +217,21 @@ class BoundedMpscQueue {
   // because the other side may be waiting for this very core.
   template <class Ready>
   static bool spin_until(Ready ready) {
-    for (int round = 0; round < 8; ++round) {
-      if (round % 2 == 0) {
-        detail::Backoff(32).pause();
-      } else {
-        detail::yield_thread();
-      }
+    detail::Backoff backoff;
+    for (int round = 0; round < 9; ++round) {
+      backoff.wait();
       if (ready()) return true;
     }
     return false;
   }
 
-  // These two move `item`, or copy it if it is const.
-
-  ABSL_ATTRIBUTE_ALWAYS_INLINE Push push_within(auto& item, Duration timeout) {
-    const Push result = try_push(std::move(item));
-    // NOLINTNEXTLINE(bugprone-use-after-move): a refusal left it intact.
-    return result == Push::full && timeout > Duration::zero() ? push_later(item, timeout) : result;
-  }
-
-  ABSL_ATTRIBUTE_NOINLINE Push push_later(auto& item, Duration timeout) {
-    const auto deadline = detail::deadline_after(timeout);
+  // Moves `item`, or copies it if it is const. A refusal leaves it intact for the next attempt.
+  Push push_within(auto& item, Duration timeout) {
     const auto attempt = [&] { return try_push(std::move(item)); };
+    Push result = attempt();
+    if (result != Push::full) return result;
+    const auto deadline = detail::deadline_after(timeout);
     const auto worth_trying = [&] { return ledger_.has_room() || ledger_.closed(); };
-    Push result = Push::full;
     while (result == Push::full && std::chrono::steady_clock::now() < deadline) {
       if (spin_until(worth_trying) || room_freed_.wait_until(deadline, worth_trying)) {
         result = attempt();
@@ -258,40 +256,20 @@ class BoundedMpscQueue {
     }
   }
 
-  // Makes sure that an item is staged, taking a run from the next lane that has any. Gives up once
-  // every lane has run dry, so a batch does not chase a producer item by item.
-  bool stage_next(std::size_t wanted) noexcept {
+  // Makes sure that an item is staged, by taking a run of items from the next lane that has any.
+  // Returns false if every lane is empty.
+  bool stage(std::size_t wanted) noexcept {
     if (staged_left() != 0) return true;
     clear_stage();
     const std::size_t run = std::min(std::max(wanted, min_staged), staged_.capacity());
-    while (lanes_to_visit_ != 0) {
-      const std::uint32_t later = lanes_to_visit_ & ~std::uint32_t{1} << lane_;
-      lane_ = static_cast<std::size_t>(std::countr_zero(later != 0 ? later : lanes_to_visit_));
-      const std::size_t taken = take(run);
-      if (taken == run) {
-        lanes_to_visit_ = ledger_.used_lanes();
-        return true;
-      }
-      lanes_to_visit_ &= ~(std::uint32_t{1} << lane_);
-      if (taken == 0) continue;
-      producer_is_fast_ = paused_ ? taken >= min_staged : take(run - taken) != 0;
-      return true;
+    for (std::size_t tried = 0; tried < detail::queue_lanes; ++tried) {
+      lane_ = (lane_ + 1) % detail::queue_lanes;
+      if (take(run) != 0) return true;
     }
     return false;
   }
 
-  // Like stage_next(), but looks at every lane again.
-  bool stage(std::size_t wanted) noexcept {
-    lanes_to_visit_ = ledger_.used_lanes();
-    return stage_next(wanted);
-  }
-
   bool stage_within(Duration timeout, std::size_t wanted) {
-    // Each look at a lane takes a cache line from its producer. So if a producer pushed more even
-    // while its lane was being emptied, the consumer pauses to let a run form. It keeps pausing for
-    // as long as runs do form. Otherwise nothing delays an item.
-    paused_ = staged_left() == 0 && std::exchange(producer_is_fast_, false);
-    if (paused_) detail::Backoff(96).pause();
     return stage(wanted) || (timeout > Duration::zero() && stage_later(timeout, wanted));
   }
 
@@ -299,7 +277,8 @@ class BoundedMpscQueue {
     const auto deadline = detail::deadline_after(timeout);
     const auto ready = [&] { return ledger_.sealed() || stage(wanted); };
     const auto ready_for_sure = [&] {
-      // A push either left its lane before this, and is seen, or enters later and sees the sleeper.
+      // A push that unlocked its lane before this loop is seen by ready(). A push that locks its
+      // lane later sees that the consumer is asleep, and wakes it.
       for (std::size_t lane = 0; lane < detail::queue_lanes; ++lane) (void)ledger_.hold(lane);
       return ready();
     };
@@ -318,10 +297,7 @@ class BoundedMpscQueue {
   // Only the consumer uses the rest. Staged items still count against the capacity.
   alignas(detail::cache_line_bytes) std::vector<T> staged_;
   std::size_t next_staged_ = 0;
-  std::size_t lane_ = 0;
-  std::uint32_t lanes_to_visit_ = 0;  // A bit for each lane that has not yet run dry.
-  bool producer_is_fast_ = false;
-  bool paused_ = false;  // This pop began with a pause.
+  std::size_t lane_ = 0;  // The lane that was served last.
 };
 
 }  // namespace seckill

@@ -116,7 +116,7 @@ class PeakShaver {
     return queue_.try_push_batch(std::forward<Items>(items));
   }
 
-  // Blocks up to `timeout`, in real time, for room.
+  // Like try_push(), but blocks up to `timeout`, in real time, for room before it returns `full`.
   [[nodiscard]] Push push(T&& item, Duration timeout) {
     return queue_.push(std::move(item), timeout);
   }
@@ -169,7 +169,7 @@ class PeakShaver {
   [[nodiscard]] std::size_t size() const noexcept { return queue_.size(); }
 
  private:
-  // Bounds how late a consumer that waits for a token notices shutdown()'s timeout.
+  // The consumer never sleeps longer than this, so that it notices shutdown()'s timeout in time.
   static constexpr Duration longest_nap = std::chrono::milliseconds(10);
 
   void consume() {

@@ -72,7 +72,8 @@ class StockReconciler {
     if (n > 0) stored_.fetch_add(n, std::memory_order_release);
   }
 
-  // Returns `n` taken units that the source will never deduct. To restock, change the source.
+  // Puts `n` taken units back on sale, because the source will never deduct them.
+  // To restock, change the source.
   void put_back(std::int64_t n = 1) noexcept {
     if (n > 0) counter_.fetch_add(n, std::memory_order_acq_rel);
   }

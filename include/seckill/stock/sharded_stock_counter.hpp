@@ -15,8 +15,8 @@
 namespace seckill {
 namespace detail {
 
-// Units lent to the threads of one shard. They may put back only what they took from this loan, so
-// the lender knows an upper bound without looking.
+// One shard of a ShardedStockCounter: a loan of units from the central reserve to some threads. A
+// shard never holds more than it was lent, so the counter knows an upper bound without reading it.
 class alignas(cache_line_bytes) StockShard {
  public:
   struct Loan {
@@ -24,10 +24,11 @@ class alignas(cache_line_bytes) StockShard {
     std::int64_t left;
   };
 
-  // Adds `change`, unless that leaves less than nothing or more than was lent.
+  // Adds `change` to the units left. Returns false if that would leave fewer than zero, or more
+  // than were lent.
   [[nodiscard]] bool try_add(std::int64_t change) noexcept {
     for (;;) {
-      // Relaxed: a caller who is turned away here asks the lender.
+      // Relaxed: a caller that is refused here asks the reserve.
       std::uint64_t word = word_.load(std::memory_order_relaxed);
       const Loan loan = unpack(word);
       if (change < 0 ? loan.left + change < 0 : change > loan.lent - loan.left) return false;
@@ -40,15 +41,16 @@ class alignas(cache_line_bytes) StockShard {
     }
   }
 
-  // For the lender: ends the loan. Nobody can change the shard again before lend().
+  // Ends the loan and returns it. Nobody can change the shard again before lend(). The caller of
+  // this and of lend() holds the reserve's lock.
   [[nodiscard]] Loan recall() noexcept {
-    // Relaxed: only the lender moves the word to or from zero.
+    // Relaxed: only that lock's holder moves the word to or from zero.
     if (word_.load(std::memory_order_relaxed) == 0) return {};
     // Acquire: pairs with try_add().
     return unpack(word_.exchange(0, std::memory_order_acquire));
   }
 
-  // For the lender, after recall(). `units` must fit 32 bits.
+  // Starts a new loan, after recall(). `units` must fit 32 bits.
   void lend(std::int64_t units) noexcept {
     const auto half = static_cast<std::uint64_t>(units);
     // Release: pairs with try_add().
@@ -68,7 +70,8 @@ class alignas(cache_line_bytes) StockShard {
 // A StockCounter for large stocks that many cores take from at once. Each thread takes from a
 // shard, which borrows from a central reserve.
 //
-// Invariant: answers exactly as one counter would. It recalls every loan before it refuses, so it
+// Invariant: it gives the same results as one counter. It recalls every loan before it refuses, so
+// it
 //            is never sold out while the shards together have enough.
 // Threads:   any thread may call any method.
 // Progress:  lock-free within a loan and once sold out; otherwise takes a short spin lock. Never
@@ -81,7 +84,7 @@ class ShardedStockCounter {
     lender_.reserve = units;
   }
 
-  // Takes all `n` units or none. False if fewer are left, or if n <= 0.
+  // Takes all `n` units or none. Returns false if fewer are left, or if n <= 0.
   [[nodiscard]] bool try_take(std::int64_t n = 1) noexcept {
     if (n <= 0) return false;
     detail::StockShard& shard = own_shard();
@@ -90,12 +93,14 @@ class ShardedStockCounter {
     return n <= ceiling_.load(std::memory_order_acquire) && take_from_reserve(shard, n);
   }
 
-  // Returns units, or restocks. False if n <= 0, or if the count would overflow.
+  // Adds `n` units, whether returned or new. Returns false if n <= 0, or if the count would
+  // overflow.
   [[nodiscard]] bool put_back(std::int64_t n = 1) noexcept {
     return n > 0 && (own_shard().try_add(n) || add_to_reserve(n));
   }
 
-  // Exact. It recalls every loan, so calling it for each take undoes the sharding.
+  // Returns the exact count. It recalls every loan, so calling it for each take defeats the
+  // sharding.
   [[nodiscard]] std::int64_t available() const noexcept {
     const std::lock_guard lock(lender_.lock);
     recall_all();
@@ -132,7 +137,7 @@ class ShardedStockCounter {
     return true;
   }
 
-  // The rest is called with the lock held.
+  // The remaining functions need the lock.
 
   void recall(detail::StockShard& shard) const noexcept {
     const auto [lent, left] = shard.recall();
@@ -154,7 +159,7 @@ class ShardedStockCounter {
 
   struct alignas(detail::cache_line_bytes) Lender {
     detail::SpinLock lock;
-    std::int64_t reserve = 0;  // In no shard.
+    std::int64_t reserve = 0;  // The units that are in no shard.
     std::int64_t lent = 0;     // The sum of all loans, taken or not.
   };
 

@@ -19,7 +19,8 @@ inline std::int64_t validated_stock(std::int64_t units) {
 
 }  // namespace detail
 
-// Units on sale, which many threads take and put back.
+// Counts the units on sale, which many threads take and put back. ShardedStockCounter gives the
+// same results, and is faster when many cores take from a large stock.
 //
 // Invariant: the count is never negative, even for an instant, so a take that is too large never
 //            makes a smaller one fail.
@@ -43,7 +44,8 @@ class StockCounter {
     return false;
   }
 
-  // Returns units, or restocks. Returns false if n <= 0, or if the count would overflow.
+  // Adds `n` units, whether returned or new. Returns false if n <= 0, or if the count would
+  // overflow.
   [[nodiscard]] bool put_back(std::int64_t n = 1) noexcept {
     for (std::int64_t word = load(); n > 0 && word <= detail::max_stock - n;) {
       if (replace(word, units_in(word) + n)) return true;

@@ -12,9 +12,15 @@
 namespace seckill {
 
 // A Kafka topic, in which each sale keeps to one partition. Dead letters go to `<topic>.dead`.
+//
+// In detail/, producer.hpp publishes and member.hpp consumes, both through the librdkafka handle in
+// client.hpp. servers.hpp parses the list of servers, and settings.hpp checks the topic's settings.
 class KafkaBroker {
  public:
-  // `servers` is [protocol://]host:port[,…]. Blocks.
+  // Connects to `servers`, which is [protocol://]host:port[,…], and blocks until the topic is
+  // found. Returns InvalidArgument for a bad option or list, Unavailable if the cluster or the
+  // topic cannot be reached, and FailedPrecondition if the topic's settings would lose or refuse
+  // messages.
   static absl::StatusOr<std::shared_ptr<Broker>> connect(std::string_view servers,
                                                          KafkaOptions options = {});
 };

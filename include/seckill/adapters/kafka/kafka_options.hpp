@@ -14,13 +14,15 @@
 namespace seckill {
 
 struct KafkaOptions {
-  // It must exist, and so must `<topic>.dead` for a consumer, unless the cluster creates topics.
+  // The topic for orders. Unless the cluster creates topics, it must exist, and a consumer also
+  // needs `<topic>.dead`.
   std::string topic = "seckill.orders";
   // Consumers of one group share the messages. Each group gets them all.
   std::string group = "seckill";
-  // For connecting, and for each call to the cluster.
+  // The longest time that connecting, or one call to the cluster, may take.
   Duration timeout = std::chrono::seconds(5);
-  // librdkafka's own, such as security.protocol. Those that the guarantees rest on are refused.
+  // Properties for librdkafka, such as security.protocol. Those that seckill's guarantees depend
+  // on, such as acks, are refused.
   std::map<std::string, std::string> properties{};
 
   [[nodiscard]] absl::Status validate() const {

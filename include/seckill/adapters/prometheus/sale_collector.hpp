@@ -17,7 +17,8 @@
 
 namespace seckill {
 
-// Reads each sale's stats() when it is scraped, so a purchase pays nothing for it.
+// Exports the stats() of some sales to prometheus-cpp. It reads them only during a scrape, so it
+// adds nothing to the cost of a purchase. detail/families.hpp has the names of the metrics.
 //
 // Threads: any thread may call any method, or destroy a Registration. None does I/O.
 class SaleCollector final : public prometheus::Collectable {
@@ -44,9 +45,11 @@ class SaleCollector final : public prometheus::Collectable {
   SaleCollector(const SaleCollector&) = delete;
   SaleCollector& operator=(const SaleCollector&) = delete;
 
-  // Every sample of this sale gets the label sale="<id>".
+  // Exports the sale, with the label sale="<id>", for as long as the result lives. Returns
+  // InvalidArgument unless `id` is 1 to 255 bytes of UTF-8, and AlreadyExists if it is in use.
   [[nodiscard]] absl::StatusOr<Registration> add(std::string_view id, const Sale& sale);
 
+  // Returns the current metrics of every sale. prometheus-cpp calls this for each scrape.
   SECKILL_INLINE std::vector<prometheus::MetricFamily> Collect() const override;
 
  private:

@@ -13,9 +13,17 @@ namespace seckill {
 
 // A durable queue behind a fanout exchange. It declares both, and `<queue>.dead` when there is a
 // dead letter, or uses those that exist. A message counts as published once a queue has it on disk.
+//
+// In detail/, address.hpp parses the URL, and channel.hpp is one connection, whose timeout
+// watchdog.hpp enforces. topology.hpp declares the exchange and the queue. publisher.hpp and
+// subscription.hpp send and receive, and settings.hpp checks the broker's limit on message size.
 class RabbitMqBroker {
  public:
-  // `url` is amqp[s]://user:password@host[:port][,host…][/vhost][?option=value&…]. Blocks.
+  // Connects to `url`, which is
+  // amqp[s]://user:password@host[:port][,host…][/vhost][?option=value&…], and blocks until the
+  // exchange and the queue exist. Returns InvalidArgument for a bad URL or option, Unavailable if
+  // the broker cannot be reached or refuses, and FailedPrecondition if its max_message_size is too
+  // small for a large order.
   static absl::StatusOr<std::shared_ptr<Broker>> connect(std::string_view url,
                                                          RabbitMqOptions options = {});
 };

@@ -15,9 +15,10 @@ struct RabbitMqOptions {
   std::string exchange = "seckill.orders";
   // The queue to bind and to read. By default it has the exchange's name.
   std::string queue{};
-  // For connecting, and for each call to the broker.
+  // The longest time that connecting, or one call to the broker, may take.
   Duration timeout = std::chrono::seconds(5);
-  // PEM files for amqps://, which needs the first. The others are the client's own, if it has any.
+  // PEM files for amqps://. `ca_file` is required. The other two are the client's own certificate
+  // and key, if the broker asks for them.
   std::string ca_file{};
   std::string cert_file{};
   std::string key_file{};

@@ -36,7 +36,6 @@ class RedisRoom final : public detail::RoomState {
 
   // The rest is for the library's own use.
 
-  bool remote() const noexcept override { return true; }
   SECKILL_INLINE bool in_callback() const noexcept override;
 
   SECKILL_INLINE void call(std::string_view buyer, const detail::RoomCall& asked,

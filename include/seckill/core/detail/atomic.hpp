@@ -1,8 +1,8 @@
 #pragma once
 
-// The primitives' door to atomics, and to waiting on them. Defining SECKILL_ATOMICS_HEADER swaps in
-// another definition of Atomic, cpu_relax, yield_thread, thread_index and Entropy, which puts a
-// deterministic scheduler under the shipped code.
+// The atomics and spin-waits that the primitives use. A test can define SECKILL_ATOMICS_HEADER to
+// replace Atomic, cpu_relax, yield_thread, thread_index and Entropy, and so run the real code under
+// a deterministic scheduler.
 
 #include <atomic>
 #include <cstddef>

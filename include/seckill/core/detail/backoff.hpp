@@ -6,32 +6,23 @@
 
 namespace seckill::detail {
 
-// Pauses that double from `first` to `last`. A thread that lost a race stays off the cache line,
-// so the winner runs at its uncontended speed.
+// Waits for another thread, such as a lock's holder, a little longer on each call. While a thread
+// pauses it leaves the contended cache line alone. After a few calls it yields the core instead,
+// since the other thread may have been preempted.
 class Backoff {
  public:
-  constexpr explicit Backoff(std::uint32_t first = 16, std::uint32_t last = 256) noexcept
-      : pauses_(first), last_(last) {}
-
-  // After a lost compare-and-swap. Keeps the core, since the retry waits for nobody.
-  void pause() noexcept {
-    for (std::uint32_t i = 0; i < pauses_; ++i) cpu_relax();
-    if (pauses_ < last_) pauses_ *= 2;
-  }
-
-  // While another thread must act first. Gives up the core in the end, since that thread may have
-  // been preempted.
   void wait() noexcept {
-    if (pauses_ < last_) {
-      pause();
-    } else {
+    if (pauses_ > most_pauses) {
       yield_thread();
+      return;
     }
+    for (std::uint32_t i = 0; i < pauses_; ++i) cpu_relax();
+    pauses_ *= 2;
   }
 
  private:
-  std::uint32_t pauses_;
-  std::uint32_t last_;
+  static constexpr std::uint32_t most_pauses = 64;
+  std::uint32_t pauses_ = 4;
 };
 
 }  // namespace seckill::detail

@@ -26,7 +26,7 @@ auto catching([[maybe_unused]] std::string_view who, const auto& work) -> declty
 }
 
 // Runs `work`, which calls a user's callback that has nobody to report to, and discards whatever it
-// throws. The thread then goes on to other callers' work.
+// throws. The thread can then go on to serve other callers.
 void discarding_exceptions(const auto& work) {
   catching("a callback", [&] {
     work();

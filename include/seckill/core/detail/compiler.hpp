@@ -1,6 +1,7 @@
 #pragma once
 
-// Hints that standard C++ and Abseil 20220623 have no word for. Without one, code is only slower.
+// Compiler hints that neither standard C++ nor Abseil 20220623 offers. Where a compiler lacks one,
+// the code is still correct, and only slower.
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
@@ -36,11 +37,11 @@ inline void prefetch([[maybe_unused]] const void* address) noexcept {
 #endif
 }
 
-// The same for a read, which leaves other cores their copies.
+// Starts loading the cache line at `address`, for a read. Other cores keep their copies of it.
 inline void prefetch_to_read([[maybe_unused]] const void* address) noexcept {
 #if defined(__GNUC__) || defined(__clang__)
   __builtin_prefetch(address);
-  // Or g++ takes a function that only prefetches for one with no effect, and drops calls to it.
+  // Without this, g++ decides that a function that only prefetches has no effect, and drops it.
   __asm__ __volatile__("");
 #elif defined(_M_X64)
   _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);

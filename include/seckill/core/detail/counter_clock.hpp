@@ -10,7 +10,8 @@ namespace seckill::detail {
 // The most by which a CounterClock is behind the steady clock.
 inline constexpr std::int64_t counter_lag_ns = 2048;
 
-// The steady clock, read through a cheaper counter. `Source` has steady(), ticks() and trusted().
+// Follows the steady clock by reading a cheaper counter. `Source` is CycleCounter, or a test's
+// fake.
 //
 // At most once a millisecond it reads the steady clock, as an anchor. Until the next anchor it adds
 // the counter's ticks, at a speed a thousandth below the one that it has just measured. So it stays

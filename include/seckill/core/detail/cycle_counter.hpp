@@ -8,7 +8,8 @@
 
 namespace seckill::detail {
 
-// The processor's counter and the steady clock, as CounterClock takes them.
+// What CounterClock reads: steady() is the steady clock, ticks() is the processor's cycle counter,
+// and trusted() returns whether that counter is fit for keeping time on this host.
 struct CycleCounter {
   static std::chrono::nanoseconds steady() noexcept {
     return std::chrono::steady_clock::now().time_since_epoch();

@@ -18,9 +18,10 @@ inline std::uint64_t folded_product(std::uint64_t a, std::uint64_t b) noexcept {
   return absl::Uint128High64(product) ^ absl::Uint128Low64(product);
 }
 
-// A hash of text that clients choose. Both factors of each product depend on `secret`, so nobody
-// who lacks it can aim at a value. Order ids and the stores' buyer index hold these, so changing it
-// changes their formats. It is much of what a loser costs, so it is always inlined.
+// Hashes text that clients choose. Both factors of each product depend on `secret`, so a client who
+// does not know the secret cannot construct collisions. Order ids and the stores' index of buyers
+// contain these hashes, so changing this function changes the stored formats. It is always inlined,
+// because it is a large part of the cost of refusing a buyer.
 ABSL_ATTRIBUTE_ALWAYS_INLINE inline std::uint64_t keyed_hash(std::string_view bytes,
                                                              std::uint64_t secret) noexcept {
   const auto load = [&]<class Word>(Word word, std::size_t at) -> std::uint64_t {

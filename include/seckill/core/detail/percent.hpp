@@ -13,7 +13,8 @@
 
 namespace seckill::detail {
 
-// Removes and returns what comes before `mark`, or all of it. The mark goes too.
+// Returns the text before the first `mark`, or all the text if it has no mark. Removes that part,
+// and the mark, from `text`.
 inline std::string_view take_until(std::string_view& text, std::string_view mark) {
   const std::string_view head = text.substr(0, text.find(mark));
   text.remove_prefix(std::min(head.size() + mark.size(), text.size()));
@@ -26,7 +27,7 @@ inline std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(blank) + 1);
 }
 
-// False unless all of `digits` is a number that fits.
+// Parses `digits` into `number`. Returns false unless the whole text is a number that fits.
 bool read_number(std::string_view digits, auto& number, int base = 10) {
   const char* last = std::to_address(digits.end());
   const auto [end, failure] = std::from_chars(std::to_address(digits.begin()), last, number, base);
@@ -47,7 +48,8 @@ inline std::string percent_encoded(std::string_view bytes) {
   return text;
 }
 
-// A % that two hex digits do not follow stands for itself. In a form, `plus` is a space.
+// Decodes %XX. A % without two hex digits after it stands for itself. Each + becomes `plus`, which
+// for an HTML form is a space.
 inline std::string percent_decoded(std::string_view text, char plus = '+') {
   std::string bytes;
   while (!text.empty()) {

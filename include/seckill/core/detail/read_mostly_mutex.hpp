@@ -13,7 +13,8 @@ namespace seckill::detail {
 // A shared mutex whose readers write no common cache line, as those of std::shared_mutex do. A
 // reader takes its own thread's spin lock, and a writer takes them all.
 //
-// Readers that come meanwhile sleep, which leaves the cores to any that was preempted inside.
+// Readers that arrive during a write sleep instead of spinning. That frees the cores for a reader
+// that was preempted while it held its lock, and for which the writer is waiting.
 class ReadMostlyMutex {
  public:
   void lock() {

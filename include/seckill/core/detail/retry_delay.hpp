@@ -7,7 +7,8 @@
 
 namespace seckill::detail {
 
-// How long to leave a server alone after an attempt: twice as long after each failure in a row.
+// Computes the pause after each attempt to reach a server. It is zero after a success, and doubles
+// from 10 ms to 750 ms over consecutive failures.
 class RetryDelay {
  public:
   Duration after(bool succeeded) noexcept {

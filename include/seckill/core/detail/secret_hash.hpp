@@ -1,45 +1,39 @@
 #pragma once
 
 #include <array>
-#include <concepts>
 #include <cstdint>
 #include <string_view>
 
 #include "seckill/core/detail/keyed_hash.hpp"
 #include "seckill/core/detail/random.hpp"
+#include "seckill/core/simple_key.hpp"
 
 namespace seckill::detail {
 
-// Not __int128, which is integral in GNU dialects.
-template <class T>
-concept WordSized = std::integral<T> && sizeof(T) <= sizeof(std::uint64_t);
-
-// A hash under random secrets of its own. Clients choose keys, and absl::Hash mixes them with
-// public constants, which lets them choose collisions too. Here both factors of every product are
-// secret. It is not cryptographic, so a value must never leave the process.
+// A hash function with its own random secrets, for keys that clients choose. absl::Hash mixes a key
+// with public constants, which would let clients choose keys that collide. Here both factors of
+// every product are secret. The hash is not cryptographic, so never show a value to a client.
 class SecretHash {
  public:
-  SecretHash() {
-    std::array<std::uint64_t, 3> words{};
-    fill_random(words);
-    left_ = words[0];
-    right_ = words[1];
-    last_ = words[2];
-  }
+  // With std::equal_to<>, this lets a table of strings be searched by std::string_view.
+  using is_transparent = void;
 
-  // One product leaves consecutive integers in a pattern; a second scatters them.
+  SecretHash() { fill_random(secrets_); }
+
+  // One product leaves consecutive integers in a pattern, and a second product scatters them.
   template <WordSized Key>
   std::uint64_t operator()(Key key) const noexcept {
-    const std::uint64_t once = folded_product(static_cast<std::uint64_t>(key) ^ left_, right_);
-    return folded_product(once ^ last_, golden_ratio);
+    const auto word = static_cast<std::uint64_t>(key);
+    return folded_product(folded_product(word ^ secrets_[0], secrets_[1]) ^ secrets_[2],
+                          golden_ratio);
   }
 
-  std::uint64_t operator()(std::string_view key) const noexcept { return keyed_hash(key, left_); }
+  std::uint64_t operator()(std::string_view key) const noexcept {
+    return keyed_hash(key, secrets_[0]);
+  }
 
  private:
-  std::uint64_t left_;
-  std::uint64_t right_;
-  std::uint64_t last_;
+  std::array<std::uint64_t, 3> secrets_{};
 };
 
 }  // namespace seckill::detail

@@ -7,7 +7,8 @@
 
 namespace seckill::detail {
 
-// A one-byte lock for sections of a few dozen instructions. Not fair; waiters yield their core.
+// A one-byte lock for critical sections of a few dozen instructions. It is not fair. A waiter spins
+// briefly, and then yields its core.
 class SpinLock {
  public:
   void lock() noexcept {
@@ -26,7 +27,7 @@ class SpinLock {
  private:
   // Out of line, so that it takes no registers from the caller's usual path.
   ABSL_ATTRIBUTE_NOINLINE void contend() noexcept {
-    Backoff backoff(4, 128);
+    Backoff backoff;
     do {
       // Relaxed: only a hint to try again. Reading keeps the line shared among waiters.
       while (held_.load(std::memory_order_relaxed)) backoff.wait();

@@ -25,19 +25,20 @@ absl::Status status_of(const auto& status_or) { return status_or.status(); }
 inline void append(std::string& text, std::string_view part) { text += part; }
 void append(std::string& text, std::integral auto number) { text += std::to_string(number); }
 
-// Not absl::StrCat, which takes std::string_view only in some builds of Abseil.
+// Joins strings and integers. absl::StrCat would accept std::string_view only in some builds.
 std::string concat(const auto&... parts) {
   std::string text;
   (append(text, parts), ...);
   return text;
 }
 
+// Returns a Status whose message is "seckill: " and the parts.
 absl::Status error(absl::StatusCode code, const auto&... parts) {
   return {code, concat("seckill: ", parts...)};
 }
 
-// Runs `work`, which returns a Status or a StatusOr, and makes an error of running out of memory or
-// threads. Without exceptions, the standard library aborts instead.
+// Runs `work`, which returns a Status or a StatusOr, and returns ResourceExhausted if it runs out
+// of memory or threads. Without exceptions, the standard library aborts instead.
 auto within_resources([[maybe_unused]] std::string_view what, const auto& work)
     -> decltype(work()) {
 #ifdef __cpp_exceptions

@@ -1,6 +1,6 @@
 #pragma once
 
-// Every adapter's reader of URLs, as people paste them.
+// The URL parser that all adapters share. It accepts URLs as people paste them.
 
 #include <algorithm>
 #include <cstdint>
@@ -28,8 +28,9 @@ struct Endpoint {
   auto operator<=>(const Endpoint&) const = default;
 };
 
-// What `open` makes of the first server that it can use, or else why it could use none. A wrong
-// login or option ends the search, since it is as wrong for the rest.
+// Calls open(server) for each server in turn, and returns the first success, or else all the errors
+// in one. A wrong login or option is returned at once, since it would fail on the other servers
+// too.
 auto open_first(const auto& servers, const auto& open) -> decltype(open(servers.front())) {
   absl::Status failures;
   for (const auto& server : servers) {
@@ -44,7 +45,8 @@ auto open_first(const auto& servers, const auto& open) -> decltype(open(servers.
   return failures;
 }
 
-// In lower case and without `-` or `_`, so that sslMode, ssl-mode and SSL_MODE are one word.
+// Returns the word in lower case and without `-` or `_`, so sslMode, ssl-mode and SSL_MODE are
+// equal.
 inline std::string folded(std::string_view word) {
   std::string plain;
   for (const char letter : word) {
@@ -61,6 +63,7 @@ inline bool is_one_of(std::string_view word, std::initializer_list<std::string_v
 inline bool says_yes(std::string_view word) { return is_one_of(word, {"true", "yes", "on", "1"}); }
 inline bool says_no(std::string_view word) { return is_one_of(word, {"false", "no", "off", "0"}); }
 
+// A parsed URL of this form:
 // [jdbc:]scheme://[user][:password]@host[:port][,host[:port]…][/path][?name=value&…]
 //
 // Blanks and quotes around it are dropped. A password may be percent-encoded or typed as it is. No
@@ -76,7 +79,7 @@ struct Url {
   std::vector<Endpoint> endpoints{};
   std::optional<std::string> path{};  // Without its first slash.
   std::map<std::string, std::string> query{};
-  bool ambiguous = false;  // Its options may be the end of a password.
+  bool ambiguous = false;  // What was read as options might be the end of a password.
 
   static absl::StatusOr<Url> parse(std::string_view text, std::uint16_t default_port,
                                    Host host = Host::required) {
@@ -98,7 +101,7 @@ struct Url {
     return url;
   }
 
-  // host, host:port, [v6] or [v6]:port
+  // Parses host, host:port, [IPv6] or [IPv6]:port.
   static absl::StatusOr<Endpoint> endpoint(std::string_view text, std::uint16_t default_port,
                                            Host host = Host::required) {
     const bool bracketed = text.starts_with('[');
@@ -112,7 +115,8 @@ struct Url {
     return found;
   }
 
-  // Removes the options that have any of these names, once folded(), and returns a value of theirs.
+  // Removes every option whose folded() name is one of `names`, and returns the value of one of
+  // them.
   std::optional<std::string> take(Names names) {
     std::optional<std::string> value;
     std::erase_if(query, [&](const auto& option) {
@@ -123,14 +127,14 @@ struct Url {
     return value;
   }
 
-  // Call once every option that is understood, or harmless, has been taken.
+  // Returns InvalidArgument if an option is left. First take() all that are known or harmless.
   [[nodiscard]] absl::Status check_no_options_left() const {
     if (query.empty()) return absl::OkStatus();
     if (ambiguous) return malformed("has an unknown option, or a ? in its password");
     return malformed(concat("has the unknown option '", query.begin()->first, "'"));
   }
 
-  // Without the blanks and quotes that came along when it was pasted.
+  // Returns the text without the byte order mark, blanks and quotes that pasting may have added.
   static std::string_view unwrapped(std::string_view text) {
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
     text = trimmed(text);
@@ -142,12 +146,12 @@ struct Url {
  private:
   static constexpr std::size_t npos = std::string_view::npos;
 
-  // Or else its host and port may be a user and the start of a password.
+  // Returns false if what was read as host:port could really be a user and the start of a password.
   [[nodiscard]] bool is_whole() const {
     return path || has_password || query.contains("password") || query.contains("user");
   }
 
-  // The first `?` that a name and `=` follow.
+  // Returns the position of the first `?` that is followed by a name and `=`, or npos.
   static std::size_t start_of_options(std::string_view text) {
     const auto is_in_name = [](char letter) {
       return absl::ascii_isalnum(static_cast<unsigned char>(letter)) || letter == '_' ||
@@ -163,7 +167,7 @@ struct Url {
     return mark;
   }
 
-  // All that follows the scheme. The login, if there is one, ends at `at`.
+  // Parses the text after the scheme. The login, if there is one, ends at position `at`.
   static absl::StatusOr<Url> read(std::string_view text, std::size_t at, std::uint16_t default_port,
                                   Host host) {
     Url url;

@@ -1,7 +1,8 @@
 #pragma once
 
-// Structs as HTML forms (name=value&…), which any language can read and which hold text byte for
-// byte. A struct takes part through a `visit_fields(record, visit)` that names each field once.
+// Writes and reads structs as HTML forms (name=value&…), which any language can parse and which
+// keep text byte for byte. A struct needs a function `visit_fields(record, visit)` that calls
+// visit(name, field) for each field. Pass it a UrlEncodedWriter or a UrlEncodedReader.
 
 #include <concepts>
 #include <cstdint>
@@ -20,7 +21,7 @@
 
 namespace seckill::detail {
 
-// How a type is written as text, and read back. read() is false for anything else.
+// Converts a T to text and back. read() returns false if the text is not a valid T.
 template <class T>
 struct Text;
 
@@ -58,7 +59,7 @@ struct Text<Time> {
   }
 };
 
-// An enum, by the names of its values up to `Last`.
+// Converts an enum to the name of its value and back. `Last` is the enum's last value.
 template <auto Last>
 struct EnumText {
   using Enum = decltype(Last);
@@ -73,7 +74,7 @@ struct EnumText {
   }
 };
 
-// With commas between.
+// A vector is written with commas between its elements.
 template <class T>
 struct Text<std::vector<T>> {
   static std::string write(const std::vector<T>& values) {
@@ -98,7 +99,7 @@ class UrlEncodedWriter {
     ((text_ += name) += '=') += percent_encoded(Text<T>::write(value));
   }
 
-  // One that is unset is left out.
+  // An optional field that is unset is left out.
   template <class T>
   void operator()(std::string_view name, const std::optional<T>& value) {
     if (value) (*this)(name, *value);
@@ -110,7 +111,7 @@ class UrlEncodedWriter {
   std::string text_;
 };
 
-// Reads fields by name, and remembers the first fault. Fields that nobody asks for are ignored.
+// Reads fields by name, and keeps the first error for status(). Unknown fields are ignored.
 class UrlEncodedReader {
  public:
   // `subject` starts each error, as in "the message".
@@ -159,7 +160,7 @@ class UrlEncodedReader {
   absl::Status status_;
 };
 
-// `Record` is T, const or not.
+// True if `Record` is T or const T, so that one visit_fields() serves both writing and reading.
 template <class Record, class T>
 concept Is = std::same_as<std::remove_const_t<Record>, T>;
 

@@ -41,7 +41,7 @@ class ThreadMark {
   int& (*depth_)() noexcept = &depth_in_this_library;
 };
 
-// For the threads that deliver a server's replies, and so run users' callbacks.
+// Marks the threads that deliver a server's replies, and so run users' callbacks.
 using IoThreadMark = ThreadMark<struct DeliveringReplies>;
 
 // Turns an asynchronous call into a blocking one. Calls `start` with a callback, waits until that
@@ -66,7 +66,7 @@ Result wait_for(const auto& start, const Help& help = {}) {
   return *std::move(answer);  // NOLINT(bugprone-unchecked-optional-access): the wait saw it.
 }
 
-// Counts callbacks that are still to come, so that what they use can outlive them.
+// Counts operations that have not finished, so that their owner can wait for them to end.
 class InFlight {
  public:
   void enter() {

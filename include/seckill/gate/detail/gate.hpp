@@ -56,7 +56,7 @@ class Gate {
 
   ~Gate() {
     if (!shutdown(options_.timeout).ok()) give_up();
-    with_limiters_.wait_for_none();
+    limiter_callbacks_.wait_for_none();
   }
 
   bool in_child() const noexcept { return process_.in_child(); }
@@ -69,7 +69,7 @@ class Gate {
     return seckill::defect(purchase);
   }
 
-  // Returns nothing if the purchase might win.
+  // Returns the answer if memory alone decides it, or nullopt if the purchase might win.
   std::optional<Bought> answer_from_memory(const Purchase& purchase) {
     if (!defect(purchase).empty()) return counted(Bought::invalid);
     // The counter is read first. If this buyer's own earlier click took the last unit, the look-up
@@ -78,9 +78,10 @@ class Gate {
     const Known known = known_.find({purchase.buyer, purchase.key});
     if (known == Known::stored) return counted(Bought::duplicate);
     if (known == Known::in_flight) return counted(Bought::in_doubt);
-    if (down_.load()) return counted(try_later(known));
+    if (backend_down_.load()) return counted(try_later(known));
     if (!in_stock && known == Known::nothing) return counted(Bought::sold_out);
-    if (backlog_.full() || asking_.load() >= most_asking) return counted(try_later(known));
+    if (backlog_.full() || limiter_calls_.load() >= max_limiter_calls)
+      return counted(try_later(known));
     return std::nullopt;
   }
 
@@ -90,13 +91,13 @@ class Gate {
       admit(std::move(winner), limiters_.try_acquire(purchase.buyer));
       return;
     }
-    with_limiters_.enter();
-    ++asking_;
+    limiter_callbacks_.enter();
+    ++limiter_calls_;
     limiters_.try_acquire(purchase.buyer,
                           [this, asked = std::move(winner)](const Decision& decision) mutable {
-                            --asking_;
+                            --limiter_calls_;
                             admit(std::move(asked), decision);
-                            with_limiters_.leave();
+                            limiter_callbacks_.leave();
                           });
   }
 
@@ -115,7 +116,7 @@ class Gate {
     const std::lock_guard lock(stats_mutex_);
     stats_.drift = *drift;
     stats_.last_error = absl::OkStatus();
-    down_ = false;
+    backend_down_ = false;
     return drift;
   }
 
@@ -142,7 +143,7 @@ class Gate {
  private:
   // The most purchases that may wait for a limiter on a server, which answers that many in a few
   // milliseconds. Without a bound, a flood would queue there instead.
-  static constexpr std::size_t most_asking = 512;
+  static constexpr std::size_t max_limiter_calls = 512;
 
   // The buyers' part.
 
@@ -202,16 +203,16 @@ class Gate {
   // One round: stores all who wait, reconciles if there is a reason to, and answers.
   Rest write() {
     if (backlog_.closed_and_empty()) return {};
-    const bool was_down = down_.load();
+    const bool was_down = backend_down_.load();
     std::unique_lock calling(backend_mutex_);
     const std::span<const Winner> batch = backlog_.begin_batch();
     std::vector<Bought> answers(batch.size(), Bought::in_doubt);
     absl::Status status = batch.empty() ? absl::OkStatus() : store(batch, answers);
-    if (!status.ok()) down_ = true;  // Before settle(), which leaves the counter too low.
+    if (!status.ok()) backend_down_ = true;  // Before settle(), which leaves the counter too low.
     const bool disagreed = settle(batch, answers);
     const Duration until_due = reconcile_at_ - options_.clock.now();
     calling.unlock();
-    const bool due = disagreed || down_.load() || until_due <= Duration::zero();
+    const bool due = disagreed || backend_down_.load() || until_due <= Duration::zero();
     if (status.ok() && due) status = reconcile().status();
     if (!status.ok()) note_failure(status);
 
@@ -288,7 +289,7 @@ class Gate {
   // Refuses new purchases until the next successful reconcile().
   void note_failure(const absl::Status& cause) {
     std::unique_lock lock(stats_mutex_);
-    down_ = true;
+    backend_down_ = true;
     stats_.last_error = cause;
     lock.unlock();
     report(cause);
@@ -299,10 +300,7 @@ class Gate {
     ++stats_.errors;
     lock.unlock();
     // If on_error throws, there is nobody left to tell.
-    catching("on_error", [&] {
-      if (options_.on_error) options_.on_error(trouble);
-      return absl::OkStatus();
-    }).IgnoreError();
+    if (options_.on_error) discarding_exceptions([&] { options_.on_error(trouble); });
   }
 
   // Answers everybody who waits. A batch that is with the backend is still settled when it returns.
@@ -321,9 +319,9 @@ class Gate {
   const ProcessMark process_;
   const LimiterPair limiters_;
   KnownOrders known_;
-  std::atomic<bool> down_ = false;
-  std::atomic<std::size_t> asking_ = 0;
-  InFlight with_limiters_;
+  std::atomic<bool> backend_down_ = false;
+  std::atomic<std::size_t> limiter_calls_ = 0;
+  InFlight limiter_callbacks_;
 
   // Held while the backend is called, so that a reconciliation never overlaps a batch and is exact.
   std::mutex backend_mutex_;

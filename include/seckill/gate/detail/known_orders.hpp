@@ -18,7 +18,7 @@
 
 namespace seckill::detail::gate {
 
-// A buyer and a key as one string, which no other pair has. Each has at most 255 bytes.
+// Joins a buyer and a key into one string that no other pair has. Each may have at most 255 bytes.
 class OrderName {
  public:
   OrderName(std::string_view buyer, std::string_view key) noexcept : text_(buyer) {
@@ -38,6 +38,7 @@ class OrderName {
   std::array<char, 2 + 2 * max_id_bytes> joined_;
 };
 
+// What a gate knows about one order.
 enum class Known : std::uint8_t {
   nothing,
   in_flight,  // A purchase is on its way to the backend.

@@ -24,8 +24,6 @@ class LocalRoom final : public RoomState {
  public:
   explicit LocalRoom(Clock clock) : clock_(clock) {}
 
-  bool remote() const noexcept override { return false; }
-
   void call(std::string_view buyer, const RoomCall& asked, Done done) override {
     std::move(done)(serve(buyer, asked));
   }
@@ -84,6 +82,7 @@ class LocalRoom final : public RoomState {
     return answer;
   }
 
+  // Removes the silent visitors, missed bookings and admissions whose time has passed.
   void forget(const RoomRules& rules, Duration now) {
     std::int64_t dropped = 0;
     for (; deadlines_.any_by(now); ++dropped) drop(deadlines_.earliest());

@@ -1,6 +1,8 @@
 #pragma once
 
-// What a waiting room remembers. None of it grows with the crowd.
+// The interface to a waiting room's state. LocalRoom implements it in this process, and RedisRoom
+// in Redis. Each visitor has a rank, and lower ranks go first. The state has three parts, none of
+// which grows with the crowd:
 //
 // - The visitors admitted in the last `ttl`. They are the sliding window that keeps the rate, and
 //   they make a second visit free.
@@ -31,6 +33,7 @@ namespace seckill::detail {
 // hold both kinds exactly.
 inline constexpr std::int64_t first_late_rank = std::int64_t{1} << 48U;
 
+// A room's options, and the times and sizes that follow from them.
 struct RoomRules {
   static constexpr Duration shortest_retry = std::chrono::milliseconds(20);
   // Near their turn, a visitor is waited for this long. A booking lasts as long, and starts
@@ -69,6 +72,7 @@ struct RoomRules {
   }
 };
 
+// One visit, as WaitingRoom passes it to the state.
 struct RoomCall {
   RoomRules rules{};
   std::int64_t rank = 0;  // A late arrival passes first_late_rank, and gets the next number.
@@ -78,13 +82,14 @@ struct RoomCall {
   Duration since_last_visit{};  // Zero for a visitor who joins.
 };
 
+// What the state returns for one visit.
 struct RoomAnswer {
   bool admitted = false;   // If so, the other fields are zero.
-  std::int64_t rank = 0;   // The best that the buyer is known to hold.
+  std::int64_t rank = 0;   // The best rank that the buyer is known to hold.
   std::int64_t ahead = 0;  // How many in the front are ahead of the buyer.
   bool confirmed = false;  // Whether the front knows all who are ahead.
   Duration retry_after{};
-  std::int64_t served_rank = 0;  // The highest that was admitted in its turn.
+  std::int64_t served_rank = 0;  // The highest rank that has been admitted in its turn.
   std::int64_t lots = 0;         // How many joined before opening.
 
   bool operator==(const RoomAnswer&) const = default;
@@ -114,13 +119,11 @@ class RoomState {
 
   virtual ~RoomState() = default;
 
-  // Whether the state is on a server. If it is not, call() finishes before it returns.
-  virtual bool remote() const noexcept = 0;
-
   // Whether this thread delivers the server's replies, and so must not wait for one.
   virtual bool in_callback() const noexcept { return false; }
 
-  // Serves one visit as one atomic step, and passes the result to `done`. It never blocks.
+  // Serves one visit as one atomic step, and passes the result to `done`. It never blocks. A
+  // state in this process calls `done` before it returns.
   virtual void call(std::string_view buyer, const RoomCall& asked, Done done) = 0;
 };
 

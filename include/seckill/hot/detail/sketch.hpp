@@ -12,9 +12,10 @@
 
 namespace seckill::detail {
 
-// Counts the frequent hashes of a stream. A hash belongs to one bucket of two cells. A stranger
-// wears down the weaker cell and takes it at zero, so rare keys cancel each other out and leave
-// the frequent ones alone.
+// Counts the frequent hashes of a stream, in fixed memory. Each hash maps to a bucket of two cells,
+// and a cell holds a 32-bit fingerprint and a count. A hash that has no cell decrements the lower
+// of the two counts, and takes over that cell when the count reaches zero. So rare keys cancel each
+// other out, and frequent keys keep their cells.
 //
 // Ordering: relaxed, since a cell is one word and publishes nothing else. Every write is a
 //           compare-and-swap, so a thread that was preempted cannot put back an old count.
@@ -24,22 +25,23 @@ class Sketch {
 
   void prefetch(std::uint64_t hash) const noexcept { prefetch_to_read(&buckets_[index(hash)]); }
 
-  // Returns the count afterwards; zero if the hash has no cell.
+  // Counts one occurrence. Returns the new count, or zero if the hash has no cell.
   std::uint32_t add(std::uint64_t hash) noexcept {
     auto& cells = buckets_[index(hash)].cells;
     const std::uint64_t first = cells[0].load(std::memory_order_relaxed);
     const std::uint64_t second = cells[1].load(std::memory_order_relaxed);
-    // Masks throughout, because whether a key has a cell is too random for a branch.
+    // This uses masks instead of branches, because whether a key has a cell is unpredictable.
     const auto rank = [&](std::uint64_t word) {
       return mask(fingerprint_of(word) != fingerprint_of(hash)) & (word | 1U);
     };
-    // Its own cell, or else the weaker. If a race gave it both, the first wins, as in count().
+    // Choose the hash's own cell, or else the one with the lower count. If a race gave the hash
+    // both cells, choose the first, as count() does.
     const bool at = rank(second) < rank(first);
     std::uint64_t cell = first ^ (mask(at) & (first ^ second));
     const std::uint64_t own = mask(fingerprint_of(cell) == fingerprint_of(hash));
     const std::uint64_t takes = own | mask(count_of(cell) <= 1);
     const std::uint64_t count = (own & std::min(count_of(cell), most - 1)) + 1;
-    // One try: losing a count costs less than fighting for the line.
+    // There is no retry, because losing one count is better than contending for the cache line.
     cells[static_cast<std::size_t>(at)].compare_exchange_strong(
         cell, (takes & (count << 32U | fingerprint_of(hash))) | (~takes & (cell - one)),
         std::memory_order_relaxed);
@@ -54,7 +56,7 @@ class Sketch {
     return 0;
   }
 
-  // `times` is 1 to 32.
+  // Halves every count `times` times, which must be from 1 to 32.
   void halve(unsigned times) noexcept {
     for (Bucket& bucket : buckets_) {
       for (auto& word : bucket.cells) {

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <type_traits>
 
 #include <absl/status/status.h>
 
@@ -13,8 +12,6 @@
 #include "seckill/core/detail/atomic.hpp"
 #include "seckill/core/detail/options.hpp"
 #include "seckill/core/detail/pages.hpp"
-#include "seckill/core/detail/secret_hash.hpp"
-#include "seckill/core/detail/table/deadline_tree.hpp"
 #include "seckill/core/detail/table/slabs.hpp"
 #include "seckill/core/detail/table/stored_key.hpp"
 
@@ -27,15 +24,8 @@ inline absl::Status validate_key_capacity(std::size_t capacity) {
   return absl::OkStatus();
 }
 
-// What a cell holds beside its key starts as zero bytes, and is destroyed with each key.
-
-struct Lasting {
-  static constexpr bool needs_destroy = false;
-  static constexpr bool live(Duration /*now*/) noexcept { return true; }
-  static void expire_at(Duration /*time*/) noexcept {}
-  static void destroy() noexcept {}
-};
-
+// The deadline that a cell keeps with its key. It is never constructed, and starts as zero bytes. A
+// derived class can add more data, which it cleans up in destroy().
 class Expiring {
  public:
   static constexpr bool needs_destroy = false;
@@ -52,32 +42,32 @@ class Expiring {
   Atomic<Duration::rep> deadline_;
 };
 
-// The cells of an idempotency table: each a key and a `Life`, which is Lasting, Expiring or derived
-// from that. See Table for the rules.
-template <class Key, class Life>
+// The `Cells` of a Table for IdempotencySet and IdempotencyMap; table.hpp explains the members.
+// Each cell has a key and a `Data`, which is Expiring or a class derived from it.
+template <class Key, class Data>
 class RequestCells {
  public:
   using View = typename StoredKey<Key>::View;
 
-  struct Cell : Life {
+  struct Cell : Data {
     StoredKey<Key> key;
   };
 
-  static constexpr bool expires = std::is_base_of_v<Expiring, Life>;
   static constexpr bool grows = false;
-  static constexpr bool needs_destroy = StoredKey<Key>::needs_destroy || Life::needs_destroy;
-  // Never gives up, so `full` is exact.
+  static constexpr bool needs_destroy = !WordSized<Key> || Data::needs_destroy;
+  // The search for room never gives up, so the result `full` is exact.
   static constexpr std::size_t max_searches = std::numeric_limits<std::size_t>::max();
 
   explicit RequestCells(std::size_t capacity) : cells_(capacity, Backing::eager) {}
 
   Cell& operator[](Position cell) const noexcept { return cells_[cell]; }
 
-  std::uint64_t hash(View key) const noexcept { return StoredKey<Key>::hash(secret_, key); }
-  std::uint64_t hash_at(Position cell) const noexcept { return cells_[cell].key.hash(secret_); }
+  std::uint64_t hash(View key) const noexcept { return hash_(key); }
+  std::uint64_t hash_at(Position cell) const noexcept { return hash_(cells_[cell].key.get()); }
 
+  // These two return a predicate that tells whether a cell holds the key.
   auto holding(View key) const noexcept {
-    return [this, key](Position cell) { return cells_[cell].key.equals(key); };
+    return [this, key](Position cell) { return cells_[cell].key.get() == key; };
   }
   auto holding_live(View key, Duration now) const noexcept {
     return [=, this](Position cell) { return holding(key)(cell) && cells_[cell].live(now); };
@@ -101,7 +91,7 @@ class RequestCells {
   }
 
  private:
-  SecretHash secret_;
+  SecretHash hash_;
   Pages<Cell> cells_;
 };
 

@@ -7,9 +7,10 @@
 
 namespace seckill::detail {
 
+// Which method of a limiter to call.
 enum class Ask : std::uint8_t { peek, acquire, put_back };
 
-// Whether a limiter asks a server.
+// True for a limiter whose state is on a server.
 template <class Limiter>
 inline constexpr bool is_remote = requires { &Limiter::try_acquire_async; };
 
@@ -40,14 +41,15 @@ class AllOrNone {
 
   bool finished() const noexcept { return next_ >= limiters_; }
 
-  // Which limiter to call next, and how.
+  // These return the index of the limiter to call next, and which call to make.
   std::size_t limiter() const noexcept { return next_; }
   Ask ask() const noexcept { return ask_; }
 
-  // Whether that step can only lengthen a refusal's wait, which is not worth a round trip.
+  // Returns true if the request is already refused, and the next step could only find a longer
+  // wait. The caller should skip such a step if it would cost a round trip.
   bool optional() const noexcept { return ask_ == Ask::peek && !result_; }
 
-  // Records the decision of that step, and moves to the next.
+  // Records the limiter's decision, and moves to the next step.
   void record(const Decision& answer) noexcept {
     if (ask_ == Ask::acquire && answer) {
       if (next_++ == 0 || is_tighter(answer)) result_ = answer;
@@ -58,11 +60,11 @@ class AllOrNone {
       result_ = answer;
     }
     if (ask_ == Ask::acquire) ask_ = Ask::put_back;
-    // From the first limiter this wraps, and so finishes.
+    // Peeks and put-backs go backwards. After the first limiter, the index wraps, which finishes.
     if (--next_ == 0 && result_) ask_ = Ask::acquire;
   }
 
-  // The tightest grant, or the refusal with the longest wait.
+  // Returns the tightest grant, or the refusal with the longest wait.
   const Decision& result() const noexcept { return result_; }
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// A token bucket's arithmetic, apart from any clock, thread or storage.
+// The arithmetic of a token bucket. It reads no clock, takes no lock and stores no state.
 
 #include <algorithm>
 #include <array>
@@ -22,17 +22,17 @@ namespace seckill::detail {
 // earns `gain` units and a token costs `cost`, where gain / cost is the rate in lowest terms.
 //
 // A bucket's whole state is the instant at which it is full again, and its debt is how far ahead
-// that lies. An earlier clock reading sees more debt, so it mints nothing. Counts are below 2^60
-// and times below 2^63, so no value here reaches 2^127.
+// that lies. An earlier clock reading sees more debt, so it creates no tokens. Counts are below
+// 2^60 and times below 2^63, so no value here reaches 2^127.
 class BucketRule {
  public:
   using Options = TokenBucketOptions;
   using Units = absl::int128;
 
-  // Bytes rather than one Units, whose alignment would pad a table's cell of latch, key and state.
+  // The state is kept as bytes, because the alignment of Units would pad each cell of a Keyed.
   class State {
    public:
-    // Full since before any clock reading.
+    // A bucket that has been full since before any clock reading.
     State() noexcept : State(absl::MakeInt128(-(std::int64_t{1} << 60), 0)) {}
     explicit State(Units full_at) noexcept
         : low_(std::bit_cast<Word>(absl::Int128Low64(full_at))),
@@ -49,67 +49,50 @@ class BucketRule {
     Word high_;
   };
 
-  struct Scale {
-    std::int64_t gain;
-    std::int64_t cost;
-    std::int64_t burst;
-  };
+  explicit BucketRule(const Options& options) noexcept
+      : gain_(options.tokens / std::gcd(options.tokens, options.per.count())),
+        cost_(options.per.count() / (options.tokens / gain_)),
+        burst_(options.burst),
+        capacity_(Units{cost_} * burst_) {}
 
-  // Two amounts up to this size, and twice as much again, add up within a signed word.
-  static constexpr std::int64_t narrow_max = (std::int64_t{1} << 61) - 1;
+  std::int64_t burst() const noexcept { return burst_; }
 
-  BucketRule() = default;
-  explicit BucketRule(const Options& options) noexcept {
-    const std::int64_t common = std::gcd(options.tokens, options.per.count());
-    scale_ = {options.tokens / common, options.per.count() / common, options.burst};
-    capacity_ = Units{scale_.cost} * scale_.burst;
-  }
-
-  const Scale& scale() const noexcept { return scale_; }
-  Units units_at(Duration time) const noexcept { return Units{time.count()} * scale_.gain; }
-
-  Units debt(const State& state, Duration now) const noexcept {
-    const Units ahead = state.full_at() - units_at(now);
-    return ahead > 0 ? ahead : 0;
-  }
-
-  // Whether this bucket, with that debt, can be reckoned in single words.
-  bool narrow(Units owed) const noexcept { return capacity_ <= narrow_max && owed <= narrow_max; }
-
+  // Returns the state of a bucket that has this many tokens now.
   State holding(std::int64_t tokens, Duration now) const noexcept {
-    return State(units_at(now) + capacity_ - Units{tokens} * scale_.cost);
+    return State(units_at(now) + capacity_ - Units{tokens} * cost_);
   }
 
   Decision peek(const State& state, Duration now, std::int64_t n) const noexcept {
     return decide(debt(state, now), n, false);
   }
 
-  Decision take(State& state, Duration now, std::int64_t n) const noexcept {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE Decision take(State& state, Duration now,
+                                             std::int64_t n) const noexcept {
     const Units ahead = state.full_at() - units_at(now);
     if (!narrow(ahead)) return take_wide(state, now, n);
     const std::int64_t owed = ahead < 0 ? 0 : static_cast<std::int64_t>(ahead);
-    const Figures<std::int64_t> f = reckon(scale_, owed, n, true);
+    const Figures<std::int64_t> f = compute(owed, n, true);
     if (f.verdict == Verdict::granted) state = State(units_at(now) + f.spent);
-    return {f.verdict, f.left, f.lacking, f.spent, scale_.cost, scale_.gain, scale_.burst};
+    return {f.verdict, f.left, f.lacking, f.spent, cost_, gain_, burst_};
   }
 
   // Takes n tokens, whether or not they have arrived.
   void borrow(State& state, Duration now, std::int64_t n) const noexcept {
-    state = State(std::max(state.full_at(), units_at(now)) + Units{n} * scale_.cost);
+    state = State(std::max(state.full_at(), units_at(now)) + Units{n} * cost_);
   }
 
-  // The wait until the bucket owes no more than `tokens`.
+  // Returns the wait until the bucket owes no more than `tokens`.
   Duration until_owing(const State& state, Duration now, std::int64_t tokens) const noexcept {
-    const Units excess = debt(state, now) - capacity_ - Units{tokens} * scale_.cost;
+    const Units excess = debt(state, now) - capacity_ - Units{tokens} * cost_;
     return excess > 0 ? time_for(excess) : Duration::zero();
   }
 
   void put_back(State& state, Duration now, std::int64_t n) const noexcept {
     if (n < 1) return;
-    state = State(state.full_at() - std::min(debt(state, now), Units{n} * scale_.cost));
+    state = State(state.full_at() - std::min(debt(state, now), Units{n} * cost_));
   }
 
-  // From idle_at() on, the state behaves like a new one, and so may be forgotten.
+  // A bucket is idle once it is full again. It then behaves like a new one, so Keyed may forget it.
   bool idle(const State& state, Duration now) const noexcept {
     return state.full_at() <= units_at(now);
   }
@@ -118,26 +101,23 @@ class BucketRule {
   // Rewrites a state of the rule `old` so that it holds the same tokens under this one.
   void inherit(const BucketRule& old, State& state, Duration now) const noexcept {
     const Units level = old.capacity_ - old.debt(state, now);
-    const Units whole = level / old.scale_.cost;
+    const Units whole = level / old.cost_;
     if (level < 0) {
       // The clock has stepped back. Time that was already spent stays spent.
       state = holding(0, old.time_for(state.full_at() - old.capacity_));
-    } else if (whole >= scale_.burst) {
-      state = holding(scale_.burst, now);
+    } else if (whole >= burst_) {
+      state = holding(burst_, now);
     } else {
-      const Units fraction = level % old.scale_.cost * scale_.cost / old.scale_.cost;
+      const Units fraction = level % old.cost_ * cost_ / old.cost_;
       state = State(holding(static_cast<std::int64_t>(whole), now).full_at() - fraction);
     }
   }
 
-  // The answer of a narrow() bucket. It divides nothing.
-  static Decision decide_narrow(const Scale& scale, std::int64_t owed, std::int64_t n,
-                                bool taking) noexcept {
-    const Figures<std::int64_t> f = reckon(scale, owed, n, taking);
-    return {f.verdict, f.left, f.lacking, f.spent, scale.cost, scale.gain, scale.burst};
-  }
-
  private:
+  // A debt and a capacity of up to this size can be added within 64 bits.
+  static constexpr std::int64_t narrow_max = (std::int64_t{1} << 61) - 1;
+
+  // A verdict, and the amounts of its Decision in units.
   template <class Int>
   struct Figures {
     Verdict verdict;
@@ -147,15 +127,25 @@ class BucketRule {
   };
 
   template <class Int>
-  static Figures<Int> reckon(const Scale& scale, Int owed, std::int64_t n, bool taking) noexcept {
-    const Int level = Int{scale.cost} * scale.burst - owed;
+  Figures<Int> compute(Int owed, std::int64_t n, bool taking) const noexcept {
+    const Int level = Int{cost_} * burst_ - owed;
     const Int left = level > 0 ? level : 0;
-    if (n < 1 || n > scale.burst) return {Verdict::never, left, 0, owed};
-    const Int price = Int{scale.cost} * n;
+    if (n < 1 || n > burst_) return {Verdict::never, left, 0, owed};
+    const Int price = Int{cost_} * n;
     if (price > level) return {Verdict::later, left, price - level, owed};
     const Int paid = taking ? price : 0;
     return {Verdict::granted, level - paid, 0, owed + paid};
   }
+
+  Units units_at(Duration time) const noexcept { return Units{time.count()} * gain_; }
+
+  Units debt(const State& state, Duration now) const noexcept {
+    const Units ahead = state.full_at() - units_at(now);
+    return ahead > 0 ? ahead : 0;
+  }
+
+  // Returns whether 64 bits are enough for this debt, as they are for all but extreme options.
+  bool narrow(Units owed) const noexcept { return capacity_ <= narrow_max && owed <= narrow_max; }
 
   ABSL_ATTRIBUTE_NOINLINE Decision take_wide(State& state, Duration now,
                                              std::int64_t n) const noexcept {
@@ -166,23 +156,26 @@ class BucketRule {
 
   Decision decide(Units owed, std::int64_t n, bool taking) const noexcept {
     if (narrow(owed)) [[likely]] {
-      return decide_narrow(scale_, static_cast<std::int64_t>(owed), n, taking);
+      const Figures<std::int64_t> f = compute(static_cast<std::int64_t>(owed), n, taking);
+      return {f.verdict, f.left, f.lacking, f.spent, cost_, gain_, burst_};
     }
-    const Figures<Units> f = reckon(scale_, owed, n, taking);
-    return {f.verdict, static_cast<std::int64_t>(f.left / scale_.cost), time_for(f.lacking),
-            time_for(f.spent), scale_.burst};
+    const Figures<Units> f = compute(owed, n, taking);
+    return {f.verdict, static_cast<std::int64_t>(f.left / cost_), time_for(f.lacking),
+            time_for(f.spent), burst_};
   }
 
-  // Rounds up, and saturates.
+  // Converts units to time. It rounds up, and saturates.
   Duration time_for(Units units) const noexcept {
-    const Units time = (units > 0 ? units + (scale_.gain - 1) : units) / scale_.gain;
+    const Units time = (units > 0 ? units + (gain_ - 1) : units) / gain_;
     if (time > Duration::max().count()) return Duration::max();
     if (time < Duration::min().count()) return Duration::min();
     return Duration(static_cast<std::int64_t>(time));
   }
 
-  Scale scale_{1, 1, 0};
-  Units capacity_ = 0;
+  std::int64_t gain_;
+  std::int64_t cost_;
+  std::int64_t burst_;
+  Units capacity_;  // The burst, in units.
 };
 
 }  // namespace seckill::detail

@@ -10,18 +10,22 @@
 
 namespace seckill::detail {
 
-// One byte of a cell: a spin lock, and a small number that is zero while the cell is vacant. A
-// vacant cell cannot be locked, so a thread that comes by a stale guess never changes one. It can
-// therefore be filled without the lock, or its page be given back.
+// The one-byte spin lock of a cell in Keyed. While it is unlocked, the byte holds a small number
+// called the mark, which is zero if the cell is vacant.
+//
+// A look-up takes no lock on the index, so it can reach a cell whose key has just been removed. A
+// vacant cell cannot be locked, so such a look-up never writes to it. The table may therefore fill
+// a vacant cell without locking it, or return its page to the system.
 class Latch {
  public:
   using Mark = std::uint8_t;
   static constexpr Mark vacant = 0;
 
-  // Holds the latch, unless the cell is vacant. It leaves `mark` there.
+  // Locks the latch for as long as it lives, unless the cell is vacant. `mark` is the mark that it
+  // found, and is written back when it unlocks.
   class Hold {
    public:
-    // If the `likely` mark is right, the work that depends on it need not wait for the cell.
+    // `likely` is the expected mark. If it is right, locking is a single compare-and-swap.
     Hold(Latch& latch, Mark likely) noexcept : mark(likely), latch_(&latch) {
       if (!latch.try_lock(likely)) [[unlikely]] {
         mark = latch.contend();
@@ -40,7 +44,8 @@ class Latch {
     Latch* latch_;
   };
 
-  // For its holder, or whoever fills the cell. Release: pairs with try_lock().
+  // Sets the mark, which unlocks the latch. Only its holder, or the thread that fills a vacant
+  // cell, may call this. Release: pairs with try_lock().
   void set(Mark mark) noexcept { word_.store(mark, std::memory_order_release); }
 
  private:
@@ -52,7 +57,7 @@ class Latch {
   }
 
   ABSL_ATTRIBUTE_NOINLINE Mark contend() noexcept {
-    for (Backoff backoff(4, 128);; backoff.wait()) {
+    for (Backoff backoff;; backoff.wait()) {
       // Relaxed: the swap checks what it reads. Whoever must find the cell filled holds a lock that
       // its filler held.
       const Mark mark = word_.load(std::memory_order_relaxed);

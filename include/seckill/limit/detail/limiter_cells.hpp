@@ -14,19 +14,18 @@
 #include "seckill/core/clock.hpp"
 #include "seckill/core/detail/atomic.hpp"
 #include "seckill/core/detail/pages.hpp"
-#include "seckill/core/detail/secret_hash.hpp"
 #include "seckill/core/detail/table/slabs.hpp"
 #include "seckill/core/detail/table/stored_key.hpp"
 #include "seckill/limit/detail/latch.hpp"
 
 namespace seckill::detail {
 
-// The cells of Keyed: each a key and its limiter's state, which expires once it is idle. See Table
-// for the rules.
+// The `Cells` of a Table for Keyed; table.hpp explains the members. Each cell has a key and its
+// limiter's state, and expires once that state is idle.
 //
-// A state has a latch of its own, so a known key is served without a write to the index. It also
-// names which of two rules it is reckoned in, so a change of rate can convert the states one by one
-// while calls go on.
+// Each cell has its own latch, so a known key is served without a write to the index. The latch's
+// mark says which of two rules the state is expressed in. So a change of rate can convert the
+// states one by one, while other threads go on using them.
 //
 // Progress: a latch is taken after a table's locks, and nothing is locked under it.
 template <class Key, class Rule>
@@ -37,11 +36,10 @@ class LimiterCells {
   using View = typename StoredKey<Key>::View;
   using State = typename Rule::State;
 
-  static constexpr bool expires = true;
   static constexpr bool grows = true;
   static constexpr bool needs_destroy =
-      StoredKey<Key>::needs_destroy || !std::is_trivially_destructible_v<State>;
-  // Every grant puts a deadline off, so the recorded time of every slab can be too early.
+      !std::is_trivially_destructible_v<Key> || !std::is_trivially_destructible_v<State>;
+  // Every grant postpones a key's deadline, so many slabs may seem to have room and have none.
   static constexpr std::size_t max_searches = 256;
 
   // A cell with its latch held. Any thread may make one of any cell, with no other lock.
@@ -51,10 +49,10 @@ class LimiterCells {
         : cells_(cells), cell_(cells.cells_[position]), hold_(cell_.latch, cells.generation()) {}
 
     bool holds(View key) const noexcept {
-      return hold_.mark != Latch::vacant && cell_.key.equals(key);
+      return hold_.mark != Latch::vacant && cell_.key.get() == key;
     }
 
-    // The rest need a key in the cell.
+    // The remaining methods require that the cell holds a key.
 
     const Rule& rule() const noexcept { return cells_.rules_[hold_.mark % 2]; }
     State& state() const noexcept { return cell_.state.get(); }
@@ -65,7 +63,7 @@ class LimiterCells {
       hold_.mark = Latch::vacant;
     }
 
-    // Brings the state under the latest rule by change(state, old, next), unless it is already.
+    // Calls change(state, old_rule, new_rule), unless the state is in the latest rule already.
     template <class Change>
     void update(Change change) noexcept {
       if (hold_.mark == cells_.generation()) return;
@@ -82,8 +80,8 @@ class LimiterCells {
   LimiterCells(std::size_t capacity, const Rule& rule)
       : cells_(capacity, Backing::sparse), rules_{rule, rule} {}
 
-  std::uint64_t hash(View key) const noexcept { return StoredKey<Key>::hash(secret_, key); }
-  std::uint64_t hash_at(Position cell) const noexcept { return cells_[cell].key.hash(secret_); }
+  std::uint64_t hash(View key) const noexcept { return hash_(key); }
+  std::uint64_t hash_at(Position cell) const noexcept { return hash_(cells_[cell].key.get()); }
 
   // A cell may lie across two cache lines.
   void prepare(Position cell) const noexcept {
@@ -91,14 +89,15 @@ class LimiterCells {
     prefetch(reinterpret_cast<const char*>(&cells_[cell] + 1) - 1);
   }
 
-  // With the cell's bucket locked.
-  bool holds(Position cell, View key) const noexcept { return cells_[cell].key.equals(key); }
+  // The caller must hold the cell's bucket.
+  bool holds(Position cell, View key) const noexcept { return cells_[cell].key.get() == key; }
 
-  // The rule for a new key. Hold the key's bucket.
+  // Returns the rule for a new key. The caller must hold the key's bucket.
   const Rule& rule() const noexcept { return rules_[generation() % 2]; }
 
-  // Time never steps back past a sweep, or a forgotten key could spend the same interval twice.
-  // Relaxed, twice: the key's bucket orders the two when it matters.
+  // Returns `now`, or the time at which a key was last forgotten if that is later. With an earlier
+  // time, a forgotten key could spend the same tokens twice. note_sweep() records that time.
+  // Relaxed, in both: the key's bucket orders the two when it matters.
   Duration not_before_sweep(Duration now) const noexcept {
     return std::max(now, Duration(swept_at_.load(std::memory_order_relaxed)));
   }
@@ -114,7 +113,7 @@ class LimiterCells {
   Duration add(Position cell, View key, Make make) const {
     const Generation current = generation();
     const Rule& in_force = rules_[current % 2];
-    // The key first, so that make() has changed nothing if that throws.
+    // Storing the key may throw, so it comes before make(), which has side effects.
     cells_[cell].key.store(key);
     absl::Cleanup undo = [&] { cells_[cell].key.destroy(); };
     cells_[cell].state.store(make(in_force));
@@ -127,7 +126,7 @@ class LimiterCells {
   bool due(Position cell, Duration now, Duration& bound) const noexcept {
     const Held held(*this, cell);
     if (held.rule().idle(held.state(), now)) return true;
-    // It asks idle() first, as idle_at() divides.
+    // idle() is asked first, because idle_at() needs a slow division.
     if (held.rule().idle(held.state(), bound)) bound = held.rule().idle_at(held.state());
     return false;
   }
@@ -142,11 +141,11 @@ class LimiterCells {
 
   void destroy(Position cell) const noexcept { Held(*this, cell).destroy(); }
 
-  // For vacant cells that stay so meanwhile.
+  // Returns these cells' memory to the system. They must stay vacant during the call.
   void discard(Position first, std::size_t count) const noexcept { cells_.discard(first, count); }
 
-  // Gives new keys another rule. First, every state must be in the present one, and every call
-  // that saw the one before must have ended.
+  // Sets the rule for new keys. Every state must already be in the current rule, and every call
+  // that saw the previous rule must have ended, because that rule is overwritten.
   void replace_rule(const Rule& next) noexcept {
     const Generation other = generation() == 1 ? 2 : 1;
     rules_[other % 2] = next;
@@ -166,7 +165,7 @@ class LimiterCells {
 
   Generation generation() const noexcept { return generation_.load(std::memory_order_acquire); }
 
-  SecretHash secret_;
+  KeyHash<Key> hash_;
   Pages<Cell> cells_;
   std::array<Rule, 2> rules_;
   Atomic<Generation> generation_{1};

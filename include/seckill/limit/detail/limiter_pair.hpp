@@ -12,7 +12,8 @@
 
 namespace seckill::detail {
 
-// A sale's two limiters, asked as one, so that a refusal spends nothing. Either may be missing.
+// The per-buyer limiter and the global limiter of a sale or a gate. A purchase takes a token from
+// both or from neither. Either limiter may be absent.
 //
 // Threads: any thread may call any method.
 class LimiterPair {
@@ -24,9 +25,10 @@ class LimiterPair {
 
   explicit operator bool() const noexcept { return buyer_ || global_; }
 
-  // Whether one of them asks a server, so that the first try_acquire() blocks.
+  // Returns whether either limiter is on a server.
   [[nodiscard]] bool remote() const noexcept { return buyer_.remote() || global_.remote(); }
 
+  // Takes one token from each limiter, or none. It blocks if remote().
   [[nodiscard]] Decision try_acquire(std::string_view buyer) const {
     if (!buyer_) return global_.ask(Ask::acquire, buyer);
     if (!global_) return buyer_.ask(Ask::acquire, buyer);
@@ -35,13 +37,14 @@ class LimiterPair {
       if (steps.limiter() == 1) {
         steps.record(global_.ask(steps.ask(), buyer));
       } else {
-        steps.record(spares_buyer(steps) ? no_objection : buyer_.ask(steps.ask(), buyer));
+        steps.record(skips_buyer_limiter(steps) ? no_objection : buyer_.ask(steps.ask(), buyer));
       }
     }
     return steps.result();
   }
 
-  // Never blocks, and copies `buyer`. The pair must live until `done` is called.
+  // The same, but it never blocks, and passes the decision to `done`. It copies `buyer`. The pair
+  // must live until `done` is called.
   void try_acquire(std::string_view buyer, Done done) const {
     if (!remote()) {
       std::move(done)(try_acquire(buyer));
@@ -50,26 +53,27 @@ class LimiterPair {
     } else if (!global_) {
       buyer_.ask(Ask::acquire, buyer, std::move(done));
     } else {
-      walk(AllOrNone(2), buyer, std::move(done));
+      run_steps(AllOrNone(2), buyer, std::move(done));
     }
   }
 
  private:
-  // A crowd that the global limiter refuses never reaches the server of the buyers' one.
-  bool spares_buyer(const AllOrNone& steps) const noexcept {
+  // Once the global limiter has refused, a per-buyer limiter on a server is not asked.
+  bool skips_buyer_limiter(const AllOrNone& steps) const noexcept {
     return steps.optional() && buyer_.remote();
   }
 
-  // The buyer's limiter is the first, so a bot that it refuses never holds a global token.
-  void walk(const AllOrNone& steps, std::string_view buyer, Done done) const {
-    if (steps.finished() || spares_buyer(steps)) {
+  // Makes the next step, and continues from its callback. The buyer's limiter has index 0 and so is
+  // taken from first. A bot that it refuses therefore never holds a global token.
+  void run_steps(const AllOrNone& steps, std::string_view buyer, Done done) const {
+    if (steps.finished() || skips_buyer_limiter(steps)) {
       std::move(done)(steps.result());
       return;
     }
     Done next = [this, later = steps, copy = std::string(buyer),
                  done = std::move(done)](const Decision& answer) mutable {
       later.record(answer);
-      walk(later, copy, std::move(done));
+      run_steps(later, copy, std::move(done));
     };
     if (steps.limiter() == 1) {
       global_.ask(steps.ask(), buyer, std::move(next));

@@ -1,22 +1,20 @@
 #pragma once
 
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <mutex>
 #include <unordered_map>
 
 #include "seckill/core/detail/atomic.hpp"
 #include "seckill/core/detail/read_mostly_mutex.hpp"
-#include "seckill/core/detail/secret_hash.hpp"
 #include "seckill/core/detail/table/stored_key.hpp"
 
 namespace seckill::detail {
 
 // The keys of a Keyed that have a limit of their own, and so are not in its table.
 //
-// Threads: any thread may call any method, under a lock that covers the key and its entry.
+// Threads: any thread may call any method. It must hold the lock of the key's bucket, which also
+//          guards the key's entry.
 template <class Key, class Rule>
 class OwnRates {
   using View = typename StoredKey<Key>::View;
@@ -34,7 +32,7 @@ class OwnRates {
     return found == entries_.end() ? nullptr : &found->second;
   }
 
-  // The key's entry, which is idle under `rule` if it is new.
+  // Returns the key's entry. A new entry has this rule and the full allowance.
   Entry& find_or_add(View key, const Rule& rule) {
     any_.store(true, std::memory_order_relaxed);
     const std::lock_guard lock(mutex_);
@@ -47,16 +45,11 @@ class OwnRates {
   }
 
  private:
-  struct Hash {
-    using is_transparent = void;
-    std::uint64_t operator()(View key) const noexcept { return StoredKey<Key>::hash(secret, key); }
-    SecretHash secret;
-  };
-
-  // Spares most tables the mutex. Relaxed: the key's lock orders it.
+  // False until the first entry is added, so most tables never lock the mutex.
+  // Relaxed: the key's lock orders it.
   Atomic<bool> any_{false};
   ReadMostlyMutex mutex_;
-  std::unordered_map<Key, Entry, Hash, std::equal_to<>> entries_;
+  std::unordered_map<Key, Entry, KeyHash<Key>, std::equal_to<>> entries_;
 };
 
 }  // namespace seckill::detail

@@ -10,10 +10,13 @@
 
 namespace seckill::detail {
 
-// Holds batches to a rate, if there is one. Threads: any thread may call any method.
+// Limits how many items a writer stores each second, if a rate is given.
+//
+// Threads: any thread may call any method.
 class Pacer {
  public:
-  // With more than one batch of `slack`, tokens are not lost while a batch is being written.
+  // `largest` caps the size of a batch. `slack` is how many batches of tokens may build up. With
+  // more than one, the tokens that arrive while a batch is being written are not lost.
   Pacer(std::optional<std::int64_t> per_second, std::size_t largest, std::int64_t slack,
         Clock clock)
       : batch_(largest) {
@@ -26,10 +29,10 @@ class Pacer {
         clock);
   }
 
-  // The most to take at once: a tenth of a second's worth.
+  // Returns the largest size of a batch, which with a rate is a tenth of a second's worth.
   [[nodiscard]] std::size_t batch() const noexcept { return batch_; }
 
-  // Zero if a batch of this size may go now, which counts it.
+  // Returns how long a batch of this size must wait. If that is zero, the batch has been counted.
   Duration wait_for(std::size_t size) {
     if (!bucket_ || size == 0) return Duration::zero();
     return bucket_->try_acquire(static_cast<std::int64_t>(size)).retry_after();

@@ -13,13 +13,16 @@
 
 namespace seckill::detail {
 
-// Who waits for how many tokens, in order of arrival. Threads: one at a time.
+// The callers that wait in TokenBucket::acquire(), in order of arrival, and the tokens that they
+// want.
+//
+// Threads: one at a time.
 class WaitingLine {
   // For each waiter, the running total of tokens up to and including its own. Totals wrap.
   using Totals = std::list<std::uint64_t>;
 
  public:
-  // Brings its own node, so that joining allocates nothing.
+  // One waiter's place. It allocates its list node in advance, since joining happens under a lock.
   class Place {
    public:
     explicit Place(std::int64_t tokens) : tokens_(tokens) {}
@@ -39,7 +42,7 @@ class WaitingLine {
 
   std::int64_t tokens() const noexcept { return tokens_; }
 
-  // False if the line would wait for more tokens than a bucket can count.
+  // Adds a waiter. Returns false if the line would then want more tokens than a bucket can count.
   bool join(Place& place) noexcept {
     if (tokens_ + place.tokens_ > TokenBucketOptions::max_count) return false;
     tokens_ += place.tokens_;
@@ -48,7 +51,7 @@ class WaitingLine {
     return true;
   }
 
-  // The tokens of all who joined later, served or not.
+  // Returns the tokens of all who joined later, including those who have been served.
   std::int64_t behind(const Place& place) const noexcept {
     return static_cast<std::int64_t>(total_ - *place.total_);
   }
@@ -73,7 +76,9 @@ class WaitingLine {
   std::int64_t tokens_ = 0;
 };
 
-// Cuts sleeps short when what they wait for has changed. Threads: any thread may call any method.
+// Lets waiters sleep, and wakes them early when the bucket changes.
+//
+// Threads: any thread may call any method.
 class Interrupter {
  public:
   // Relaxed: callers read it under the lock that guards their state, or under the mutex.
@@ -85,7 +90,7 @@ class Interrupter {
     interrupted_.notify_all();
   }
 
-  // As Clock::sleep_for(), but it ends once interrupts() is no longer `seen`.
+  // Like Clock::sleep_for(), but returns early once interrupts() is no longer `seen`.
   void sleep(const Clock& clock, Duration duration, std::uint64_t seen) {
     if (ClockAccess::is_manual(clock)) {
       if (interrupts() == seen) clock.sleep_for(duration);

@@ -1,6 +1,6 @@
 #pragma once
 
-// A sliding window's arithmetic, apart from any clock or thread.
+// The arithmetic of a sliding window. It reads no clock and takes no lock.
 
 #include <algorithm>
 #include <cstdint>
@@ -22,13 +22,13 @@ class GrantLog {
   std::uint32_t size() const noexcept { return size_; }
   Duration time(std::uint32_t index) const noexcept { return at(index).time; }
 
-  // The tokens in entries from `index` on. Totals wrap; their differences are below 2^30.
+  // Returns the tokens in the entries from `index` on. Totals wrap, but differ by less than 2^30.
   std::int64_t tokens_from(std::uint32_t index) const noexcept {
     return index < size_ ? total_ - at(index).total_before : 0;
   }
 
-  // The first index from `low` on at which `reached` holds, or size(). It gallops, because the
-  // answer is nearly always close by.
+  // Returns the first index from `low` on for which reached(index) is true, or size(). The search
+  // starts with small steps and doubles them, because the result is nearly always close to `low`.
   template <class Predicate>
   ABSL_ATTRIBUTE_ALWAYS_INLINE std::uint32_t find(std::uint32_t low,
                                                   Predicate reached) const noexcept {
@@ -103,7 +103,6 @@ class WindowRule {
   using Options = SlidingWindowOptions;
   using State = GrantLog;
 
-  WindowRule() = default;
   explicit WindowRule(const Options& options) noexcept : limit_(options.limit), per_(options.per) {}
 
   Decision peek(const State& log, Duration now, std::int64_t n) const noexcept {
@@ -124,20 +123,17 @@ class WindowRule {
     log.drop_newest(n);
   }
 
-  // Makes a log of the rule `old` one of this rule. Grants that have ended stay ended.
+  // Prepares a log of the rule `old` for a new rule. It drops the grants that have expired, so that
+  // a longer period cannot make them count again.
   static void inherit(const WindowRule& old, State& log, Duration now) noexcept {
     log.drop_oldest(old.first_live(log, now));
   }
 
-  // From idle_at() on, the state behaves like a new one, and so may be forgotten.
+  // A window is idle once its last grant has expired. It then behaves like a new one, so Keyed may
+  // forget it.
   bool idle(const State& log, Duration now) const noexcept { return idle_at(log) <= now; }
   Duration idle_at(const State& log) const noexcept {
     return log.size() > 0 ? expiry(log, log.size() - 1) : Duration::min();
-  }
-
-  // Before this instant, not one token is free.
-  Duration exhausted_until(const State& log) const noexcept {
-    return log.tokens_from(0) < limit_ ? Duration::min() : room_at(log, 0, 1);
   }
 
  private:
@@ -152,7 +148,7 @@ class WindowRule {
     return log.find(0, [&](std::uint32_t index) { return log.time(index) > ended; });
   }
 
-  // The time at which n tokens fit, given that the grants from index `live` on leave too few now.
+  // Returns the time at which n tokens fit. `live` is the index of the oldest grant that counts.
   ABSL_ATTRIBUTE_NOINLINE Duration room_at(const State& log, std::uint32_t live,
                                            std::int64_t n) const noexcept {
     const auto last_in_the_way = [&](std::uint32_t index) {
@@ -171,8 +167,8 @@ class WindowRule {
     return Decision::later(left, time_until(room_at(log, live, n), now), reset, limit_);
   }
 
-  std::int64_t limit_ = 0;
-  Duration per_{};
+  std::int64_t limit_;
+  Duration per_;
 };
 
 }  // namespace seckill::detail

@@ -36,8 +36,9 @@ inline absl::Status check_signing(const std::vector<std::string>& keys, Duration
   return absl::OkStatus();
 }
 
-// Seals a time to a holder and a purpose with HMAC-SHA256. A seal is 32 URL-safe characters: the
-// time, and the first half of the MAC. The second half is a secret that only we can derive from it.
+// Signs a time, a holder and a purpose with HMAC-SHA256. The result, called a seal, is 32 URL-safe
+// characters that encode the time and the first half of the MAC. The second half is never sent. It
+// serves as a secret random number, which can be computed again from the seal.
 //
 // Threads: any thread may call any method.
 class Signer {
@@ -47,7 +48,7 @@ class Signer {
   struct Seal {
     WallTime issued_at{};
     std::uint64_t secret = 0;
-    std::string text{};  // Only from issue().
+    std::string text{};  // The encoded seal. Only issue() sets it.
   };
 
   // The purpose includes the format's version.
@@ -60,7 +61,8 @@ class Signer {
     return signer;
   }
 
-  // Signs with the first key.
+  // Returns a seal, signed with the first key. Fails before `opens_at`, or for an invalid buyer's
+  // id.
   absl::StatusOr<Seal> issue(Holder holder, WallTime now, std::optional<WallTime> opens_at) const {
     // Buyers without an id would share their seals, and a limiter stores each id whole.
     if (holder.buyer.empty() || holder.buyer.size() > 255) {
@@ -76,7 +78,7 @@ class Signer {
     return Seal{now, mac->secret[0], absl::WebSafeBase64Escape({raw.data(), raw.size()})};
   }
 
-  // Accepts any of the keys. Returns nullopt if the seal is forged.
+  // Verifies a seal against each of the keys. Returns nullopt if it is forged.
   std::optional<Seal> open(std::string_view text, Holder holder) const {
     std::string bytes;
     if (text.size() != seal_size ||

@@ -5,11 +5,10 @@
 #include <atomic>
 #include <bit>
 #include <cstddef>
-#include <cstdint>
+#include <iterator>
 #include <memory>
 #include <mutex>
 #include <new>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -42,28 +41,30 @@
 
 namespace seckill::detail {
 
-// A fixed number of unbounded FIFO lanes. A lane is a chain of segments, each a small
-// concurrentqueue with one producer token, and is a single segment while its consumer keeps up.
+// Stores a queue's items in a fixed number of unbounded FIFO lanes. A lane is a linked list of
+// segments, and each segment is a small concurrentqueue with one producer token. While the consumer
+// keeps up, a lane has only one segment.
 //
-// A concurrentqueue producer keeps all the memory that it has ever needed. So a lane does not grow
-// one: it adds segments, and those that it has finished with can be reused by any lane.
+// A concurrentqueue producer never gives back memory that it has once needed. So a lane grows by
+// adding segments instead, and any lane can reuse a segment that has been emptied.
 //
 // Threads: per lane, one thread at a time may push, and one may pop.
 // Memory:  the deepest total backlog so far, and at most two segments more for each lane.
 template <class T, std::size_t Lanes>
 class LaneStorage {
  public:
-  // A segment reuses a block after a fence, which ThreadSanitizer takes for a race. So under it, a
-  // lane's pushes and pops must not overlap. Unlike a suppression, that hides no race on an item.
+  // concurrentqueue reuses a block after a fence, which ThreadSanitizer does not understand. So in
+  // such a build, the caller must not overlap a lane's pushes and pops. Unlike a suppression, that
+  // hides no real race on an item.
 #ifdef ABSL_HAVE_THREAD_SANITIZER
   static constexpr bool under_tsan = true;
 #else
   static constexpr bool under_tsan = false;
 #endif
 
-  // The items in one of concurrentqueue's blocks. Above 32, a block
-  // counts its popped items instead of keeping a flag for each. A producer stalls as it enters a
-  // block, so small items get long blocks.
+  // The number of items in one of concurrentqueue's blocks. With more than 32, a block counts its
+  // popped items instead of keeping a flag for each. Starting a block is slow, so small items get
+  // long blocks.
   static constexpr std::size_t block_items =
       std::clamp<std::size_t>(std::bit_floor(8192 / sizeof(T)), 64, 256);
 
@@ -105,8 +106,8 @@ class LaneStorage {
     // more items.
     for (Segment* segment = oldest_[lane].load(std::memory_order_acquire); segment != nullptr;) {
       Segment* const next = segment->next.load(std::memory_order_acquire);
-      taken += segment->queue.try_dequeue_bulk_from_producer(segment->token, Appender{&out},
-                                                             max - taken);
+      taken += segment->queue.try_dequeue_bulk_from_producer(segment->token,
+                                                             std::back_inserter(out), max - taken);
       if (taken == max || next == nullptr) break;
       // Relaxed: once it is set, only the consumer uses it.
       oldest_[lane].store(next, std::memory_order_relaxed);
@@ -116,32 +117,6 @@ class LaneStorage {
   }
 
  private:
-  // The consumer was the last to read the cache lines that a producer is about to fill, and the
-  // lane's next lock would wait for each line to come back. Only an item's constructor knows where
-  // concurrentqueue puts it, so that constructor prefetches the lines ahead.
-  struct Item {
-    template <class From>
-      requires std::is_nothrow_constructible_v<T, From>
-    explicit Item(From&& from) noexcept : value(std::forward<From>(from)) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the block, and is only a hint.
-      prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(this) + lead_bytes));
-    }
-    T value;
-  };
-
-  struct Appender {
-    Appender& operator*() noexcept { return *this; }
-    Appender& operator++() noexcept { return *this; }
-    Appender operator++(int) noexcept { return *this; }
-    Appender& operator=(Item&& item) noexcept {
-      out->push_back(std::move(item.value));
-      return *this;
-    }
-    std::vector<T>* out;
-  };
-
-  static constexpr std::size_t lead_bytes = 512;
-
   // NOLINTBEGIN(readability-identifier-naming): the names are concurrentqueue's.
   struct Traits : moodycamel::ConcurrentQueueDefaultTraits {
     static constexpr std::size_t BLOCK_SIZE = block_items;
@@ -152,7 +127,7 @@ class LaneStorage {
 
   // With two blocks, a producer can fill one while the consumer finishes the other.
   struct Segment {
-    moodycamel::ConcurrentQueue<Item, Traits> queue{2 * block_items};
+    moodycamel::ConcurrentQueue<T, Traits> queue{2 * block_items};
     moodycamel::ProducerToken token{queue};
     Atomic<Segment*> next{nullptr};
   };

@@ -11,7 +11,6 @@
 #include <absl/base/attributes.h>
 
 #include "seckill/core/detail/atomic.hpp"
-#include "seckill/core/detail/backoff.hpp"
 #include "seckill/core/detail/spin_lock.hpp"
 
 namespace seckill::detail {
@@ -19,8 +18,10 @@ namespace seckill::detail {
 // Producers are spread over this many lanes, however many threads come and go.
 inline constexpr std::size_t queue_lanes = 16;
 
-// A queue's bound and its closing, apart from its items. A lane draws slots from a shared pool
-// several at a time, as credits, so most pushes write nothing that another lane reads.
+// Counts a queue's free slots, and knows whether the queue is closed. It stores no items.
+//
+// Free slots are in a shared pool. A lane draws several at a time, and keeps those that it does not
+// need yet as credits. So most pushes write nothing that another lane reads.
 //
 // Invariants: 1. pool + credits + slots in use = capacity.
 //             2. A lane that holds credits has its bit set in the pool's word. So one load of zero
@@ -32,14 +33,14 @@ class SlotLedger {
   explicit SlotLedger(std::size_t capacity) noexcept
       : capacity_(capacity), pool_(capacity * one_slot) {}
 
-  // Claims from one to `wanted` slots, and runs store(count) with the lane locked. That returns how
-  // many it filled, and so does this. Zero if the queue is full or closed.
+  // Claims from one to `wanted` slots, and runs store(count) with the lane locked. store() returns
+  // how many slots it filled. Returns that number, or zero if the queue is full or closed.
   template <class Store>
   [[nodiscard]] ABSL_ATTRIBUTE_ALWAYS_INLINE std::size_t admit(std::size_t index,
                                                                std::size_t wanted,
                                                                Store store) noexcept {
     Lane& lane = lanes_[index];
-    // A full queue refuses without a write. Looking at the credits first spares the pool's line.
+    // A full queue refuses without a write. A lane with credits does not even read the pool.
     while (credits_of(lane) != 0 || reclaim_if_dry()) {
       const std::lock_guard lock(lane.lock);
       if (closed()) break;
@@ -57,12 +58,7 @@ class SlotLedger {
     return 0;
   }
 
-  // A bit for each lane that has ever had a slot. Relaxed: set before the lane's first item, so
-  // whoever must see that item sees this.
-  [[nodiscard]] std::uint32_t used_lanes() const noexcept {
-    return used_lanes_.load(std::memory_order_relaxed);
-  }
-
+  // Returns slots to the pool, once their items have been popped.
   void release(std::size_t count) noexcept {
     // Sequentially consistent: a producer may be going to sleep on has_room().
     pool_.fetch_add(count * one_slot, std::memory_order_seq_cst);
@@ -77,7 +73,7 @@ class SlotLedger {
     sealed_.store(true, std::memory_order_seq_cst);
   }
 
-  // Waits out the lane's push in flight, and keeps the next one waiting.
+  // Locks the lane, which waits for a push that is in progress there.
   [[nodiscard]] std::lock_guard<SpinLock> hold(std::size_t index) noexcept {
     return std::lock_guard(lanes_[index].lock);
   }
@@ -85,10 +81,10 @@ class SlotLedger {
   // These three pair with the writes in release() and close().
   [[nodiscard]] bool has_room() const noexcept { return pool() != 0; }
   [[nodiscard]] bool closed() const noexcept { return closed_.load(std::memory_order_seq_cst); }
-  // Closed, with no push in flight and no credit outstanding.
+  // Returns whether close() has finished: no push is in progress, and no lane has credits.
   [[nodiscard]] bool sealed() const noexcept { return sealed_.load(std::memory_order_seq_cst); }
 
-  // Exact while no push or pop runs, and once sealed; never above the capacity.
+  // Returns the slots in use. It is exact while no push or pop runs, and never above the capacity.
   [[nodiscard]] std::size_t in_use() const noexcept {
     const std::uint64_t word = pool();
     std::uint64_t unused = word / one_slot;
@@ -127,13 +123,11 @@ class SlotLedger {
 
   // Takes slots from the pool for a locked lane that has none. Returns how many.
   ABSL_ATTRIBUTE_NOINLINE std::uint64_t draw(std::size_t index, std::uint64_t wanted) noexcept {
-    if ((used_lanes() & bit_of(index)) == 0) {
-      used_lanes_.fetch_or(static_cast<std::uint32_t>(bit_of(index)), std::memory_order_relaxed);
-    }
-    for (Backoff backoff(1, 16);; backoff.pause()) {
+    for (;;) {
       std::uint64_t word = pool();
       const std::uint64_t free = word / one_slot;
-      // At most half ahead of need, so that few credits lie idle in a queue that is nearly full.
+      // Credits are at most half of the pool, so that few credits lie idle in a queue that is
+      // nearly full.
       const std::uint64_t drawn = std::max(std::min(free, wanted), std::min(free / 2, max_credits));
       if (drawn == 0) return 0;
       const std::uint64_t rest = word - drawn * one_slot;
@@ -147,7 +141,7 @@ class SlotLedger {
     }
   }
 
-  // Takes idle credits back until the pool has a slot. False if every slot is in use.
+  // Takes lanes' credits back until the pool has a slot. Returns false if every slot is in use.
   bool reclaim_if_dry() noexcept {
     std::uint64_t word = pool();
     for (; word != 0 && word < one_slot; word = pool()) reclaim(lowest_lane(word));
@@ -160,14 +154,14 @@ class SlotLedger {
     if ((pool() & bit_of(index)) == 0) return;
     const std::uint64_t credits = credits_of(lanes_[index]);
     set_credits(lanes_[index], 0);
-    // One step, so the credits are never out of sight. Release: in_use() does not count them twice.
+    // One addition returns the credits and clears the bit, so the pool never wrongly reads zero.
+    // Release: in_use() does not count the credits twice.
     pool_.fetch_add(credits * one_slot - bit_of(index), std::memory_order_release);
   }
 
   std::size_t capacity_;
   Atomic<bool> closed_{false};
   Atomic<bool> sealed_{false};
-  Atomic<std::uint32_t> used_lanes_{0};
   alignas(cache_line_bytes) Atomic<std::uint64_t> pool_;
   std::array<Lane, queue_lanes> lanes_;
 };

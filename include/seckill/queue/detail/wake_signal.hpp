@@ -18,7 +18,7 @@ namespace seckill::detail {
 //           either with sequential consistency or under one lock.
 class alignas(cache_line_bytes) WakeSignal {
  public:
-  // Blocks until `ready()` or the deadline. True if `ready()`.
+  // Blocks until ready() is true or the deadline has passed, and returns ready().
   template <class Ready>
   [[nodiscard]] bool wait_until(std::chrono::steady_clock::time_point deadline, Ready ready) {
     std::unique_lock lock(mutex_);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Stats, as Prometheus names them.
+// Converts a sale's Stats to Prometheus metrics.
 
 #include <chrono>
 #include <cstddef>
@@ -18,7 +18,8 @@
 
 namespace seckill::detail {
 
-// The families of one scrape. Every sale gives the same ones in the same order.
+// Collects the metric families of one scrape. Every sale adds to the same families in the same
+// order.
 class MetricFamilies {
  public:
   void add(std::string_view sale, const Stats& stats) {

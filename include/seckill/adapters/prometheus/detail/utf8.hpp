@@ -8,7 +8,7 @@
 
 namespace seckill::detail {
 
-// Strict: no overlong forms, no surrogates and nothing past U+10FFFF.
+// Returns whether the text is strict UTF-8: no overlong forms, surrogates or values past U+10FFFF.
 constexpr bool is_utf8(std::string_view text) noexcept {
   constexpr std::array<std::uint32_t, 5> least{0, 0, 0x80, 0x800, 0x10000};  // By length.
   while (!text.empty()) {

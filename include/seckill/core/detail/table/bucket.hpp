@@ -16,16 +16,17 @@
 
 namespace seckill::detail {
 
-// Refers to one bucket of an index: a control word, and a line of seven values. The control words
-// lie in an array of their own, which is small enough to stay cached. The word alone shows that
-// most absent values are absent, so adding a value waits for no cache miss.
+// A reference to one bucket of an Index. A bucket has a control word, and a Line with seven slots
+// for values. The control words are in a separate array, which is small enough to stay in cache.
+// For most absent values the word alone proves absence, so adding a value waits for no cache miss.
 //
-// The word is the bucket's lock, and its low bytes are a tag for each value, zero if vacant. One
-// value in fifty finds its line full and spills to a list. That sets a bit in the word's top byte,
-// which stays until the list is empty. Removal leaves no tombstone, so churn slows nothing down.
+// The control word is also the bucket's lock. Each of its seven low bytes is the tag of one slot:
+// seven bits of the value's hash, or zero if the slot is vacant. About one value in fifty finds the
+// slots full, and spills to a linked list. That sets a bit in the word's top byte, which stays set
+// until the list is empty. Removal leaves no tombstone, so a table does not slow down with use.
 //
 // All-zero bytes are an empty bucket.
-// Threads: any thread may call any method, and make a Held.
+// Threads: any thread may call any method, and may lock the bucket by making a Held.
 template <class Value>
 class Bucket {
   using Word = std::uint64_t;
@@ -53,39 +54,42 @@ class Bucket {
   Bucket(Control& control, Line& line) noexcept : control_(&control), line_(&line) {}
   bool operator==(const Bucket& other) const noexcept { return control_ == other.control_; }
 
-  // Starts loading the bucket. Only to read, so that repeats take no line from another core.
+  // Prefetches the bucket for reading, which leaves other cores their copies of it.
   void prepare() const noexcept {
     prefetch_to_read(control_);
     prefetch_to_read(&line_->values.front());
     if (cache_line_bytes % sizeof(Line) != 0) prefetch_to_read(&line_->values.back());
   }
 
-  // False proves that no value has this hash.
+  // Returns false only if no value in the bucket has this hash. It takes no lock.
   bool may_hold(std::uint64_t hash) const noexcept {
     const Word word = peek();
     return tagged(word, hash) != 0 || (word & spill_bit(hash)) != 0;
   }
 
-  // The likeliest value with this hash. It may be another, or zero, and may miss one that is here.
+  // Returns the value that most likely has this hash, without locking. The caller must check it:
+  // it may be another value, or zero. Nullopt does not prove that the value is absent.
   ABSL_ATTRIBUTE_ALWAYS_INLINE std::optional<Value> guess(std::uint64_t hash) const noexcept {
     const Word marks = tagged(peek(), hash);
     if (marks == 0) return std::nullopt;
     return line_->get(first(marks));
   }
 
-  // For the index's destructor.
+  // Frees the list of spilled values. Only the index's destructor calls this.
   void free_spills() const noexcept {
     if ((peek() & spill_bits) == 0) return;
     while (line_->spilled != nullptr) unlink(line_->spilled);
   }
 
-  // The bucket, locked.
+  // Keeps the bucket locked for as long as it lives.
   class Held {
    public:
-    // What add() needs if the line is full.
+    // A list node from spare(), which add() needs if the slots are full. It is allocated
+    // beforehand so that add() cannot fail.
     using Spare = std::unique_ptr<Spill>;
 
-    // Waits for the bucket that choose() names, which may change while that one is locked.
+    // Locks the bucket that choose() returns. If a split changes the choice during the wait, it
+    // locks the new bucket instead.
     template <class Choose>
     ABSL_ATTRIBUTE_ALWAYS_INLINE explicit Held(Choose choose) noexcept
         : bucket_(choose()), word_(bucket_.lock()) {
@@ -126,7 +130,7 @@ class Bucket {
       }
     }
 
-    // Leaves zero in the value's slot. False if it is not here.
+    // Removes the value and zeroes its slot. Returns false if the value is not in this bucket.
     bool remove(std::uint64_t hash, Value value) noexcept {
       for (Word marks = tagged(word_, hash); marks != 0; marks &= marks - 1) {
         if (line().get(first(marks)) != value) continue;
@@ -144,9 +148,9 @@ class Bucket {
       return false;
     }
 
-    // Calls visit(value) for each one that has not spilled.
+    // Calls visit(value) for each value that has not spilled.
     template <class Visit>
-    void for_most(Visit visit) const noexcept {
+    void for_each_unspilled(Visit visit) const noexcept {
       for (Word marks = word_ & top_bits; marks != 0; marks &= marks - 1) {
         visit(line().get(first(marks)));
       }
@@ -155,7 +159,7 @@ class Bucket {
     // Moves to the empty bucket `other` each value whose hash_of(value) has `bit` set.
     template <class HashOf>
     void split(Held& other, std::uint64_t bit, HashOf hash_of) noexcept {
-      // Every value is copied, since which ones leave is too random for a branch.
+      // Every value is copied, but only those that move get a tag. A branch would be mispredicted.
       for (Word marks = word_ & top_bits; marks != 0; marks &= marks - 1) {
         const Value value = line().get(first(marks));
         other.line().put(first(marks), value);
@@ -174,7 +178,7 @@ class Bucket {
     Word vacant() const noexcept { return ~word_ & top_bits; }
 
     Bucket bucket_;
-    Word word_;  // What the control word will be.
+    Word word_;  // Becomes the control word when the bucket is unlocked.
   };
 
  private:
@@ -182,7 +186,8 @@ class Bucket {
   // A set of slots is written as `marks`: a word with the top bit of each of their tags.
   static constexpr Word top_bits = low_bits << 7;
   static constexpr Word spill_bits = Word{0xff} << 56;
-  // The word of a locked bucket. It makes a reader assume that any value may be here. No tag is 1.
+  // The control word of a locked bucket. Its spill bits make a reader assume that any value may be
+  // here. An unlocked word never equals it, because no tag is 1.
   static constexpr Word locked = spill_bits | 1;
 
   // These two use the low 10 bits of a hash.
@@ -203,7 +208,7 @@ class Bucket {
     return std::unique_ptr<Spill>(std::exchange(link, link->next));
   }
 
-  // Sequentially consistent, twice, or two threads could each add a value and miss the other's.
+  // Both are sequentially consistent, or two threads could each add a value and miss the other's.
   Word peek() const noexcept { return control_->load(std::memory_order_seq_cst); }
   static Word take(Control& control) noexcept {
     return control.exchange(locked, std::memory_order_seq_cst);
@@ -218,7 +223,7 @@ class Bucket {
   }
 
   ABSL_ATTRIBUTE_NOINLINE static Word contend(Control& control) noexcept {
-    for (Backoff backoff(4, 128);; backoff.wait()) {
+    for (Backoff backoff;; backoff.wait()) {
       // Relaxed: only a hint to try again.
       if (control.load(std::memory_order_relaxed) == locked) continue;
       if (const Word word = take(control); word != locked) return word;

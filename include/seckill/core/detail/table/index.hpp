@@ -17,10 +17,11 @@
 
 namespace seckill::detail {
 
-// Buckets for `capacity` values, and which one a hash belongs to.
+// An array of buckets for `capacity` values, and the rule that maps a hash to its bucket.
 //
-// An index that `Grows` starts with a few dozen, and splits them one by one: linear hashing. No
-// bucket ever moves, so a reader needs no lock to stay on valid memory.
+// If `Grows` is true, the index starts with a few dozen buckets and splits them one by one as
+// values arrive, which is linear hashing. No bucket ever moves, so a reader needs no lock to read
+// one.
 //
 // Threads: any thread may call any method.
 template <class Value, bool Grows>
@@ -42,7 +43,7 @@ class Index {
     for (std::size_t i = in_use(shape()); i-- > 0;) at(i).free_spills();
   }
 
-  // The hash's bucket, unless that is being split.
+  // Returns the hash's bucket. A concurrent split may make it the wrong one, which lock() handles.
   ABSL_ATTRIBUTE_ALWAYS_INLINE Bucket<Value> bucket_of(std::uint64_t hash) const noexcept {
     std::size_t index = absl::Uint128High64(absl::uint128(hash) * base_);
     if constexpr (Grows) {
@@ -62,14 +63,14 @@ class Index {
     }
   }
 
-  // Waits for whoever holds a bucket now.
-  void pass_through() noexcept {
+  // Returns once every thread that holds a bucket now has released it.
+  void wait_for_holders() noexcept {
     const std::lock_guard growing(growing_);
     for (std::size_t i = in_use(shape()); i-- > 0;) const Held held(at(i));
   }
 
-  // Splits the buckets that are due once there are this many values. A doubling starts at the usual
-  // load and ends a quarter above it, since the buckets that wait their turn keep filling.
+  // Splits as many buckets as this number of values calls for. A doubling of the index starts at
+  // the usual load and is finished a quarter above it, because unsplit buckets keep filling.
   template <class Cells>
   void grow(std::size_t values, const Cells& cells) noexcept {
     const std::unique_lock growing(growing_, std::try_to_lock);
@@ -78,9 +79,9 @@ class Index {
       const std::size_t step = now.mask + 1;
       const std::size_t level = step * base_;
       if (values <= level * usual_load + now.split) return;
-      // The keys of a bucket lie all over the cells, so their cache misses are started early.
+      // A split must hash keys from scattered cells, so those of a later bucket are prefetched.
       if (const std::size_t ahead = now.split + 6; ahead < level) {
-        Held(at(ahead)).for_most([&](Value cell) { cells.prepare(cell); });
+        Held(at(ahead)).for_each_unspilled([&](Value cell) { cells.prepare(cell); });
       }
       Held old(at(now.split));
       Held twin(at(in_use(now)));
@@ -93,14 +94,15 @@ class Index {
 
  private:
   static constexpr Backing backing = Grows ? Backing::sparse : Backing::eager;
-  // Of a bucket's seven slots.
+  // How many of a bucket's seven slots are used, on average.
   static constexpr std::size_t usual_load = 4;
-  // Past the bits of a hash that a bucket uses. The top ones choose among the first buckets.
+  // A bucket's tags use the low 10 bits of a hash, and the top bits choose one of the initial
+  // buckets. The bits from this shift up, called the spread, choose among that bucket's splits.
   static constexpr unsigned spread_shift = 10;
 
   struct Shape {
-    std::size_t mask;   // The bits of the spread that count.
-    std::size_t split;  // The buckets below this have had their turn, and count one bit more.
+    std::size_t mask;   // The bits of the spread that are in use.
+    std::size_t split;  // Buckets below this index are already split, and use one more bit.
   };
 
   Bucket<Value> at(std::size_t index) const noexcept { return {controls_[index], lines_[index]}; }
@@ -117,7 +119,7 @@ class Index {
   }
 
   std::size_t doublings_;
-  std::size_t base_;
+  std::size_t base_;  // The number of initial buckets.
   Pages<typename Bucket<Value>::Control> controls_;
   Pages<typename Bucket<Value>::Line> lines_;
   alignas(cache_line_bytes) Atomic<std::uint64_t> shape_{0};

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which of a table's cells are vacant, and where the next ones will expire.
+// Tracks which cells of a table are vacant, and where keys will expire next.
 
 #include <algorithm>
 #include <array>
@@ -9,8 +9,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
-#include <optional>
+#include <set>
 #include <span>
+#include <utility>
 
 #include <absl/base/attributes.h>
 
@@ -18,19 +19,25 @@
 #include "seckill/core/detail/atomic.hpp"
 #include "seckill/core/detail/pages.hpp"
 #include "seckill/core/detail/spin_lock.hpp"
-#include "seckill/core/detail/table/deadline_tree.hpp"
 #include "seckill/core/detail/thread_index.hpp"
 
 namespace seckill::detail {
 
-// Which of a table's cells holds a key.
+// The index of a cell in its table.
 using Position = std::uint32_t;
+
+inline constexpr Duration end_of_time = Duration::max();
+
+// Caps a clock reading just below end_of_time, so that a key with that deadline never expires.
+constexpr Duration before_the_end(Duration now) noexcept {
+  return std::min(now, end_of_time - Duration(1));
+}
 
 // A run of up to 256 cells, in rows of 16. A thread fills a row with keys that arrive together, so
 // they tend to expire together, and one sweep frees the row.
 //
-// Invariant: no key in a row expires before the row's bound. Postponing a key's deadline leaves
-//            that true, so it needs no change to the slab.
+// Invariant: each row has a time called its bound, before which none of its keys expires.
+//            Postponing a key's deadline keeps that true, so it needs no change to the slab.
 // Threads:   callers hold the slab's lock. Without it, has_vacancy() and keys() are only hints.
 class alignas(cache_line_bytes) Slab {
  public:
@@ -44,11 +51,12 @@ class alignas(cache_line_bytes) Slab {
   Position first() const noexcept { return first_; }
   Position cells() const noexcept { return cells_; }
   std::size_t keys() const noexcept { return keys_.load(std::memory_order_relaxed); }
-  bool has_vacancy() const noexcept { return open_rows() != 0; }
+  bool has_vacancy() const noexcept { return keys() < cells_; }
 
-  // The cell that occupy() takes. There must be a vacancy.
+  // Returns the cell that must be passed to the next occupy(). The slab must have a vacancy.
   Position vacancy() const noexcept {
-    const Position row = lowest(open_rows());
+    Position row = 0;
+    while (vacant_[row] == 0) ++row;
     return first_ + row * row_cells + lowest(vacant_[row]);
   }
 
@@ -56,13 +64,11 @@ class alignas(cache_line_bytes) Slab {
     set_keys(keys() + 1);
     Bits& vacant = vacant_[row_of(cell)];
     vacant &= static_cast<Bits>(vacant - 1);
-    set_open_rows(open_rows() & (open_rows() - (vacant == 0 ? 1U : 0U)));
   }
 
   void vacate(Position cell) noexcept {
     set_keys(keys() - 1);
     vacant_[row_of(cell)] |= static_cast<Bits>(1U << (cell - first_) % row_cells);
-    set_open_rows(open_rows() | 1U << row_of(cell));
   }
 
   Duration& bound(Position row) noexcept { return bounds_[row]; }
@@ -80,7 +86,7 @@ class alignas(cache_line_bytes) Slab {
     }
   }
 
-  // The earliest time at which a cell can be vacant.
+  // Returns the earliest time at which a cell can be vacant.
   Duration room_at() const noexcept {
     return has_vacancy() ? Duration::min() : *std::ranges::min_element(bounds_);
   }
@@ -97,7 +103,6 @@ class alignas(cache_line_bytes) Slab {
     for (Position row = 0; row * row_cells < cells; ++row) {
       vacant_[row] = static_cast<Bits>((1U << std::min(cells - row * row_cells, row_cells)) - 1);
     }
-    set_open_rows((1U << (cells + row_cells - 1) / row_cells) - 1);
   }
 
   static Position lowest(unsigned bits) noexcept {
@@ -105,58 +110,53 @@ class alignas(cache_line_bytes) Slab {
   }
   Position row_of(Position cell) const noexcept { return (cell - first_) / row_cells; }
 
-  // Relaxed: the lock orders these.
-  unsigned open_rows() const noexcept { return open_rows_.load(std::memory_order_relaxed); }
-  void set_open_rows(unsigned bits) noexcept {
-    open_rows_.store(static_cast<Bits>(bits), std::memory_order_relaxed);
-  }
+  // Relaxed: the slab's lock orders the count.
   void set_keys(std::size_t count) noexcept {
     keys_.store(static_cast<std::uint16_t>(count), std::memory_order_relaxed);
   }
 
   SpinLock lock_;
-  Atomic<std::uint8_t> last_thread_;  // The thread slot that moved here last.
-  Atomic<Bits> open_rows_;            // The rows that have a vacancy.
+  Atomic<std::uint8_t> last_thread_;  // The thread slot that last chose this slab.
   std::uint16_t cells_;
   Atomic<std::uint16_t> keys_;
   Position first_;
-  Duration recorded_time_;  // This slab's entry in Slabs::room_times_.
-  std::array<Bits, rows> vacant_;
+  Duration recorded_time_;         // This slab's entry in Slabs::room_times_.
+  std::array<Bits, rows> vacant_;  // For each row, a bit for each vacant cell.
   std::array<Duration, rows> bounds_;
 };
 
-// All the slabs of a table, and a tree that records when each slab may next have room.
+// All the slabs of a table, and a sorted set that records when each slab may next have room.
 //
-// Any cell can hold any key, so each thread fills a slab of its own, and consults the tree only
+// Any cell can hold any key, so each thread fills a slab of its own, and consults the set only
 // when that slab is full. A new slab is opened only when no other has room, so the cells in use
 // stay together at the start of the table.
 //
 // Invariant: while a slab is unlocked, its recorded time is no later than its room_at(). So if no
 //            recorded time has come, live keys fill the table. A time that is too early stays until
-//            a thread searches that slab, which keeps most calls away from the tree.
-// Threads:   any thread may call any method. The tree's lock is the last that a thread takes.
+//            a thread searches that slab, which keeps most calls away from the set.
+// Threads:   any thread may call any method. The set's lock is the last that a thread takes.
 class Slabs {
  public:
   Slabs(std::size_t capacity, Backing backing)
       : capacity_(capacity),
         slab_cells_(
             std::clamp<std::size_t>(capacity / 2, 1, std::size_t{Slab::rows} * Slab::row_cells)),
-        slabs_((capacity + slab_cells_ - 1) / slab_cells_, backing),
-        room_times_(slabs_.size()) {
+        slabs_((capacity + slab_cells_ - 1) / slab_cells_, backing) {
     open_another();
   }
 
+  // Returns the slab that the calling thread is filling.
   // Acquire: pairs with move_to(), so that the slab is seen open.
   Slab& own() const noexcept {
     return slabs_[thread_slots_[thread_slot()].slab.load(std::memory_order_acquire)];
   }
   Slab& holding(Position cell) const noexcept { return slabs_[cell / slab_cells_]; }
 
-  // Acquire, twice: pairs with publish() and open_another().
+  // Returns the slabs that have been opened so far. Acquire: pairs with open_another().
   std::span<Slab> opened() const noexcept {
     return {slabs_.data(), opened_.load(std::memory_order_acquire)};
   }
-  // The table has no room before this.
+  // Returns a time before which the table has no room. Acquire: pairs with publish().
   Duration room_at() const noexcept { return Duration(room_at_.load(std::memory_order_acquire)); }
 
   std::size_t opened_cells() const noexcept { return opened().size() * slab_cells_; }
@@ -183,15 +183,13 @@ class Slabs {
   // Moves the calling thread to another slab. It prefers an unshared slab that may have room, then
   // a new slab, and then a shared one; `prefer_new` swaps the first two. Returns false if no slab
   // can have room.
-  bool move_on(Duration now, bool prefer_new) noexcept {
-    const std::lock_guard hold(tree_lock_);
+  bool move_on(Duration now, bool prefer_new) {
+    const std::lock_guard hold(times_lock_);
     const bool can_open = opened().size() < slabs_.size();
-    std::optional<std::size_t> next;
-    if (!prefer_new || !can_open)
-      next = room_times_.due(now, [&](auto i) { return !used_by_another(i); });
-    if (!next) next = can_open ? open_another() : room_times_.due(now, [](auto) { return true; });
-    if (next) move_to(slabs_[*next]);
-    return next.has_value();
+    Slab* next = prefer_new && can_open ? nullptr : first_with_room(now, /*even_if_shared=*/false);
+    if (!next) next = can_open ? open_another() : first_with_room(now, /*even_if_shared=*/true);
+    if (next) move_to(*next);
+    return next != nullptr;
   }
 
  private:
@@ -215,28 +213,38 @@ class Slabs {
   }
 
   ABSL_ATTRIBUTE_NOINLINE void record(Slab& slab, Duration time) noexcept {
-    slab.recorded_time_ = time;
-    const std::lock_guard hold(tree_lock_);
-    room_times_.set(index_of(slab), time);
+    const std::lock_guard hold(times_lock_);
+    // The entry's node is reused, so this allocates nothing.
+    auto entry = room_times_.extract({slab.recorded_time_, index_of(slab)});
+    entry.value().first = slab.recorded_time_ = time;
+    room_times_.insert(std::move(entry));
     publish();
   }
 
-  // The caller of these two holds the tree's lock.
+  // The next three functions need the set's lock.
 
-  std::size_t open_another() noexcept {
+  Slab* first_with_room(Duration now, bool even_if_shared) const noexcept {
+    for (const auto& [time, index] : room_times_) {
+      if (time > now) break;
+      if (even_if_shared || !used_by_another(index)) return &slabs_[index];
+    }
+    return nullptr;
+  }
+
+  Slab* open_another() {
     const std::size_t index = opened().size();
+    room_times_.emplace(Duration::min(), index);  // This may throw, so it comes first.
     const std::size_t first = index * slab_cells_;
     slabs_[index].open(static_cast<Position>(first),
                        static_cast<Position>(std::min(slab_cells_, capacity_ - first)));
-    room_times_.set(index, Duration::min());
     opened_.store(index + 1, std::memory_order_release);
     publish();
-    return index;
+    return &slabs_[index];
   }
 
   void publish() noexcept {
     const Duration time =
-        opened().size() < slabs_.size() ? Duration::min() : room_times_.earliest();
+        opened().size() < slabs_.size() ? Duration::min() : room_times_.begin()->first;
     // Every new key reads this, so it is written only if it changes.
     if (time != room_at()) room_at_.store(time.count(), std::memory_order_release);
   }
@@ -246,9 +254,9 @@ class Slabs {
   Pages<Slab> slabs_;
   std::array<ThreadSlot, thread_slot_count> thread_slots_;
   alignas(cache_line_bytes) Atomic<Duration::rep> room_at_{Duration::min().count()};
-  alignas(cache_line_bytes) SpinLock tree_lock_;
+  alignas(cache_line_bytes) SpinLock times_lock_;
   Atomic<std::size_t> opened_{0};
-  DeadlineTree room_times_;
+  std::set<std::pair<Duration, std::uint32_t>> room_times_;  // The time and index of each slab.
 };
 
 }  // namespace seckill::detail

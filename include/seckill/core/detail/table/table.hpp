@@ -20,22 +20,29 @@
 
 namespace seckill::detail {
 
-// The hash table under IdempotencyMap, IdempotencySet and Keyed. It has exactly `capacity` cells,
-// which hold keys until they expire. A small index leads from a hash to a cell, and slabs hand out
-// the vacant cells. So a new key can take the room of any expired key, and a key never moves.
+// The concurrent hash table behind IdempotencyMap, IdempotencySet and Keyed. It has exactly
+// `capacity` cells, each of which holds one key until that key expires. A key never moves, and a
+// new key can reuse the cell of any expired key. The files of this folder are its parts:
 //
-// `Cells` stores the keys, by position, and says when they expire. It provides:
-//   expires, grows, needs_destroy  Constants. A table that grows takes memory as keys arrive.
-//   max_searches                   How many slabs a call sweeps in vain before it gives up.
-//   hash_at(cell), prepare(cell)   Called with the cell's bucket or slab locked.
-//   due(cell, now, bound)          Returns whether the key's deadline has come. If it has not,
-//                                  lowers `bound` to that deadline. Called with the slab locked.
-//   expire(cell, now)              Destroys the key if its deadline has come. Both are locked.
-//   destroy(cell)                  Destroys the key. Both are locked.
-// A key that has expired stays in the index until its room is needed, and may be revived.
+//   index.hpp, bucket.hpp  lead from a key's hash to the position of its cell.
+//   slabs.hpp              divides the cells into runs called slabs, and finds a slab with room.
+//   stored_key.hpp         stores a key inside a cell.
+//
+// The class `Cells` owns the cells, and knows when each key expires. It provides:
+//   grows                    Whether memory is taken as keys arrive, rather than all at once.
+//   needs_destroy            Whether the table's destructor must destroy each key.
+//   max_searches             How many slabs one call may search for room before it gives up.
+//   hash_at(cell)            Returns the key's hash. The cell's bucket or slab is locked.
+//   prepare(cell)            Prefetches the cell. Only a table that grows needs it.
+//   due(cell, now, bound)    Returns whether the key has expired. If it has not, lowers `bound` to
+//                            the key's deadline. The slab is locked.
+//   expire(cell, now)        Destroys the key and returns true, if it has expired. The bucket and
+//                            the slab are locked.
+//   destroy(cell)            Destroys the key. The bucket and the slab are locked.
+// An expired key stays in the index until its cell is needed, and may be given a new deadline.
 //
 // Threads:  any thread may call any method. Callbacks run under the lock of the key's bucket.
-// Progress: blocking. A thread locks a slab, then a bucket, and then the tree in Slabs.
+// Progress: blocking. The order of the locks is: a slab, then a bucket, then the set in Slabs.
 template <class Cells>
 class Table {
  public:
@@ -60,12 +67,13 @@ class Table {
 
   Cells& cells() noexcept { return cells_; }
 
-  // For a lookup that takes no lock. The caller must then check that the cell holds the key.
+  // Returns the hash's bucket, unlocked. Whoever takes a cell from it must check the cell's key.
   ABSL_ATTRIBUTE_ALWAYS_INLINE Bucket<Position> bucket_of(std::uint64_t hash) const noexcept {
     return index_.bucket_of(hash);
   }
 
-  // If some cell matches(cell), calls found(cell) and returns true. Otherwise calls absent().
+  // If matches(cell) is true for a cell with this hash, calls found(cell) and returns true.
+  // Otherwise calls absent() and returns false.
   template <class Matches, class Found, class Absent = void (*)()>
   bool visit(std::uint64_t hash, Matches matches, Found found, Absent absent = [] {}) {
     const Held bucket = index_.lock(hash);
@@ -78,9 +86,9 @@ class Table {
     return cell.has_value();
   }
 
-  // Calls found(cell) if some cell matches(cell). Otherwise, if wanted(), calls make(cell), which
-  // stores the key and returns its deadline. If that throws, the cell stays vacant. False if there
-  // was no room. It may ask wanted() several times.
+  // Like visit(), but if no cell matches and wanted() is true, it calls make(cell) on a vacant
+  // cell. make() stores the key and returns its deadline; if it throws, the cell stays vacant.
+  // Returns false if a cell was needed and none was free. wanted() may be called several times.
   template <class Matches, class Found, class Wanted, class Make>
   ABSL_ATTRIBUTE_ALWAYS_INLINE bool visit_or_add(std::uint64_t hash, Duration now, Matches matches,
                                                  Found found, Wanted wanted, Make make) {
@@ -91,8 +99,8 @@ class Table {
     return first == Try::done;
   }
 
-  // If some cell matches(cell), calls destroy(cell), frees the cell and returns true. If that
-  // throws, the key stays.
+  // If matches(cell) is true for a cell with this hash, calls destroy(cell), frees the cell and
+  // returns true. If destroy() throws, the key stays.
   template <class Matches, class Destroy>
   bool erase(std::uint64_t hash, Matches matches, Destroy destroy) {
     for (std::unique_lock<Slab> held;; held.lock()) {
@@ -115,7 +123,7 @@ class Table {
     return erase(hash, matches, [this](Position cell) { cells_.destroy(cell); });
   }
 
-  // Call this, with no lock held, after bringing a key's deadline forward. It does no harm if the
+  // Call this, with no lock held, after making a key's deadline earlier. It does no harm if the
   // key has gone meanwhile.
   void advance_deadline(Position cell, Duration deadline) noexcept {
     Slab& slab = slabs_.holding(cell);
@@ -124,7 +132,7 @@ class Table {
     slabs_.record_if_earlier(slab, deadline);
   }
 
-  // Whether a new key would find a cell.
+  // Returns whether a new key would find a cell.
   bool has_room(Duration now) {
     for (Room room; may_have_room(now, room.searches);) {
       room = search(now, room.searches);
@@ -133,10 +141,10 @@ class Table {
     return false;
   }
 
-  // The earliest time at which a new key can find room.
+  // Returns the earliest time at which a new key can find room.
   Duration room_at() const noexcept { return slabs_.room_at(); }
 
-  // The keys stored, expired or not. It takes no lock.
+  // Returns the number of stored keys, including expired ones. It takes no lock.
   std::size_t size() const noexcept {
     std::size_t keys = 0;
     for (const Slab& slab : slabs_.opened()) keys += slab.keys();
@@ -153,7 +161,7 @@ class Table {
   // locked. That may move the key's deadline either way.
   template <class Change>
   void revise(Duration now, Change change) noexcept {
-    index_.pass_through();
+    index_.wait_for_holders();
     for_each_slab([&](Slab& slab) {
       for (Position row = 0; row < Slab::rows; ++row) {
         slab.for_each(row, change);
@@ -162,10 +170,11 @@ class Table {
     });
   }
 
-  // Calls unused(first, count) for the runs of cells that hold no key, while they can get none.
+  // Calls unused(first, count) for each long run of vacant cells. The run's slabs are locked, so no
+  // key can be stored there during the call.
   template <class Unused>
   void for_each_gap(Unused unused) {
-    // So many slabs fill whole pages, whatever the size of a cell.
+    // This many slabs fill whole pages, whatever the size of a cell.
     constexpr std::size_t run = 16;
     const std::span<Slab> all = slabs_.opened();
     for (std::size_t first = 0; first + run <= all.size(); first += run) {
@@ -184,14 +193,14 @@ class Table {
  private:
   using Held = Bucket<Position>::Held;
 
-  // After this many slabs whose keys were all renewed, a call opens a new one if it can.
+  // Once a call has searched this many slabs in vain, it prefers to open a new slab.
   static constexpr std::size_t searches_before_opening = 32;
 
   enum class Try : std::uint8_t { done, full, search };
 
   struct Room {
-    Slab* slab = nullptr;  // Locked.
-    std::size_t searches = 0;
+    Slab* slab = nullptr;      // A locked slab with a vacant cell, or null.
+    std::size_t searches = 0;  // How many slabs this call has searched in vain.
   };
 
   struct Unlock {
@@ -209,7 +218,8 @@ class Table {
     }
   }
 
-  // Takes over the lock of `room`'s slab.
+  // Tries visit_or_add() once, with the slab in `room` or else the thread's own slab, and unlocks
+  // that slab. Returns `search` if the caller must find another slab and try again.
   template <class Matches, class Found, class Wanted, class Make>
   ABSL_ATTRIBUTE_ALWAYS_INLINE Try attempt(std::uint64_t hash, Duration now, Room room,
                                            Matches& matches, Found& found, Wanted& wanted,
@@ -223,7 +233,7 @@ class Table {
     if (!wanted()) return Try::done;
     if (room.slab == nullptr) {
       if (!may_have_room(now, room.searches)) return Try::full;
-      // Only a try, since this is against the order of the locks.
+      // Waiting for a slab while holding a bucket could deadlock, so this only tries.
       Slab& own = slabs_.own();
       if (!own.try_lock()) return Try::search;
       room.slab = &own;
@@ -231,11 +241,11 @@ class Table {
     }
     Held::Spare spare = bucket.spare();
     const Position cell = room.slab->vacancy();
-    [[maybe_unused]] const Duration deadline = make(cell);
+    const Duration deadline = make(cell);
     bucket.add(hash, cell, std::move(spare));
     room.slab->occupy(cell);
-    // The tree needs no update: a slab that had a vacancy is recorded as having room already.
-    if constexpr (Cells::expires) room.slab->lower_bound_for(cell, deadline);
+    // Slabs needs no update: a slab that had a vacancy is recorded as having room already.
+    room.slab->lower_bound_for(cell, deadline);
     return Try::done;
   }
 
@@ -280,15 +290,13 @@ class Table {
   }
 
   ABSL_ATTRIBUTE_ALWAYS_INLINE void sweep(Slab& slab, Position row, Duration now) noexcept {
-    if constexpr (Cells::expires) {
-      if (slab.bound(row) <= before_the_end(now)) drop_from(slab, row, before_the_end(now));
-    }
+    if (slab.bound(row) <= before_the_end(now)) drop_from(slab, row, before_the_end(now));
   }
 
   // Drops a row's expired keys, and makes its bound exact.
   SECKILL_FLATTEN ABSL_ATTRIBUTE_NOINLINE void drop_from(Slab& slab, Position row,
                                                          Duration now) noexcept {
-    // Their buckets lie all over the index, so the cache misses are best taken together.
+    // The keys' buckets are scattered over the index. Prefetching them all overlaps the misses.
     std::array<Position, Slab::row_cells> due;
     std::array<std::uint64_t, Slab::row_cells> hashes;
     std::size_t count = 0;
@@ -304,7 +312,8 @@ class Table {
       if (cells_.expire(due[i], now)) {
         remove(bucket, hashes[i], due[i], slab);
       } else {
-        // The key was revived. If it is due yet again, a call of advance_deadline() is on its way.
+        // The key got a new deadline meanwhile. If that has passed too, whoever set it is about to
+        // call advance_deadline().
         (void)cells_.due(due[i], now, bound);
       }
     }
@@ -312,7 +321,8 @@ class Table {
     slabs_.record_if_earlier(slab, bound);
   }
 
-  // The room is recorded before the bucket is unlocked, so whoever misses the key finds its room.
+  // The vacancy is recorded while the bucket is still locked. So a thread that no longer finds the
+  // key is sure to find its free cell.
   void remove(Held& bucket, std::uint64_t hash, Position cell, Slab& slab) noexcept {
     slab.vacate(cell);
     bucket.remove(hash, cell);
