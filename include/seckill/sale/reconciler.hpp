@@ -19,9 +19,10 @@
 
 namespace seckill {
 
+// Options for a Reconciler. `sale` is the id of its sale.
 struct ReconcilerOptions {
   std::string sale{};
-  // An audit blames the store once orders have waited this long with nothing written.
+  // An audit reports `store_failing` once queued orders have waited this long with nothing written.
   Duration stall_after = std::chrono::seconds(5);
 
   [[nodiscard]] absl::Status validate() const {
@@ -33,21 +34,24 @@ struct ReconcilerOptions {
   }
 };
 
-// Keeps a sale's reservations in line with its store, by applying the store's change feed.
-// Acknowledging an order, returning stock and recovering from a loss are all that one step.
+// Keeps a sale's reservations in line with its store, by applying the store's change feed to them.
+// That one mechanism takes stored orders off the queue, puts freed units back on sale, and rebuilds
+// reservations that were lost.
 //
 // Threads: any thread may call any method, and all block. The cursor lives in the reservations and
 //          moves by compare-and-swap, so any number of reconcilers may run at once.
 class Reconciler {
  public:
+  // The state of the store and of the reservations after catch_up().
   struct Progress {
     SaleRecord sale{};
     Snapshot reservations{};
     std::uint64_t applied = 0;  // How far the cursor moved along the feed during the call.
     bool rebuilt = false;
 
-    // Units that the reservations offer and the store does not have; negative if they offer too
-    // few. After a call, only rows that were edited by hand leave any. Zero if it cannot be told.
+    // Returns how many units the reservations offer that the store does not have, or a negative
+    // number if they offer too few. It returns zero if the two cannot be compared. After
+    // catch_up(), only rows that were edited by hand leave a surplus.
     [[nodiscard]] std::int64_t surplus() const noexcept {
       // After a restore, a queued order may name an item that the store has lost.
       const bool murky = sale.items > 0 && sale.settings.rollbacks > 0 && reservations.backlog > 0;
@@ -56,7 +60,7 @@ class Reconciler {
       return reservations.available + queued + reservations.claimed - sale.available;
     }
 
-    // Whether both sides are at the same point of the feed.
+    // Returns whether the reservations are ready, and have applied every change in the store.
     [[nodiscard]] bool level() const noexcept {
       return reservations.place.ready() && reservations.place.cursor == sale.sequence;
     }
@@ -70,22 +74,25 @@ class Reconciler {
         options_(detail::validated(std::move(options))),
         clock_(std::move(clock)) {}
 
-  // Applies all that the store had written when the call began. If the reservations are missing or
-  // at odds with the store, rebuilds them. If the store has lost commits, halts the sale first.
+  // Applies every change that was stored before the call. It rebuilds the reservations if they are
+  // missing or disagree with the store. If the store has lost commits, it halts the sale first.
+  // Returns an error if either side cannot be reached.
   absl::StatusOr<Progress> catch_up();
 
-  // The same, but spares reading back what the caller has just committed.
+  // Does the same, but takes the changes that the caller has just committed, to save reading them.
   absl::StatusOr<Progress> catch_up(const Update& committed);
 
-  // An error if the row alone shows that its store has lost commits, and the sale is yet to be
-  // halted for that. Never blocks.
+  // Returns Unavailable if the row shows that its store has lost commits, and the sale has not been
+  // halted for that yet. Never blocks.
   [[nodiscard]] absl::Status check_row(const SaleRecord& sale) const;
 
-  // Stops buyers ahead of the store, which may be out of reach. The next amendment overrides it.
+  // Sets `paused` or `halted` in the reservations alone, which stops buyers even if the store
+  // cannot be reached. The next stored change of settings overrides it.
   absl::Status impose(bool Settings::* stop);
 
-  // Changes nothing and stops no buyer. `last_write` is how the latest attempt to store orders
-  // went, if the caller knows. Returns an error if either side cannot be read.
+  // Compares the reservations with the store, without changing either or stopping buyers.
+  // `last_write` is the result of the latest attempt to store orders, if the caller knows it.
+  // Returns an error if either side cannot be read.
   absl::StatusOr<Audit> audit(const absl::Status& last_write = absl::OkStatus()) const;
 
  private:
@@ -104,24 +111,27 @@ class Reconciler {
     bool operator==(const Mark&) const = default;
   };
 
-  // Kept here too, since reservations can be lost along with the store's commits: the last row that
-  // was checked, then each of our commits that is not yet known to lie beyond it.
+  // The reservations can be lost together with the store's commits, so this process remembers marks
+  // too. The first is the last row that was checked. The others are this instance's commits that
+  // are not yet known to be in the history of a checked row.
   using Marks = absl::InlinedVector<Mark, 3>;
 
   Marks marks() const;
 
+  // Replaces the marks with one for `sale`, unless they have changed since `from` was read.
   void pass(const SaleRecord& sale, const Marks& from);
 
   void remember(const SaleRecord& written);
 
-  // Whether the store still has `mark`. If not, the halt is stored, where every instance sees it
-  // and a restart keeps it, and `sale` is brought up to date.
+  // Returns whether the store's history still includes `mark`. If not, it halts the sale in the
+  // store, where every instance sees that and a restart keeps it, and updates `sale`.
   absl::StatusOr<bool> check_history(SaleRecord& sale, const Mark& mark);
 
-  // Checks all but one that is `done`. Then `sale`, which was read after them, stands for them.
+  // Checks each of `ours` except `done`, which the caller has checked. `sale` must have been read
+  // after them, and replaces them.
   absl::Status check_marks(SaleRecord& sale, const Marks& ours, const Mark& done);
 
-  // Brings the reservations to the row as it is now.
+  // Reads the sale's row, and brings the reservations up to it.
   absl::StatusOr<Progress> align();
 
   absl::Status follow(Progress& progress);

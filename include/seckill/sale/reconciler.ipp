@@ -17,8 +17,9 @@ namespace seckill {
 
 SECKILL_INLINE absl::StatusOr<Reconciler::Progress> Reconciler::catch_up() {
   auto progress = align();
-  // A rebuild leaves a surplus if someone has edited rows, but also if the store went back while
-  // it was being read. So one is believed only when it is found again from a new row.
+  // A surplus remains after a rebuild if someone has edited rows by hand, but also if the store
+  // lost commits while it was being read. So believe a surplus only when a second pass finds the
+  // same one.
   for (std::int64_t suspected = 0; progress.ok() && progress->rebuilt;) {
     const std::int64_t surplus = progress->surplus();
     if (surplus == 0 || surplus == std::exchange(suspected, surplus)) {
@@ -44,7 +45,8 @@ SECKILL_INLINE absl::StatusOr<Reconciler::Progress> Reconciler::catch_up(const U
       detail::FeedCursor{ours[0].cursor, ours[0].digest}.is_followed_by(first, committed.sale);
   if (!next) {
     remember(committed.sale);
-    // Commits go on while the reservations cannot be read, and their marks must not pile up.
+    // Commits continue even while the reservations cannot be read. Check their marks here, or the
+    // list of marks would keep growing.
     if (ours.size() > 1) {
       const Marks all = marks();
       auto row = detail::read_sale(*store_, options_.sale, committed.sale.uid);
@@ -165,7 +167,7 @@ SECKILL_INLINE absl::Status Reconciler::check_marks(SaleRecord& sale, const Mark
 }
 
 SECKILL_INLINE absl::StatusOr<Reconciler::Progress> Reconciler::align() {
-  // In this order: a cursor past a row that was read later means that the store went back.
+  // Read the store's row last. A cursor that is beyond that row then proves that commits were lost.
   const Marks ours = marks();
   const auto snapshot = mirror_->snapshot();
   SECKILL_TRY(snapshot);
@@ -174,7 +176,8 @@ SECKILL_INLINE absl::StatusOr<Reconciler::Progress> Reconciler::align() {
   Progress progress{.sale = std::move(row->sale), .reservations = *snapshot};
 
   Mark theirs = Mark::of(*snapshot);
-  // Somebody has seen the change that they wait for.
+  // The reservations wait for a change that the store does not have. Somebody has seen that change,
+  // so it counts as a lost commit.
   if (const std::uint64_t awaited = snapshot->place.ready_at;
       awaited != Place::loading && awaited > progress.sale.sequence) {
     theirs.cursor = awaited;
@@ -184,7 +187,8 @@ SECKILL_INLINE absl::StatusOr<Reconciler::Progress> Reconciler::align() {
   SECKILL_TRY(check_marks(progress.sale, ours, theirs));
   if (*usable) SECKILL_TRY(follow(progress));
   if (!*usable || drifted(progress)) SECKILL_TRY(rebuild(progress));
-  // A halt that was imposed but never stored has no change to lift it.
+  // If the reservations were halted but the halt was never stored, no change in the feed will lift
+  // it. Copy the stored settings instead.
   const Settings& stored = progress.sale.settings;
   if (progress.level() && progress.reservations.settings.halted != stored.halted) {
     SECKILL_TRY(mirror_->apply({progress.reservations.place, progress.reservations.place, stored}));

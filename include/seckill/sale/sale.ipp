@@ -13,7 +13,8 @@ namespace seckill {
 
 namespace detail {
 
-// `find` returns the sale's row. It calls its argument before it creates a sale.
+// The common part of Sale::open and Sale::resume. `find` returns the sale's row. Before it creates
+// a sale, it must call its argument, which checks that the journal allows that.
 absl::StatusOr<std::unique_ptr<Sale>> open_sale(const std::shared_ptr<OrderStore>& store,
                                                 SaleOptions& options, const auto& find) {
   SECKILL_TRY(invalid_unless(store != nullptr, "the store is null"));

@@ -18,11 +18,13 @@
 
 namespace seckill {
 
+// Options for SaleAdmin::open.
 struct SaleAdminOptions {
   // How long a call waits for a running instance to carry it out.
   Duration patience = std::chrono::seconds(3);
   Clock clock{};
-  // For tests whose sale runs on Workers(0): a call steps these while it waits.
+  // For tests whose sale runs on Workers(0), which has no threads. A call runs these workers while
+  // it waits.
   std::shared_ptr<Workers> workers{};
 };
 
@@ -38,14 +40,16 @@ struct SaleAdminOptions {
 // Threads: any thread may call any method. All but order_id() block.
 class SaleAdmin final : public SaleCalls {
  public:
-  // NotFound if the store has no such sale.
+  // Returns an admin for the sale with this id, or NotFound if the store has no such sale.
   static absl::StatusOr<SaleAdmin> open(std::shared_ptr<OrderStore> store, std::string_view id,
                                         const SaleAdminOptions& options = {});
 
-  // The sale's row as it is now.
+  // Returns the sale's row as it is now.
   absl::StatusOr<SaleRecord> record() const;
 
+  // Returns a page of the sale's items and pools, in the order in which they were added.
   absl::StatusOr<std::vector<ItemRecord>> items(Page page = {}) const;
+  // Returns a page of the sale's stored orders, in order of arrival.
   absl::StatusOr<std::vector<Order>> orders(Page page = {}) const;
   SECKILL_INLINE absl::StatusOr<std::vector<Order>> orders_of(
       std::string_view buyer) const override;
@@ -54,10 +58,11 @@ class SaleAdmin final : public SaleCalls {
     return sale_.order_id(order);
   }
 
-  // This audit is of the store alone, where the units of queued orders are still available.
+  // Audits the store alone, so the units of queued orders count as available.
   SECKILL_INLINE absl::StatusOr<Audit> audit() const override;
 
-  // Does what Sale::erase does. If no instance is running, the journal or the Redis keys remain.
+  // Does what Sale::erase does. If no instance is running, the journal or the Redis keys are left
+  // behind.
   absl::Status erase();
 
  private:
@@ -67,7 +72,7 @@ class SaleAdmin final : public SaleCalls {
       : store_(std::move(store)), sale_(std::move(sale)), options_(std::move(options)) {}
 
   std::shared_ptr<OrderStore> store_;
-  SaleRecord sale_;  // As it was when we opened it.
+  SaleRecord sale_;  // The sale's row when the admin was opened.
   SaleAdminOptions options_;
 };
 

@@ -40,7 +40,8 @@ class SaleCalls {
   // confirm_refund(). Blocks.
   virtual absl::StatusOr<std::vector<RefundDue>> refunds_due(Page page = {}) const = 0;
 
-  // Accounts for every unit, without stopping buyers. Blocks while the store sums its orders.
+  // Returns an account of where every unit is, without stopping buyers. Blocks while the store sums
+  // its orders.
   virtual absl::StatusOr<Audit> audit() const = 0;
 
   // Records the provider's notice of a payment, and returns what became of the money. A payment
@@ -50,7 +51,8 @@ class SaleCalls {
         Request::on_order(Kind::confirm_payment, order, payment_id));
   }
 
-  // Records that the provider has returned one entry of refunds_due(). The key is that entry's.
+  // Records that the provider has returned the money of one entry of refunds_due(). `refund_key` is
+  // that entry's key. Returns InvalidArgument if there is no such entry.
   absl::Status confirm_refund(OrderRef order, std::string_view payment_id,
                               std::string_view refund_key) {
     return run(Request::on_order(Kind::confirm_refund, order, payment_id, refund_key));
@@ -76,18 +78,21 @@ class SaleCalls {
     return run(Request::on_cart(Kind::change_order, order, change));
   }
 
-  // Cancels an order that is not paid, for good, and returns its state afterwards.
+  // Cancels an unpaid order for good, or takes it off the waiting list, and returns its state
+  // afterwards. An order that is paid, failed or `refund_due` is left as it is.
   absl::StatusOr<OrderState> cancel(OrderRef order) {
     return run<absl::StatusOr<OrderState>>(Request::on_order(Kind::cancel, order));
   }
 
   // Takes back a paid order or part of it, and lists the money in refunds_due(). Returns the
-  // order's state afterwards.
+  // order's state afterwards. If the order is not paid, a whole refund changes nothing, and a
+  // partial one returns FailedPrecondition.
   absl::StatusOr<OrderState> refund(OrderRef order, const Refund& part = {}) {
     return run<absl::StatusOr<OrderState>>(Request::to_refund(order, part));
   }
 
-  // Adds units to an item or pool, once for each `key`.
+  // Adds units to an item or pool, once for each `key`. Leave `item` empty in a sale without items.
+  // Returns InvalidArgument if there is no such item.
   absl::Status add_stock(std::int64_t units, std::string_view key, std::string_view item = {}) {
     return run(Request::on_stock(Kind::add_stock, units, key, item));
   }
@@ -98,7 +103,8 @@ class SaleCalls {
     return run(Request::on_stock(Kind::remove_stock, units, key, item));
   }
 
-  // Adds an item to a sale that was created with items.
+  // Adds an item to the sale. Returns FailedPrecondition if the sale was not created with items,
+  // and AlreadyExists if it has a different item with this id.
   absl::Status add_item(const Item& item) { return run({.kind = Kind::add_item, .item = item}); }
 
   // Changes the settings that are set in the argument, and leaves the others. The change is stored,
@@ -107,11 +113,12 @@ class SaleCalls {
     return run({.kind = Kind::amend, .amendment = amendment});
   }
 
-  // While a sale is paused, new purchases get `not_open`. Payments and expiry carry on.
+  // pause() makes new purchases return `not_open`, until resume(). Payments and expiry carry on.
   virtual absl::Status pause() { return amend({.paused = true}); }
   absl::Status resume() { return amend({.paused = false}); }
 
-  // Sells again after the store has lost commits, starting from what the store now has.
+  // Lets the sale sell again after it has halted because its store lost commits, as in a restore
+  // from a backup. The sale continues from what the store now has.
   absl::Status accept_rollback() { return run({.kind = Kind::accept_rollback}); }
 
  protected:

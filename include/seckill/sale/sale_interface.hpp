@@ -1,7 +1,7 @@
 #pragma once
 
-// The calls of a Sale, without the engine behind them: for the many files that use a sale, and
-// compile faster so. The one that opens it includes <seckill/sale/sale.hpp>.
+// Declares Sale without the engine behind it, so that files which only use a sale compile faster.
+// The file that opens the sale includes <seckill/sale/sale.hpp>.
 
 #include <concepts>
 #include <cstdint>
@@ -27,7 +27,8 @@ namespace seckill {
 class OrderStore;
 struct SaleOptions;
 
-// Items on sale: a funnel that lets only winners reach the store.
+// A running flash sale. It decides each purchase in memory or in Redis, and writes only the
+// accepted orders to the store, in the background. A purchase passes these steps:
 //
 //   buy → repeat? → sold out? → open? → guards → limiters → reserve → "queued" ⇢ store
 //
@@ -37,15 +38,19 @@ struct SaleOptions;
 //            the store have an _async form that never blocks and copies its text.
 class Sale : public SaleCalls {
  public:
-  // Is called once: on a worker, or before the call returns if the call is refused outright. It may
-  // start further _async calls, but must not throw, destroy the sale or wait for one. Once the sale
-  // is being destroyed it gets Cancelled, and a callback that keeps retrying is dropped.
+  // The callback of an _async call. It is called once: on a worker thread, or before the call
+  // returns if the call is refused at once. It may start further _async calls, but must not throw,
+  // destroy the sale or make a blocking call on a sale. While the sale is being destroyed it gets
+  // Cancelled, and a callback that keeps retrying is eventually dropped.
   template <class Result>
   using Callback = absl::AnyInvocable<void(Result) &&>;
 
-  // Creates the sale, or opens it as it was left. Reopening changes nothing: each option that
-  // describes the sale must be left out, or equal what the sale was created with or what is in
-  // force now. Otherwise, or if the sale was erased, it returns FailedPrecondition. Blocks.
+  // Creates the sale, or opens it as it was left. Blocks.
+  //
+  // Reopening changes nothing: each option that describes the sale must be left out, or equal what
+  // the sale was created with or what is in force now. Returns FailedPrecondition if one differs,
+  // if the sale was erased, or if its queued orders may be elsewhere (see SaleOptions::take_over).
+  // Returns InvalidArgument for a wrong option, and passes on errors of the store.
   static absl::StatusOr<std::unique_ptr<Sale>> open(std::shared_ptr<OrderStore> store,
                                                     SaleOptions options);
 
@@ -62,12 +67,14 @@ class Sale : public SaleCalls {
   // a call to the store that is still under way, which the store's own timeout ends.
   ~Sale() override = default;
 
-  // Never waits for the store. With in-process reservations and limiters it never blocks.
+  // Decides a purchase, and returns the outcome; see Outcome. It never waits for the store, and it
+  // blocks only if the reservations or a limiter are in Redis.
   virtual Reply buy(const Purchase& purchase) = 0;
 
-  // Never blocks. Calls `done(Reply)` once: before returning if the answer is known at once,
-  // otherwise on a Redis client's thread, where it must be quick and must not wait for the sale or
-  // destroy it. The purchase's text need not outlive this call.
+  // Does what buy() does without blocking, and calls `done(Reply)` once. If the reply is known at
+  // once, `done` runs before this returns. Otherwise it runs on a Redis client's thread, where it
+  // must be quick and must not wait for the sale or destroy it. The purchase's text need not
+  // outlive this call.
   template <std::invocable<Reply> Done>
   void buy_async(const Purchase& purchase, Done done) {
     const auto refused = start_buying(purchase, [&] { return Callback<Reply>(std::move(done)); });
@@ -75,24 +82,36 @@ class Sale : public SaleCalls {
     if (refused) std::move(done)(*refused);
   }
 
-  // Buys, or if that is sold out joins the waiting list and answers `waiting`. It stays `sold_out`
-  // if the list is off or full, which is known from memory. To leave the list, cancel. Blocks while
-  // the store takes the entry. The second form calls `done` as buy_async does, or on a worker.
+  // Does what buy() does, but if the purchase is sold out, puts it on the waiting list and returns
+  // `waiting`. If there is no list or it is full, the reply stays `sold_out`, without a trip to the
+  // store. To leave the list, call cancel().
+  //
+  // The first form blocks while the entry is stored. The second calls `done` as buy_async() does,
+  // or on a worker thread.
   virtual Reply join_waiting_list(const Purchase& purchase) = 0;
   virtual void join_waiting_list_async(const Purchase& purchase, Callback<Reply> done) = 0;
 
-  // An order's place on the waiting list, from 1, or 0 if it is not there. Does no I/O.
+  // Returns an order's place on the waiting list, counted from 1, or 0 if it is not on the list.
+  // Does no I/O.
   [[nodiscard]] virtual std::int64_t waiting_place(OrderRef order) const = 0;
 
-  // Calls back with the order as it is now, in the state `none` if there is none, and then with
-  // each change that any instance stores, until the Watch is destroyed. Never blocks.
+  // Calls `callback` with the order as it is now, and again after each change to it that any
+  // instance stores, until the returned Watch is destroyed. An order that does not exist is
+  // reported in the state `none`. Never blocks.
+  //
+  // Returns InvalidArgument for a malformed `order` or an empty callback, and ResourceExhausted if
+  // this instance has 1,000,000 watches.
   virtual absl::StatusOr<Watch> watch(OrderRef order, Watch::Callback callback) = 0;
 
-  // The units of an item or pool that are on sale, as far as this instance knows. Does no I/O.
+  // Returns how many units of an item or pool are on sale, as far as this instance knows. Without
+  // an argument, it returns the figure for the whole sale. Does no I/O.
   [[nodiscard]] virtual std::int64_t available(std::string_view item = {}) const = 0;
 
-  // Asks the reservations, so polling buyers cost the store nothing. Blocks on Redis; and on the
-  // store for an order that is named by id, or while this instance is not selling.
+  // Returns the order's state, which is `none` if there is no such order. It reads this process's
+  // memory, or Redis, so polling does not load the database. It reads the store only for an order
+  // that is named by id, or while this instance is not selling.
+  //
+  // Returns InvalidArgument for a malformed `order`, and another error if the state cannot be read.
   virtual absl::StatusOr<OrderState> order_state(OrderRef order) = 0;
 
   // Call this before you charge. It returns the time until which the order's units are held, which
@@ -107,11 +126,12 @@ class Sale : public SaleCalls {
     start(Request::on_order(Kind::begin_payment, order), std::move(done));
   }
 
-  // A Sale's own pause holds at once, even if the store is down. It then returns the error, and the
-  // pause is stored later, by any replica or after a restart.
+  // Pauses the sale. Unlike an admin's pause, this takes effect at once, even if the store is down.
+  // In that case it returns the store's error, and the pause is stored later, by any replica or
+  // after a restart.
   absl::Status pause() override = 0;
 
-  // The _async forms of the calls in SaleCalls.
+  // The _async forms of the calls in SaleCalls. Each passes the same result to `done`.
 
   virtual void orders_of_async(std::string_view buyer,
                                Callback<absl::StatusOr<std::vector<Order>>> done) = 0;
@@ -166,16 +186,20 @@ class Sale : public SaleCalls {
     start({.kind = Kind::accept_rollback}, std::move(done));
   }
 
-  // Blocks until the store has every order accepted so far, holds that were due have expired, and
-  // the feed is applied. After DeadlineExceeded nothing is lost: the work goes on.
+  // Blocks until every order accepted so far is stored, holds that were due have expired, and this
+  // instance has caught up with the store. Returns DeadlineExceeded after `timeout`. Nothing is
+  // lost then, and the work goes on in the background.
   virtual absl::Status drain(Duration timeout) = 0;
 
-  // Does no I/O.
+  // Returns counters and gauges for monitoring. Does no I/O.
   [[nodiscard]] virtual Stats stats() const = 0;
 
-  // Stops selling on this instance, where buyers then get `unavailable`, and drains. Once that has
-  // succeeded, any journal may open the sale. It returns Unavailable while it keeps a payment's
-  // notice that it cannot store. Blocks for at most `timeout`; may be called again.
+  // Stops selling on this instance, where buy() then returns `unavailable`, and waits as drain()
+  // does. Once this has succeeded, the sale may be opened with any journal. It blocks for at most
+  // `timeout`, and may be called again.
+  //
+  // Returns DeadlineExceeded if time runs out, and Unavailable while this instance has the notice
+  // of a payment that it cannot store.
   virtual absl::Status shutdown(Duration timeout) = 0;
 
   // Deletes the sale, its orders and its journal or Redis keys for good. Only its id is remembered.
@@ -188,8 +212,9 @@ class Sale : public SaleCalls {
  protected:
   Sale() = default;
 
-  // Returns a refusal that is known at once, which then costs no allocation; or else takes a
-  // callback from `later`.
+  // The first half of buy_async(). If the purchase can be refused at once, this returns the
+  // refusal, without allocating. Otherwise it gets a callback from `later`, and passes the reply to
+  // that.
   virtual std::optional<Reply> start_buying(const Purchase& purchase,
                                             absl::FunctionRef<Callback<Reply>()> later) = 0;
 

@@ -8,11 +8,11 @@
 
 namespace seckill {
 
-// Keeps a callback of Sale::watch alive. It may outlive its sale.
+// Keeps the callback of Sale::watch registered until it is destroyed. It may outlive its sale.
 class [[nodiscard]] Watch {
  public:
-  // Runs on a worker, one call at a time. It must be quick, and must not throw, destroy the sale or
-  // wait for one. It may destroy its own Watch.
+  // The callback runs on a worker thread, one call at a time. It must be quick, and must not throw,
+  // destroy the sale or make a blocking call on a sale. It may destroy its own Watch.
   using Callback = absl::AnyInvocable<void(const Order&)>;
 
   Watch() = default;
@@ -25,7 +25,7 @@ class [[nodiscard]] Watch {
     return *this;
   }
 
-  // Waits for the callback if another thread is in it. Afterwards it is not called again.
+  // Ends the watch. If another thread is running the callback, this waits for it to return.
   ~Watch() {
     if (end_) std::move(end_)();
   }

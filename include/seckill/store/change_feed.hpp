@@ -15,9 +15,11 @@
 
 namespace seckill {
 
-// Follows everything that happens to a sale's orders: in order, and at least once.
+// Reads a sale's change feed, the log of everything that has happened to the sale. It delivers each
+// change in order, and at least once.
 //
-// Keep cursor() beside whatever the changes caused, and pass it back in to resume.
+// Save cursor() together with whatever you did about the changes, and pass it to the constructor to
+// resume from there.
 // Threads: one at a time. Any number of feeds may follow one sale, from any process.
 class ChangeFeed {
  public:
@@ -26,18 +28,22 @@ class ChangeFeed {
   ChangeFeed(std::shared_ptr<OrderStore> store, std::string sale, std::uint64_t cursor = 0)
       : store_(std::move(store)), sale_(std::move(sale)), cursor_(cursor) {}
 
-  // Hands over up to `limit` new changes, if there are any, and returns how many. Unless `handle`
-  // succeeds, the same ones come again. Blocks on the store, but does not wait for news.
-  // OutOfRange if the store no longer has the history that the cursor belongs to.
+  // Calls `handle` with up to `limit` new changes, if there are any, and returns how many there
+  // were. If `handle` fails, this returns its error, and the next call delivers the same changes
+  // again. It blocks on the store, but does not wait for new changes.
+  //
+  // Returns NotFound if there is no such sale, and OutOfRange if the store no longer has the
+  // history that the cursor belongs to, as after a restore from a backup.
   absl::StatusOr<std::size_t> poll(Handler handle, std::size_t limit = 1000);
 
   [[nodiscard]] const std::string& sale() const noexcept { return sale_; }
 
-  // The sequence number of the last change that was handled.
+  // Returns the sequence number of the last change that was handled.
   [[nodiscard]] std::uint64_t sequence() const noexcept { return cursor_ % sequences; }
 
-  // The same, with a check of its history in the high bits. It fits a signed 64-bit column. A plain
-  // sequence number is a cursor too, but resumes unchecked.
+  // Returns the position to resume from: sequence(), with a checksum of the history in the high
+  // bits. It fits a signed 64-bit column. A plain sequence number also works as a cursor, but then
+  // a changed history may go unnoticed.
   [[nodiscard]] std::uint64_t cursor() const noexcept { return cursor_; }
 
  private:
@@ -45,7 +51,8 @@ class ChangeFeed {
 
   static std::uint64_t cursor_at(const Change& change) noexcept;
 
-  // Silence must not hide a mistyped id, or a store that was restored from a backup.
+  // Returns an error if the sale is missing or its feed ends before the cursor. Otherwise a
+  // mistyped id or a restored store would look like a sale in which nothing happens.
   absl::Status check_end() const;
 
   std::shared_ptr<OrderStore> store_;

@@ -13,7 +13,7 @@
 namespace seckill {
 
 SECKILL_INLINE absl::StatusOr<std::size_t> ChangeFeed::poll(Handler handle, std::size_t limit) {
-  // The last change that was handled comes again, to show that it is still the same.
+  // Read the last handled change again, to check that the store's history is still the same.
   const std::uint64_t overlap = sequence() > 0 ? 1 : 0;
   const auto page = store_->changes(sale_, sequence() - overlap, std::max(limit, limit + overlap));
   SECKILL_TRY(page);

@@ -46,7 +46,7 @@ SECKILL_INLINE absl::StatusOr<std::vector<SaleRecord>> list_sales(OrderStore& st
                                                                   std::string_view after,
                                                                   std::size_t limit) {
   std::vector<SaleRecord> sales;
-  // Erased sales are skipped, so one page of the store's may not fill ours.
+  // Erased sales are skipped, so it may take several of the store's pages to fill the result.
   for (std::string last(after); sales.size() < limit;) {
     const auto stamps = store.sales({.after = last, .limit = limit - sales.size()});
     SECKILL_TRY(stamps);

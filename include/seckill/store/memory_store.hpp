@@ -18,8 +18,8 @@
 
 namespace seckill {
 
-// An OrderStore that lasts as long as the object: for tests, and for sales that need no record.
-// A copy is a backup.
+// An OrderStore that keeps everything in memory, for tests and for sales that need no record.
+// Copying it takes a snapshot, which a test can use as a backup.
 class MemoryStore final : public OrderStore {
  public:
   MemoryStore();

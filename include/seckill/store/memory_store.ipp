@@ -23,7 +23,8 @@
 
 namespace seckill {
 
-// A row is its latest entry in the feed, so the other members only hold places in that.
+// The data of one sale. The current value of a row is its latest change in the feed, so most
+// members only hold positions in `feed`.
 struct MemoryStore::Tables {
   using Index = std::set<std::pair<std::int64_t, std::uint64_t>>;  // A value, and a row's number.
 
@@ -32,7 +33,7 @@ struct MemoryStore::Tables {
   std::vector<ItemRecord> items{};
   std::unordered_map<std::string, std::size_t> item_places{};
   std::unordered_map<std::string, std::size_t> adjustments{};
-  std::map<std::uint64_t, std::size_t> orders{};  // By number, as are the entries.
+  std::map<std::uint64_t, std::size_t> orders{};  // Keyed by the row's number, as is `entries`.
   std::map<std::uint64_t, std::size_t> entries{};
   std::unordered_map<std::uint32_t, std::vector<std::uint64_t>> buyers{};
   std::unordered_map<std::uint32_t, std::vector<std::uint64_t>> payers{};

@@ -1,5 +1,12 @@
 #pragma once
 
+// OrderStore, the interface to the database that keeps a sale, and the records that pass through
+// it.
+//
+// The rest of this folder is built on it. memory_store.hpp and forwarding_store.hpp implement it,
+// and lookup.hpp and change_feed.hpp read from it. All order logic is in the detail/*_rules.hpp
+// files. A rule reads and writes through a SaleTransaction (detail/sale_transaction.hpp), which
+// collects the changes into one Update for the store to commit.
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -18,30 +25,34 @@
 
 namespace seckill {
 
-// Which rows of one sale to load. No value is named twice, and one that matches nothing is skipped.
+// Selects the rows of one sale to load. No value appears twice in a query, and a value that matches
+// no row is skipped.
 struct Query {
   enum class List : std::uint8_t {
     none,
-    orders,       // All, by number.
-    waiting,      // The orders in that state, by number.
-    holds,        // The orders that have a deadline, by it: in nanoseconds since 1970.
-    refunds_due,  // The ledger's entries in that state, by number.
-    items,        // With the pools, by number.
+    orders,       // All orders, sorted by number.
+    waiting,      // The orders on the waiting list, sorted by number.
+    holds,        // The orders that have a deadline, sorted by it in nanoseconds since 1970.
+    refunds_due,  // The ledger entries that are due, sorted by number.
+    items,        // All items and pools, sorted by number.
   };
 
-  std::span<const std::uint32_t> buyers{};    // Every order whose buyer has one of these tags.
-  std::span<const std::uint32_t> payers{};    // Every entry of the ledger with one of these.
-  std::span<const std::string_view> items{};  // Items and pools, by id.
-  std::span<const std::string_view> keys{};   // Adjustments.
+  // Loads every order whose buyer has one of these tags; see SaleRecord::tag().
+  std::span<const std::uint32_t> buyers{};
+  // Loads every ledger entry whose buyer has one of these tags.
+  std::span<const std::uint32_t> payers{};
+  std::span<const std::string_view> items{};  // Loads the items and pools with these ids.
+  std::span<const std::string_view> keys{};   // Loads the stock adjustments with these keys.
 
-  // Or else the first `limit` rows of a list that lie above `after` and up to `until`, in order.
-  // It must not read the others.
+  // In place of the fields above, loads the first `limit` rows of a list whose sort key is greater
+  // than `after` and at most `until`, in order. The store must not scan the rest of the list.
   List list = List::none;
   std::int64_t after = 0;
   std::int64_t until = std::numeric_limits<std::int64_t>::max();
   std::size_t limit = 0;
 };
 
+// The rows that a Query has loaded.
 struct Rows {
   std::vector<Order> orders{};
   std::vector<LedgerEntry> entries{};
@@ -49,20 +60,23 @@ struct Rows {
   std::vector<Adjustment> adjustments{};
 };
 
-// A sale's row, and rows of it that are at least as new.
+// A sale's row, with other rows of the sale that were read at the same time or later.
 struct SaleView : Rows {
   SaleRecord sale{};
 };
 
-// A store's objection to one change, such as its hook's.
+// A store's objection to one change, usually because the user's hook failed on it. The store then
+// asks for the transaction to be decided again, and the rules leave that change out.
 struct Veto {
   std::string buyer{};
   std::string key{};
   OrderState state = OrderState::none;
   ChangeKind kind = ChangeKind::order;
-  bool deferred = false;  // It is no rejection: the change may succeed later.
+  // If true, the change may succeed later. If false, it is rejected for good.
+  bool deferred = false;
   absl::Status reason{};
-  std::string request_key{};  // Change::request_key(). If it is empty, the veto is for any.
+  // See Change::request_key(). If this is empty, the veto applies whatever the change's key is.
+  std::string request_key{};
 
   [[nodiscard]] bool concerns(OrderRef order, OrderState next, ChangeKind what,
                               std::string_view request = {}) const noexcept {
@@ -71,30 +85,31 @@ struct Veto {
   }
 };
 
-// What one transaction writes. Each change goes to the feed, in order. Besides, its order, its
-// ledger entry and its adjustment, unless that has no key, each replace the row of the same number
-// or key, or are added.
+// What one transaction writes. The store appends each change to the feed, in order. It also saves
+// the change's order, ledger entry and adjustment, replacing the row with the same number or key if
+// there is one. An adjustment without a key gets no row.
 //
 // If `sale.erased` is set, the store instead deletes all of the sale's other rows and its feed.
 struct Update {
   SaleRecord sale{};
   std::vector<Change> changes{};
-  std::vector<ItemRecord> items{};  // Those that changed or are new, once each.
-  std::vector<Veto> vetoes{};       // Those of the transaction. They are not written.
+  std::vector<ItemRecord> items{};  // The items and pools that changed or are new, once each.
+  std::vector<Veto> vetoes{};  // The vetoes that applied to the transaction. They are not written.
 };
 
-// A sale whose row is locked.
+// What a store gives to the rules while it holds the lock on a sale's row.
 struct Transaction {
   const SaleRecord& sale;
   absl::FunctionRef<absl::StatusOr<Rows>(const Query&)> load;
-  std::span<const Veto> vetoes{};  // Only when a store has it decided again.
-  std::optional<WallTime> now{};   // The database's time, if it has a clock of its own.
-  bool has_hook = false;           // Whether the store runs user code on the changes.
+  // The store's objections to earlier attempts at this transaction.
+  std::span<const Veto> vetoes{};
+  std::optional<WallTime> now{};  // The database's time, if it has a clock of its own.
+  bool has_hook = false;          // Whether the store runs user code on the changes.
 };
 
 // A sale's row, its items, and the sums of its orders, all at one instant.
 struct Tally {
-  // The units that have not been returned, of the orders in one state.
+  // The units of one item in placed orders and in paid orders, without those that were refunded.
   struct Sum {
     std::string item{};
     std::int64_t placed = 0;
@@ -104,10 +119,10 @@ struct Tally {
   SaleRecord sale{};
   std::int64_t placed = 0;
   std::int64_t paid = 0;
-  std::vector<ItemRecord> items{};  // By number.
-  std::vector<Sum> sums{};          // Of named items, in any order. An item may come many times.
+  std::vector<ItemRecord> items{};  // Sorted by number.
+  std::vector<Sum> sums{};  // For named items only, in any order. An item may appear many times.
 
-  // Counts `orders` orders that are like this one.
+  // Adds `orders` orders with this state and cart to the sums.
   void add(const Order& order, std::int64_t orders = 1) {
     const std::int64_t if_placed = order.state == OrderState::placed ? orders : 0;
     const std::int64_t if_paid = order.state == OrderState::paid ? orders : 0;
@@ -119,14 +134,15 @@ struct Tally {
   }
 };
 
-// Which sales to name: those with these uids or, with none, the first `limit` whose ids follow
-// `after` in the order of bytes.
+// Selects the sales with these uids. If `uids` is empty, it selects the first `limit` sales whose
+// ids come after `after` in byte order.
 struct SaleQuery {
   std::span<const std::int64_t> uids{};
   std::string_view after{};
   std::size_t limit = 0;
 };
 
+// A sale's identity, and its SaleRecord::stamp, which shows cheaply whether the sale has changed.
 struct SaleStamp {
   std::string id{};
   std::int64_t uid = 0;
@@ -142,7 +158,8 @@ struct SaleStamp {
 //          happened, and the caller retries.
 class OrderStore {
  public:
-  // The update belongs to the caller, and is valid until `decide` runs again.
+  // Decides what a transaction writes. The Update belongs to the caller of transact(), and stays
+  // valid until the function is called again.
   using Decide = absl::FunctionRef<absl::StatusOr<const Update*>(const Transaction&)>;
 
   virtual ~OrderStore() = default;
@@ -152,22 +169,24 @@ class OrderStore {
   virtual absl::StatusOr<SaleRecord> create(const SaleRecord& sale,
                                             std::span<const ItemRecord> items) = 0;
 
-  // Locks the sale's row and writes what `decide` returns, all or nothing. It may call `decide`
-  // again; the last call counts. It refuses an update that fails check_update().
+  // Locks the sale's row and writes what `decide` returns, all or nothing. If `decide` returns an
+  // error, so does this, and nothing is written. The store may call `decide` more than once, and
+  // then the last call counts. It must refuse an update that fails check_update().
   virtual absl::Status transact(std::string_view sale, Decide decide) = 0;
 
-  // Takes no lock.
+  // Returns the sale's row and the rows that `query` selects, without taking the lock.
   virtual absl::StatusOr<SaleView> read(std::string_view sale, const Query& query) = 0;
 
-  // Up to `limit` changes that follow sequence number `after`, in order and without gaps, each
-  // equal to what was written. It is simply empty for an unknown sale.
+  // Returns up to `limit` changes that follow sequence number `after`, in order and without gaps,
+  // each exactly as it was written. For an unknown sale it returns an empty list, not an error.
   virtual absl::StatusOr<std::vector<Change>> changes(std::string_view sale, std::uint64_t after,
                                                       std::size_t limit) = 0;
 
-  // Reads every order of the sale.
+  // Returns the sums of all the sale's orders, for an audit.
   virtual absl::StatusOr<Tally> tally(std::string_view sale) = 0;
 
-  // Is asked about all of a process's open sales, four times a second.
+  // Returns the stamps of the selected sales. Each process calls this four times a second for all
+  // its open sales, so it should be cheap.
   virtual absl::StatusOr<std::vector<SaleStamp>> sales(const SaleQuery& query) = 0;
 
  protected:
@@ -175,7 +194,8 @@ class OrderStore {
     return detail::error(absl::StatusCode::kNotFound, "the store has no sale '", sale, "'");
   }
 
-  // The last defence against overselling.
+  // Returns FailedPrecondition if the update would leave the sale or an item with negative
+  // availability, or more than its stock. This is the last defence against overselling.
   static absl::Status check_update(const Update& update) {
     const auto sound = [](const auto& row) {
       return row.available >= 0 && row.available <= row.stock;
@@ -190,7 +210,7 @@ class OrderStore {
 
 namespace detail {
 
-// Returns NotFound unless `row` belongs to the sale with this uid, and that has not been erased.
+// Returns NotFound if `row` is that of an erased sale, or if `uid` is given and is not the row's.
 inline absl::Status check_exists(const SaleRecord& row, std::optional<std::int64_t> uid = {}) {
   if (!row.erased && row.uid == uid.value_or(row.uid)) return absl::OkStatus();
   return error(absl::StatusCode::kNotFound, "sale '", row.id, "' was erased",

@@ -51,7 +51,7 @@ class AdminCall {
       result = visit(txn, last);
       return absl::OkStatus();
     });
-    // An engine's answer is true, even if we fail to take it out of the row.
+    // An engine's answer is valid even if removing it from the row has failed.
     if (answer_) return answer_;
     if (!written.ok()) return written.status();
     posted_ = !result;
@@ -59,7 +59,7 @@ class AdminCall {
   }
 
  private:
-  // How long an answer waits for an admin who may have died.
+  // How long an answer stays in the row after its request expired, in case its admin has died.
   static constexpr Duration linger = std::chrono::seconds(30);
 
   std::optional<CallResult> visit(SaleTransaction& txn, bool last) {
@@ -104,8 +104,9 @@ class AdminCall {
     return std::nullopt;
   }
 
-  // No hold ends here, since the sale's providers may not be reaching anyone. Nor can an admin read
-  // the shop's count, so it leaves the entries that the hook rejects to the next engine.
+  // Carries the request out without an engine. It expires no hold, since notices of payments may
+  // have nobody to reach. An admin cannot read the shop's count either, so entries of the waiting
+  // list that the hook rejects are left for the next engine.
   CallResult carry_out_alone(SaleTransaction& txn) const {
     if (request_.kind == SaleRequest::Kind::erase) return to_call_result(rules::erase(txn, true));
     const auto grant = [](const Claim&) -> absl::StatusOr<bool> { return true; };

@@ -10,9 +10,9 @@
 
 namespace seckill::detail {
 
-// Passes the feed on to this instance's watchers and its copy of the waiting list. It has a cursor
-// of its own, since other instances move that of shared reservations. With nobody to tell, it reads
-// nothing.
+// Passes the change feed on to this instance's watchers and to its copy of the waiting list. It has
+// its own cursor, since other instances also move the cursor of shared reservations. It reads
+// nothing while there are no watchers and nobody waits.
 //
 // Threads: one at a time.
 class Announcer {
@@ -20,8 +20,9 @@ class Announcer {
   Announcer(OrderStore& store, Outbox& outbox, Watchers& watchers, WaitingList& list)
       : store_(store), outbox_(outbox), watchers_(watchers), list_(list) {}
 
-  // Tells all up to `row`. `own` is what this instance has just committed, which it need not read.
-  // Returns whether it has more to tell at once. Blocks.
+  // Passes on every change up to `row`. `own` has the changes that this instance has just
+  // committed, which saves reading them. Returns whether more new watchers can be served at once.
+  // Blocks.
   absl::StatusOr<bool> announce(const SaleRecord& row, std::span<const Change> own) {
     const bool rolled_back =
         std::exchange(rollbacks_, row.settings.rollbacks) != row.settings.rollbacks;
@@ -41,7 +42,7 @@ class Announcer {
   }
 
  private:
-  // Returns OutOfRange if the store no longer has the history that was told.
+  // Returns OutOfRange if the store no longer has the changes that were passed on before.
   absl::Status follow(const SaleRecord& row, std::span<const Change> own) {
     if (!own.empty() && own.back().order.sequence <= row.sequence &&
         own.front().order.sequence > cursor_.sequence) {

@@ -14,7 +14,8 @@
 
 namespace seckill::detail {
 
-// Draws up an Audit: first of the store alone, then beside reservations that may be behind it.
+// Builds an Audit. It starts from the store's figures. To compare them with reservations that are
+// behind, call undo() for each change that those have not applied, and then use_balances().
 class Auditor {
  public:
   // `tally` must outlive it.
@@ -95,7 +96,7 @@ class Auditor {
     });
   }
 
-  // To an item and its pool.
+  // Adds units to the figures of an item and of its pool.
   void add(std::string_view id, std::int64_t placed, std::int64_t paid) {
     for (int level = 0; level < 2; ++level) {
       ItemAudit* item = find(id);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Each call that Sale and SaleAdmin share: the checks of its arguments, and its rule.
+// Checks the arguments of each call that Sale and SaleAdmin share, and maps the call to its rule.
 
 #include <cstdint>
 #include <memory>
@@ -139,10 +139,11 @@ inline CallResult carry_out(const SaleRequest& request, SaleTransaction& txn,
 }
 
 // The guards are the user's code, so they must not run in a transaction. A command that needs their
-// verdict puts its order here and stops. If they pass the order, the request is made again without.
+// verdict puts its order in this slot and fails. If the guards then pass the order, the request is
+// made again with a null slot, which skips the check.
 using Unscreened = std::shared_ptr<std::optional<Order>>;
 
-// `request` must have passed check().
+// Returns the command that carries out a request. The request must have passed check().
 inline Command command_for(SaleRequest request, Unscreened unscreened = nullptr) {
   Command command{.order = request.order, .erases = request.kind == SaleRequest::Kind::erase};
   if (request.kind == SaleRequest::Kind::confirm_payment) command.payment_id = request.payment_id;

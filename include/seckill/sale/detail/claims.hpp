@@ -12,13 +12,14 @@
 
 namespace seckill::detail {
 
-// The claims that this instance holds in the reservations. A transaction claims what it takes, and
-// the claims are released once the feed has shown the reservations what it did.
+// The claims that this instance holds in the reservations. Before a transaction takes units, as for
+// a late payment, it claims them, so that no buyer can be promised them meanwhile. The claims are
+// released once the transaction's changes have been applied to the reservations.
 //
 // Threads: one at a time.
 class Claims {
  public:
-  // Each claim may be a trip to a server, with the sale's row locked.
+  // This is limited because each claim may be a round trip to a server, with the sale's row locked.
   static constexpr std::size_t most_per_transaction = 1024;
 
   Claims(Reservations& reservations, const Ownership& ownership)
@@ -26,11 +27,13 @@ class Claims {
 
   [[nodiscard]] bool empty() const noexcept { return names_.empty(); }
 
-  // Call before each commit, and then begin_attempt() each time that the store has it decided.
+  // Call begin_commit() before each commit, and begin_attempt() each time the store runs its rules.
   void begin_commit() noexcept { has_old_claims_ = !empty(); }
   void begin_attempt() noexcept { attempt_ = {}; }
 
-  // Returns whether the units are ours, or Aborted if a later round can tell better.
+  // Makes one claim, and returns whether it was granted. Returns Aborted if a refusal might be
+  // wrong, or the transaction has made too many claims. The command is then run again in a later
+  // round.
   absl::StatusOr<bool> reserve(SaleTransaction& txn, const Claim& claim) {
     if (++attempt_.made > most_per_transaction) return not_yet();
     const auto answers = reserve_all(txn, {claim});
@@ -41,7 +44,8 @@ class Claims {
     return granted;
   }
 
-  // Returns whether each is granted, after clearing away what others have left in the way.
+  // Makes the claims, and returns whether each was granted. If one is refused, it releases the
+  // claims that other instances have left behind, and tries once more.
   absl::StatusOr<std::vector<bool>> reserve_all(SaleTransaction& txn,
                                                 const std::vector<Claim>& claims) {
     if (!attempt_.asked) {
@@ -59,9 +63,9 @@ class Claims {
     return *released ? make(claims) : granted;
   }
 
-  // Returns whether each is granted.
+  // Makes the claims, and returns whether each was granted.
   absl::StatusOr<std::vector<bool>> make(std::vector<Claim> claims) {
-    // Under a name that they shared, another instance could release a claim that we rely on.
+    // Put this instance's token in each name, or another instance could release a claim of ours.
     for (Claim& one : claims)
       one.name = concat(ownership_.token(), ":", static_cast<int>(one.kind), ":", one.name);
     auto granted = reservations_.claim(claims);
@@ -78,12 +82,12 @@ class Claims {
     return ids;
   }
 
-  // Releases these claims too, with the next release().
+  // Adds claims that were made elsewhere to those that the next release() releases.
   void adopt(const std::vector<std::string>& names) { names_.insert(names.begin(), names.end()); }
 
-  // Call only after a commit has succeeded and the feed is applied. A commit whose reply was lost
-  // may have taken the units, and until the feed shows that, the claim is all that keeps buyers
-  // away.
+  // Releases all claims. Call it only after a commit has succeeded and the feed is applied. A
+  // commit whose reply was lost may have taken the units, and until the feed shows that, only the
+  // claim keeps buyers from them.
   absl::Status release() {
     if (empty()) return absl::OkStatus();
     SECKILL_TRY(reservations_.release(std::vector(names_.begin(), names_.end())));
@@ -110,8 +114,9 @@ class Claims {
     return names;
   }
 
-  // While we hold the row and the feed is applied, the claims of others are what their failed
-  // commits have left, apart from those that pin a hold. Returns whether there were any.
+  // Releases the claims of other instances, except pins, and returns whether there were any. This
+  // transaction holds the lock and the feed is applied, so those claims can only be left over from
+  // failed commits.
   absl::StatusOr<bool> release_leftovers() {
     const auto names = held_where([&](const HeldClaim& held) {
       return held.kind != ClaimKind::hold && !names_.contains(held.name);

@@ -22,19 +22,23 @@ struct Command {
   using Done = absl::AnyInvocable<void(CallResult) &&>;
 
   OrderName order{};
-  Rule rule{};  // Without one, the command only waits for its turn on a worker.
+  // What to do in the transaction. If it is empty, `done` is merely called on a worker.
+  Rule rule{};
   Done done{};
-  std::string payment_id{};  // Set for the notice of a payment, which is kept if it fails.
-  bool creates = false;  // It stores its order, which a purchase of that name must not overtake.
-  bool erases = false;   // It erases the sale, after all else that the transaction does.
+  std::string payment_id{};  // Is set for confirm_payment(), which KeptNotices retries if it fails.
+  // The rule creates the order, so a purchase with the same name must not get in first.
+  bool creates = false;
+  bool erases = false;  // The command erases the sale, after everything else in the transaction.
   bool changes_cart = false;
   CallResult result = 0;
   std::uint64_t ticket = 0;  // Its place in the queue, or the id of its StoredRequest.
+  // How many rounds have aborted it.
   int rounds = 0;
 
-  // It may be run more than once, and the last result counts.
+  // Runs the rule. If the store retries the transaction, this runs again, and the last result
+  // counts.
   void run(SaleTransaction& txn, rules::Reserve reserve) {
-    // The order may be one that the store has lost, and then any answer could be wrong.
+    // The store may have lost this order, and then any result could be wrong.
     if (txn.sale().settings.halted && !order.empty()) {
       result = error(absl::StatusCode::kUnavailable, store_went_back);
     } else if (rule) {
@@ -42,13 +46,13 @@ struct Command {
     }
   }
 
-  // Only the first call does anything.
+  // Calls `done` with the result, unless it has been called already.
   void answer() {
     if (done) std::exchange(done, nullptr)(result);
   }
 
-  // Answers with an error on the caller's own thread. A callback that retries would then recurse
-  // without end, so past a few levels this returns false instead.
+  // Calls `done` with an error, on the caller's own thread, and returns true. A callback that
+  // retries would recurse without end, so past a few levels this does nothing and returns false.
   bool refuse(absl::Status why) {
     static thread_local int depth = 0;
     if (depth == 4) return false;
@@ -62,13 +66,15 @@ struct Command {
 
 using Commands = std::vector<std::unique_ptr<Command>>;
 
-// Commands in order of arrival. Threads: any thread may call any method.
+// The commands that wait for the next round, in order of arrival.
+//
+// Threads: any thread may call any method.
 class CommandQueue {
  public:
   static constexpr std::size_t capacity = 65'536;
 
-  // A command that it cannot take is answered here. If its callback insists on retrying, the
-  // command is taken beyond the capacity, or dropped if the queue is closed.
+  // Queues the command, or fails it at once if the queue is full or closed. If its callback keeps
+  // retrying, the command is queued beyond the capacity, or dropped if the queue is closed.
   void push(std::unique_ptr<Command> command) {
     std::unique_lock lock(mutex_);
     if (closed_ || waiting_.size() >= capacity) {
@@ -90,7 +96,7 @@ class CommandQueue {
     return std::exchange(waiting_, {});
   }
 
-  // Returns commands to the front. Gives the ticket up to which none is waiting.
+  // Puts commands back at the front. Returns the highest ticket up to which no command is waiting.
   std::uint64_t put_back(Commands commands) {
     const std::lock_guard lock(mutex_);
     waiting_.insert(waiting_.begin(), std::make_move_iterator(commands.begin()),
@@ -103,7 +109,7 @@ class CommandQueue {
     return issued_;
   }
 
-  // Answers all that wait, and all that come.
+  // Fails every waiting command with Cancelled, and every command that is pushed later.
   void close() {
     {
       const std::lock_guard lock(mutex_);

@@ -20,9 +20,10 @@
 
 namespace seckill::detail {
 
-// What one round brings to the store.
+// The work that one round commits.
 struct Batch {
-  // Read before the commands are taken, so that no notice that came in time is behind the sweep.
+  // Holds that are due by this time may expire. It is read before the commands are taken, so that a
+  // payment that arrived in time is always run before its order can expire.
   WallTime cutoff{};
   Commands commands{};
   std::vector<Order> pending{};
@@ -45,7 +46,7 @@ inline bool has_unstored_pause(const Snapshot& reservations, const SaleRecord& s
 // Threads: one at a time.
 class Committer {
  public:
-  // `sale` is the row at any time; only what never changes is used.
+  // `sale` may be an old copy of the row, since only the fields that never change are used.
   Committer(OrderStore& store, Reservations& reservations, const Reconciler& reconciler,
             const Ownership& ownership, SourceTracker& source,
             const rules::WaitingIndex& waiting_index, const SaleRecord& sale,
@@ -70,7 +71,7 @@ class Committer {
     return !kept_.empty() || outages_.undecided() || source_.has_corrections();
   }
 
-  // Returns whether it has nothing left to store or to release.
+  // Returns whether there is nothing left to store, and no claim left to release.
   [[nodiscard]] bool settled() const noexcept {
     return kept_.settled() && claims_.empty() && !outages_.undecided();
   }
@@ -83,7 +84,7 @@ class Committer {
 
   [[nodiscard]] std::size_t kept_notices() const noexcept { return kept_.size(); }
 
-  // Blocks.
+  // Runs the transaction, and returns what it wrote. Each command gets its result. Blocks.
   absl::StatusOr<Update> commit(Batch& batch) {
     std::vector<Command*> commands;
     commands.reserve(batch.commands.size());
@@ -94,8 +95,9 @@ class Committer {
     SourceTracker::Corrections corrections = source_.take_corrections();
     const Duration start = clock_.now();
 
-    // A rejection may mean that the shop has run out. Its count is then read first, or the rejected
-    // units would go to the next buyers, and down the waiting list, to be rejected again.
+    // If the hook rejects an order, the shop may have run out. In that case, abandon the
+    // transaction, read the shop's count, and start again. Otherwise the rejected units would go to
+    // the next buyers, and down the waiting list, only to be rejected each time.
     bool counted = !source_.active();
     bool needs_count = false;
     count_failed_ = false;
@@ -111,7 +113,8 @@ class Committer {
     };
     auto written = run_transaction(store_, sale_, clock_, rules);
     if (needs_count) {
-      count_failed_ = !source_.recount(touched, corrections).ok();  // The next poll reports it.
+      // The next poll reports the error.
+      count_failed_ = !source_.recount(touched, corrections).ok();
       counted = true;
       written = run_transaction(store_, sale_, clock_, rules);
     }
@@ -120,7 +123,8 @@ class Committer {
     if (written.ok()) {
       sweeper_.committed();
     } else {
-      batch.requested.clear();  // They are still in the row.
+      // The requests are still in the sale's row, and will be found again.
+      batch.requested.clear();
     }
     return written;
   }
@@ -163,7 +167,7 @@ class Committer {
     return absl::IsAborted(command.result.status());
   }
 
-  // Writes what this instance owes the row, ahead of the batch.
+  // Does this instance's housekeeping in the sale's row, before the batch's own work.
   absl::Status begin(SaleTransaction& txn) {
     SECKILL_TRY(reconciler_.check_row(txn.sale()));
     ownership_.stay_listed(txn);
@@ -196,7 +200,7 @@ class Committer {
       return claims_.reserve_all(txn, all);
     };
     rules::ListServer list(txn, reserve, waiting_index_, claim_quotas);
-    // What the list is owed already ranks above late payers and renewals.
+    // Serve the waiting list before the commands, since it ranks above late payments and renewals.
     if (!commands.empty()) serve(txn, list);
     run(txn, commands, reserve, list);
     const WallTime cutoff = std::min(batch.cutoff, txn.now());
@@ -210,14 +214,17 @@ class Committer {
     more_ = answer_requests(txn.sale(), batch.requested) || list.more();
   }
 
-  // The shop's count was compared with the stored one, which lacks this transaction's changes.
+  // Serves the waiting list. The shop may lack the units if its count could not be read, or if this
+  // transaction has changed the stock since the two counts were compared.
   void serve(SaleTransaction& txn, rules::ListServer& list) const {
     list.serve(source_.active() && (count_failed_ || txn.sale().sequence > txn.opened_at()));
   }
 
-  // A command's order may be far back in the outbox, or in another instance's hands. Nobody can
-  // store it while we hold the row, so if it is in neither place, there is no such order. Where a
-  // command would create it, its buyer is barred first, so that this stays true.
+  // Stores the orders that the commands name and that are still queued. Such an order may be far
+  // back in the outbox, or in another instance's batch. Nobody else can store it while this
+  // transaction holds the lock, so an order that is neither stored nor queued does not exist. If a
+  // command will create the order, a claim first stops its buyer from buying, so that this stays
+  // true.
   absl::Status place_queued(SaleTransaction& txn, const std::vector<Command*>& commands) {
     std::vector<OrderRef> missing;
     std::vector<Claim> bars;
@@ -247,7 +254,8 @@ class Committer {
         command->result = outbox;
         continue;
       }
-      // The commands before one that takes units may have resumed the sale, or freed some.
+      // Earlier commands may have resumed the sale or freed units. The waiting list gets those
+      // units before a command that would take them.
       const bool takes_units =
           command->changes_cart || (order && order->state == OrderState::expired);
       if (takes_units && txn.sale().sequence != served_at) {
@@ -258,7 +266,8 @@ class Committer {
     }
   }
 
-  // An error does not fail the transaction, so payments go on while the reservations are down.
+  // Expires the holds that are due, and returns whether more may be. An error here does not fail
+  // the transaction, so that payments go on while the reservations are down.
   absl::StatusOr<bool> sweep(SaleTransaction& txn, WallTime cutoff) {
     if (ownership_.has_left(txn.sale()) || !ownership_.check_outbox(txn.sale()).ok()) return false;
     absl::StatusOr<std::vector<std::string>> pinned = std::vector<std::string>();
@@ -267,8 +276,9 @@ class Committer {
     return sweeper_.sweep(txn, cutoff, *pinned);
   }
 
-  // A renewal steps back for the sweep, which gives the waiting list its turn. If the sweep has
-  // left that hold alone, so would the next.
+  // Renewing a lapsed hold is aborted until the sweep has expired the order and the waiting list
+  // has had its turn. If this sweep could not expire the order, the next will not either, so this
+  // fails those commands with Unavailable.
   static void refuse_renewals(SaleTransaction& txn, const std::vector<Command*>& commands,
                               WallTime cutoff) {
     for (Command* command : commands) {

@@ -15,7 +15,9 @@
 
 namespace seckill::detail {
 
-// Decides which queued orders leave the outbox in a round, and whether for the store or a broker.
+// Takes accepted orders from the outbox, where the reservations queue them, and either adds them to
+// a round's batch or sends them to the broker.
+//
 // Threads: one at a time.
 class Dispatcher {
  public:
@@ -27,9 +29,11 @@ class Dispatcher {
     if (options.broker) relay_.emplace(options.broker, options.resend_after, options.clock);
   }
 
-  // Fills `batch.pending`. Returns how long the write rate holds the next orders back. Blocks.
+  // Fills `batch.pending`, or sends the orders to the broker. Returns how long the next orders must
+  // wait because of max_write_rate. Blocks.
   absl::StatusOr<Duration> fill(Batch& batch) {
-    // Large batches are cheaper by the order, but a payment waits for the one that is under way.
+    // A large batch costs less per order, but a payment has to wait for the batch that is under
+    // way. So batches stay small for a second after each command.
     const Duration now = clock_.now();
     if (!batch.commands.empty()) small_until_ = now + std::chrono::seconds(1);
     const std::size_t wanted = now < small_until_ ? small_batch : large_batch;
@@ -49,7 +53,7 @@ class Dispatcher {
     return wait;
   }
 
-  // Call after a commit.
+  // Call after a commit, to remember which orders the hook has delayed.
   void note(const Batch& batch) {
     if (retrying_) {
       put_off_.clear();

@@ -23,8 +23,9 @@
 
 namespace seckill::detail {
 
-// The parts of an open sale, and the round that drives them: commit one batch, apply the feed,
-// check that the sale is still ours, tell those who watch, and answer the batch's commands.
+// Owns the parts of an open sale, and does its background work in rounds. A round commits one batch
+// of orders and commands, applies the change feed to the reservations, checks that this instance
+// still owns the sale, notifies the watchers, and calls the commands' callbacks.
 //
 // A round that fails is simply run again after a delay. It never releases stock, since a commit may
 // have happened even though its reply was lost.
@@ -60,8 +61,8 @@ class Engine {
   Engine& operator=(const Engine&) = delete;
   ~Engine() { stop(); }
 
-  // Takes the sale over and starts the rounds. Whatever is likely to fail comes before the present
-  // owner is disturbed.
+  // Takes ownership of the sale and starts the rounds. The steps that are likely to fail come
+  // first, so that a failed start does not disturb the present owner.
   absl::Status start(const SaleOptions& options) {
     const auto stamps = store->sales({.uids = {&sale.uid, 1}});
     SECKILL_TRY(stamps);
@@ -97,7 +98,7 @@ class Engine {
     return absl::OkStatus();
   }
 
-  // Ends the background work, and answers all commands that are left.
+  // Ends the background work. Commands that are still waiting get Cancelled.
   void stop() {
     if (stopping_.exchange(true)) return;
     funnel.wait_for_limiters();
@@ -110,7 +111,8 @@ class Engine {
     commands_.close();
   }
 
-  // Queues the command for the next round, unless `checked` is an error. Never blocks.
+  // Queues the command for the next round. If `checked` is an error, the command fails with that at
+  // once. Never blocks.
   void submit(Command command, absl::Status checked = {}) {
     checked.Update(check_process());
     if (!checked.ok()) {
@@ -121,7 +123,7 @@ class Engine {
     rounds_.task().wake();
   }
 
-  // Calls `start` with a callback, and waits for what that is given.
+  // Calls `start` with a callback, waits until that callback is called, and returns its argument.
   template <class Result>
   Result await(const auto& start) {
     return rounds_.await<Result>(start);
@@ -159,7 +161,8 @@ class Engine {
     return added;
   }
 
-  // Waits until all that was accepted or due before the call is stored, and the feed is applied.
+  // Waits until every order, command and expiry that was pending at the call is stored, and the
+  // feed is applied.
   absl::Status drain(Deadline deadline) {
     SECKILL_TRY(check_may_wait());
     const std::uint64_t issued = commands_.issued();
@@ -196,7 +199,7 @@ class Engine {
 
   const std::shared_ptr<OrderStore> store;
   const std::shared_ptr<Reservations> reservations;
-  const SaleRecord sale;  // As it was when we opened it.
+  const SaleRecord sale;  // The sale's row when this instance opened it.
   const SaleClock clock;
   const std::optional<Duration> payment_grace;
   Funnel funnel;
@@ -206,7 +209,7 @@ class Engine {
   WaitingList waiting_list;
 
  private:
-  // While others are storing our backlog.
+  // How long to rest between rounds while a consumer or another replica stores the queued orders.
   static constexpr Duration busy_rest = std::chrono::milliseconds(10);
 
   absl::Status timed_out() const {
@@ -247,7 +250,8 @@ class Engine {
     return {};
   }
 
-  // After the store has failed to answer the watcher, a commit finds out when it is back.
+  // Returns whether this round needs a transaction. After the StoreWatcher has failed to reach the
+  // store, it needs one just to find out when the store is back.
   bool needs_commit(const Batch& batch) {
     return alarm_.store_failed.exchange(false) || alarm_.until.load() <= batch.cutoff ||
            !batch.pending.empty() || committer_.owes() ||
@@ -257,7 +261,8 @@ class Engine {
 
   RoundEnd round() {
     Batch batch{.cutoff = clock.wall(), .commands = commands_.take()};
-    // Payments and expiry go on while the outbox or the broker cannot be reached.
+    // If this fails, the round continues, so that payments and expiry do not depend on the queue of
+    // orders or on the broker.
     const absl::StatusOr<Duration> held_back = dispatcher_.fill(batch);
     const bool commits = needs_commit(batch);
     absl::StatusOr<Update> written = Update{};
@@ -284,7 +289,7 @@ class Engine {
     end.rest = {delay, delay};
     if (gone && ownership.given_up() && ownership.clean_up().ok()) {
       watcher_->remove(sale.uid, alarm_);
-      end.rest = {};  // Only a call is worth another round.
+      end.rest = {};  // The sale is gone, so run another round only if somebody makes a call.
     }
     if (!end.status.ok()) return end;
     end.swept = commits ? !committer_.more() : alarm_.until.load() > batch.cutoff;
@@ -317,7 +322,7 @@ class Engine {
     return settled ? Duration::max() : StoreWatcher::interval;
   }
 
-  // Acts on what the sale's row now says.
+  // Acts on the sale's row as it is now: checks ownership, updates the stats, and sets the alarm.
   void review(const absl::StatusOr<Reconciler::Progress>& progress) {
     reporter.stopped(ownership.check(progress));
     if (!progress.ok()) return;

@@ -13,15 +13,15 @@
 
 namespace seckill::detail {
 
-// Moves a Mirror on from one snapshot: through the store's rows after a reset, then along the feed.
-// Each step is a compare-and-swap, so where another follower gets ahead, this one goes on from
-// there.
+// Brings a Mirror, the reservations' copy of the stored state, up to date. After a reset it first
+// loads the store's items and orders, and then it applies the feed. Each step is a compare-and-swap
+// on the mirror's position, so if another follower gets ahead, this one continues from there.
 class Follower {
  public:
   Follower(OrderStore& store, Mirror& mirror, const SaleRecord& sale, Snapshot& now)
       : store_(store), mirror_(mirror), sale_(sale), now_(now) {}
 
-  // Until the mirror is ready and has all of `sale`, or needs a reset.
+  // Runs until the mirror is ready and has every change up to the sale's row, or needs a reset.
   absl::Status run() {
     const Place& place = now_.place;
     while (place.generation != 0) {
@@ -83,8 +83,8 @@ class Follower {
     });
   }
 
-  // The pages are not one snapshot. So an order that has changed since the reset is left to the
-  // feed, and buyers wait until the feed has come that far.
+  // Loads one page of orders. The pages are read at different times, so an order that has changed
+  // since the reset is left for the feed to deliver, and buyers are kept out until it has.
   absl::Status load_orders() {
     const Place start = now_.place;
     const auto page = store_.read(sale_.id, {.list = Query::List::orders,
@@ -108,6 +108,8 @@ class Follower {
     return tell(last);
   }
 
+  // Applies `rows` to the mirror in slices. `add` puts one row into a slice. It stops early if
+  // another follower has moved the mirror.
   template <class Row>
   absl::Status tell(std::span<const Row> rows, const auto& add) {
     News news{.to = now_.place};

@@ -23,8 +23,10 @@ namespace seckill::detail {
 
 inline constexpr std::string_view forked = "this process is a fork of the one that opened the sale";
 
-// The way of one purchase: the refusals that cost nothing, then the guards and the limiters, then
-// the reservations. Threads: any thread may call any method.
+// Takes each purchase through its checks, cheapest first: the refusals that are known from memory,
+// then the guards, then the limiters, and last the reservations.
+//
+// Threads: any thread may call any method.
 class Funnel {
  public:
   Funnel(Admission& admission, const SaleRecord& sale, const SaleOptions& options)
@@ -57,7 +59,7 @@ class Funnel {
     });
   }
 
-  // Takes over a purchase that is sold out: its order, that reply, and the callback.
+  // Handles a purchase that is sold out. It gets the order, the `sold_out` reply and the callback.
   using Otherwise = std::function<void(Order, const Reply&, Admission::Completion)>;
 
   // Here a loser may yet cost the store a row, so they meet the guards and the limiters too.
@@ -93,7 +95,7 @@ class Funnel {
 
   [[nodiscard]] bool in_child() const noexcept { return process_.in_child(); }
 
-  // Blocks until no purchase is with a remote limiter.
+  // Blocks until no purchase is waiting for a remote limiter.
   void wait_for_limiters() { with_limiters_.wait_for_none(); }
 
   [[nodiscard]] const OutcomeCounts& counts() const noexcept { return counts_; }
@@ -102,14 +104,15 @@ class Funnel {
   template <class Next>
   using Result = std::invoke_result_t<Next, const Purchase&, std::string_view>;
 
-  // Calls `next` with the purchase as the reservations take it, and with its defect, if any.
+  // Calls `next` with the purchase, its cart sorted and merged, and with the reason why it is
+  // invalid, which is empty if it is valid.
   template <class Next>
   Result<Next> in_form(const Purchase& purchase, const Next& next) const {
     if (!has_items_ && purchase.lines.empty()) return next(purchase, defect(purchase));
     return in_cart_form(purchase, next);
   }
 
-  // Out of line, so that a purchase without a cart does not pay for its stack.
+  // This is not inlined, so that a purchase without a cart needs no stack space for one.
   template <class Next>
   ABSL_ATTRIBUTE_NOINLINE Result<Next> in_cart_form(const Purchase& purchase,
                                                     const Next& next) const {

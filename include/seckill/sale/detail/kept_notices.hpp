@@ -13,9 +13,9 @@
 
 namespace seckill::detail {
 
-// Notices of payments that could not be stored, and whose callers were told to retry. A provider
-// may take longer to do that than payment_grace allows, so they are run again without waiting for
-// it. Meanwhile each order is pinned by a claim, which tells every replica to leave its hold alone.
+// Keeps the confirm_payment() calls that could not be stored, and retries them. Their callers got
+// an error and should retry too, but a provider may take longer to do so than payment_grace allows.
+// Meanwhile each order is pinned: a claim in the reservations stops every replica from expiring it.
 //
 // Threads: one at a time.
 class KeptNotices {
@@ -27,11 +27,13 @@ class KeptNotices {
   [[nodiscard]] std::size_t size() const noexcept { return kept_.size(); }
   [[nodiscard]] bool settled() const noexcept { return empty() && pins_.empty(); }
 
-  // Puts those to run now ahead of `commands`, which came later; all of them, if they would be
-  // `alone`. Any that one of `commands` repeats is dropped.
+  // Inserts the notices that are due for a retry ahead of `commands`, which arrived later. If
+  // `alone` says that the transaction has no other work, all notices are due. A notice that one of
+  // `commands` repeats is dropped.
   void join(std::vector<Command*>& commands, bool alone) {
     if (empty()) return;
-    pin();  // Ahead of this round's sweep, in case the reservations have lost them.
+    // Pin them again before this round's sweep, in case the reservations have lost the pins.
+    pin();
     for (const Command* command : commands) {
       if (!command->payment_id.empty()) kept_.erase(name_of(*command));
     }
@@ -45,9 +47,12 @@ class KeptNotices {
     commands.insert(commands.begin(), first.begin(), first.end());
   }
 
-  // Call after each attempt to commit. `commands` have their results; it may swap any for another.
+  // Call after each attempt to commit, once `commands` have their results. It forgets the notices
+  // that are done, and takes the failed ones out of `commands`, leaving null or an older notice in
+  // their place.
   void update(Commands& commands, const absl::Status& committed) {
-    // One that fails by itself slows its whole batch, so it joins others only now and then.
+    // A notice that fails while its transaction commits slows the whole batch, so it is retried
+    // alongside other work only once a second.
     const Duration not_before =
         committed.ok() ? clock_.now() + std::chrono::seconds(1) : Duration::min();
     for (auto entry = kept_.begin(); entry != kept_.end();) {
@@ -97,7 +102,7 @@ class KeptNotices {
     return {sale_.order_id(command.order.ref()), command.payment_id};
   }
 
-  // Each time, since shared reservations let a claim lapse.
+  // Claims a pin for every kept order. Claims in shared reservations lapse, so this is repeated.
   void pin() {
     std::vector<Claim> pins;
     pins.reserve(kept_.size());

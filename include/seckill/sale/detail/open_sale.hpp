@@ -21,19 +21,21 @@
 
 namespace seckill::detail {
 
-// Takes each call of a Sale to the part of the engine that serves it.
+// The implementation of Sale. It passes each call to the part of the engine that serves it.
 class OpenSale final : public Sale {
  public:
   explicit OpenSale(std::unique_ptr<Engine> engine) : engine_(std::move(engine)) {}
 
   ~OpenSale() override {
     if (engine_->funnel.in_child()) {
-      // Its threads are not here, and its files and sockets are the parent's.
+      // In a forked child the engine's threads do not exist, and its files and sockets belong to
+      // the parent, so the engine must not be destroyed.
       [[maybe_unused]] const Engine* left_alone = engine_.release();
       return;
     }
     if (!shut_down_.load()) shutdown(std::chrono::seconds(5)).IgnoreError();
-    engine_->stop();  // Callbacks may still call this object.
+    // Stop before the members are destroyed, since callbacks may still call this object.
+    engine_->stop();
   }
 
   // Flattened, because g++ stops inlining the funnel in a file as large as the compiled engine.
@@ -85,7 +87,7 @@ class OpenSale final : public Sale {
     if (order.id.empty()) {
       if (auto known = engine_->reservations->state(order); known.ok()) return known;
     }
-    // In this order, since an order moves from the one to the other.
+    // Read the queue first. An order moves from there to the store, so it cannot be missed by both.
     const auto queued = engine_->reservations->queued({&order, 1});
     const auto stored =
         read_order(*engine_->store, engine_->sale.id, OrderId::of(engine_->sale, order), order);
@@ -185,7 +187,7 @@ class OpenSale final : public Sale {
   }
 
  private:
-  // Returns null unless the request may need the verdict of the guards.
+  // Returns an empty slot for the order if the request may need the guards' verdict, or else null.
   Unscreened make_unscreened(const Request& request) const {
     const bool takes_units =
         request.kind == Kind::begin_payment || request.kind == Kind::change_order;
@@ -227,7 +229,7 @@ class OpenSale final : public Sale {
         [&](auto done) { enqueue(std::move(request), nullptr, done); });
   }
 
-  // An _async call runs them on a worker, outside the rounds.
+  // An _async call runs the guards on a worker, outside the rounds.
   void submit(Request request, Callback<CallResult> done) override {
     const Unscreened unscreened = make_unscreened(request);
     if (!unscreened) {
@@ -282,7 +284,8 @@ class OpenSale final : public Sale {
 
   std::unique_ptr<Engine> engine_;
   std::atomic<bool> shut_down_{false};
-  std::atomic<bool> left_{false};  // The sale's row no longer lists this instance.
+  // Whether this instance has been taken off the sale's list of sellers.
+  std::atomic<bool> left_{false};
 };
 
 }  // namespace seckill::detail

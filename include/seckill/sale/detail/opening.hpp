@@ -18,7 +18,7 @@
 
 namespace seckill::detail {
 
-// The pools and items of `options`, as a new sale stores them.
+// Checks the pools and items of `options`, and returns them as a new sale stores them.
 inline absl::StatusOr<std::vector<ItemRecord>> catalogue_of(const SaleOptions& options) {
   std::vector<ItemRecord> records;
   records.reserve(options.pools.size() + options.items.size());
@@ -43,7 +43,7 @@ inline absl::StatusOr<std::vector<ItemRecord>> catalogue_of(const SaleOptions& o
   return records;
 }
 
-// The row of a sale that nobody has opened yet.
+// Returns the row of a new sale, which no instance has opened yet.
 inline SaleRecord new_sale(const SaleOptions& options) {
   const Terms terms = options.terms();
   std::int64_t stock = options.stock;
@@ -81,7 +81,8 @@ inline std::string describe_option(WallTime time) {
   return describe_option(time.time_since_epoch()) + " after 1970";
 }
 
-// Each option is left out, or equals what the sale was created with, or equals what is in force.
+// Returns FailedPrecondition unless each option is left out, equals what the sale was created with,
+// or equals what is in force.
 inline absl::Status check_options(const SaleRecord& sale, const SaleOptions& options) {
   const auto check_one = [&]<class T>(std::string_view option, const std::optional<T>& given,
                                       T first, T now, std::string_view remedy = "amend") {
@@ -122,7 +123,8 @@ inline absl::Status check_items(const SaleView& stored, const std::vector<ItemRe
   return absl::OkStatus();
 }
 
-// `may_create` is asked before the sale is created.
+// Returns the sale's row, after checking the options against it. If there is no such sale, it
+// creates one, unless `may_create` returns an error.
 inline absl::StatusOr<SaleRecord> find_or_create(OrderStore& store, const SaleOptions& options,
                                                  const std::vector<ItemRecord>& items,
                                                  absl::FunctionRef<absl::Status()> may_create) {

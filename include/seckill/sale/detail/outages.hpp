@@ -12,9 +12,10 @@
 
 namespace seckill::detail {
 
-// Finds out when notices of payments may have failed to reach the sale, and then gives their
-// providers payment_grace to repeat them before any hold ends. That is the case after commits have
-// failed for a while, and when an instance opens a sale that no other instance is running.
+// Detects when notices of payments may have failed to reach the sale, and then keeps holds from
+// ending for payment_grace, so that providers have time to repeat those notices. This happens after
+// commits have failed for a while, and when an instance opens a sale that no other instance is
+// running.
 //
 // Threads: one at a time.
 class Outages {
@@ -22,8 +23,8 @@ class Outages {
   Outages(SaleClock clock, std::optional<Duration> grace)
       : clock_(std::move(clock)), grace_(grace) {}
 
-  // Call in the transaction that opens the sale, before this instance is listed. `shared` tells
-  // whether the listed instances go on running.
+  // Call in the transaction that opens the sale, before this instance is listed as a seller.
+  // `shared` is true if the sellers that are listed already keep running alongside this instance.
   void open(SaleTransaction& txn, bool shared) {
     const SaleRecord& sale = txn.sale();
     opened_at_ = txn.now();
@@ -36,7 +37,8 @@ class Outages {
     }
   }
 
-  // Returns whether it needs a commit, to learn whether the store or the other replicas answer.
+  // Returns whether a commit is needed, to learn whether the store is back or the other replicas
+  // are alive.
   [[nodiscard]] bool undecided() const noexcept { return failing_since_ || !others_.empty(); }
 
   // Call at the start of each transaction.
@@ -59,7 +61,7 @@ class Outages {
   }
 
  private:
-  // A shorter failure costs no notice, since the instance that got the notice keeps it.
+  // A shorter failure loses no notice, since the instance that received one keeps it (KeptNotices).
   static constexpr Duration shortest_outage = std::chrono::seconds(1);
   static constexpr Duration time_to_answer = std::chrono::seconds(2);
 
@@ -74,7 +76,8 @@ class Outages {
   const std::optional<Duration> grace_;
   std::optional<Duration> failing_since_;  // When the first of a run of failed commits began.
   WallTime opened_at_{};
-  std::vector<std::uint64_t> others_;  // The replicas that were listed then, until one answers.
+  // The other sellers at the time of opening, until it is known whether any is alive.
+  std::vector<std::uint64_t> others_;
   bool knows_others_ = false;
 };
 

@@ -15,12 +15,14 @@
 
 namespace seckill::detail {
 
-// This instance's right to sell.
+// Decides whether this instance may sell, and keeps its entry in SaleRecord::sellers.
 //
-// Opening starts a new tenure in the sale's row, which tells every older owner to stop. Replicas
-// that share their reservations share a tenure too. Whenever a replica opens the sale or shuts
-// down, it puts all others in doubt. Those that are alive clear the doubt, and the rest are
-// forgotten, so a replica that crashed does not keep the sale from ever counting as shut down.
+// An instance that opens the sale raises the number `tenure` in the sale's row, and any earlier
+// owner stops selling when it sees that. Replicas that share their reservations share one tenure.
+//
+// Whenever a replica opens the sale or shuts down, it marks all other sellers as doubted. A live
+// replica clears its mark, and the rest are eventually dropped from the list. So a replica that
+// crashed does not keep the sale from ever counting as shut down.
 //
 // Threads: any thread may call any method.
 class Ownership {
@@ -32,8 +34,9 @@ class Ownership {
         keeper_(reservations.keeper()),
         clock_(std::move(clock)) {}
 
-  // Returns an error if opening would abandon queued orders, or stop another process that is
-  // selling. Without a journal there is no telling such a process from one that has died.
+  // Returns FailedPrecondition if opening the sale here could abandon orders that are queued in
+  // another journal or in Redis. If the last owner had no journal, it cannot be told from one that
+  // has died, so opening is allowed.
   [[nodiscard]] absl::Status check_free(const SaleRecord& sale) const {
     const Keeper& last = sale.keeper;
     const bool same = last.kind == keeper_.kind && (shared() || last.id == keeper_.id);
@@ -51,7 +54,7 @@ class Ownership {
         ", or set 'take_over' to abandon them");
   }
 
-  // Lists this instance as a seller, in one transaction with `also`. Blocks.
+  // Lists this instance as a seller, and runs `also` in the same transaction. Blocks.
   absl::Status take(const SaleOptions& options,
                     absl::FunctionRef<absl::Status(SaleTransaction&)> also) {
     const std::uint64_t step = 1 + (random_id() >> 47U);
@@ -61,7 +64,8 @@ class Ownership {
       SECKILL_TRY(also(txn));
 
       doubt_others(txn);
-      // So that even in a store restored from a backup, a later owner has a higher tenure.
+      // The tenure is at least the present time, so that a later owner has a higher one even in a
+      // store that was restored from a backup.
       const auto now =
           std::max<std::int64_t>(txn.now().time_since_epoch() / std::chrono::microseconds(1), 0);
       enlist(txn, std::max(sale.tenure, static_cast<std::uint64_t>(now)) + step);
@@ -72,18 +76,19 @@ class Ownership {
     return absl::OkStatus();
   }
 
-  // Records that this instance has left nothing queued. Shared reservations must have been drained.
+  // Takes this instance off the list of sellers, which says that it has left nothing queued. If the
+  // reservations are shared, they must have been drained.
   void leave(SaleTransaction& txn) const {
     if (std::erase_if(txn.sale().sellers, is_us()) > 0) doubt_others(txn);
   }
 
-  // Lists this instance again if it is in doubt, or if the store has gone back to before it opened
-  // the sale. The rules would otherwise take it that nothing is queued here.
+  // Lists this instance again if it is marked as doubted, or if the store was restored to before it
+  // opened the sale. The rules would otherwise assume that no order is queued here.
   void stay_listed(SaleTransaction& txn) const {
     if (is_forgotten(txn.sale())) enlist(txn, tenure_.load());
   }
 
-  // Tells this instance from every other.
+  // Returns the random number that identifies this instance.
   [[nodiscard]] std::uint64_t token() const noexcept { return token_; }
 
   [[nodiscard]] bool shared() const noexcept { return keeper_.kind == Keeper::Kind::shared; }
@@ -97,7 +102,8 @@ class Ownership {
     return given_up() && std::ranges::none_of(sale.sellers, is_us());
   }
 
-  // Returns an error if the sale has passed to an owner whose queued orders we cannot see.
+  // Returns Unavailable if the sale has passed to an owner whose queued orders this instance cannot
+  // see.
   [[nodiscard]] absl::Status check_outbox(const SaleRecord& sale) const {
     if (sale.sellers.empty() || holds(sale)) return absl::OkStatus();
     return error(absl::StatusCode::kUnavailable, "another instance has opened sale '", sale.id,
@@ -112,7 +118,8 @@ class Ownership {
 
   [[nodiscard]] bool given_up() const noexcept { return given_up_.load(); }
 
-  // Stops selling if it must, and returns the reason the first time.
+  // Stops selling if the sale is gone, has another owner, or has less stock than the reservations
+  // offer. Only the call that stops it returns the reason as an error.
   absl::Status check(const absl::StatusOr<Reconciler::Progress>& progress) {
     if (given_up()) return absl::OkStatus();
     if (const std::string_view reason = objection(progress); !reason.empty()) {
@@ -184,7 +191,8 @@ class Ownership {
     if (!holds(progress->sale) && progress->sale.tenure > tenure_.load()) {
       return "another instance has opened this sale; replicas must share it through Redis";
     }
-    // Each buyer would be queued, fail, and free the same unit for the next.
+    // If selling went on, each buyer would be accepted, fail in the store, and free the same unit
+    // for the next buyer.
     if (progress->surplus() > 0) return "the sale's row has less stock than its orders leave";
     return {};
   }

@@ -13,14 +13,16 @@
 
 namespace seckill::detail {
 
-// Tells the user how the background work is going, through on_error and Stats.
-// Threads: any thread may call the first two methods; the rest belong to the rounds.
+// Reports the state of the background work to the user, through on_error and Stats.
+//
+// Threads: any thread may call post() and stats(). Only the engine's rounds call the other methods.
 class Reporter {
  public:
   explicit Reporter(std::function<void(const absl::Status&)> on_error)
       : on_error_(std::move(on_error)) {}
 
-  // Keeps an error for the next round to report. False for one that is no news. Never blocks.
+  // Keeps an error for the next round to report. Returns false, and drops the error, if it repeats
+  // the previous one or too many are waiting. Never blocks.
   bool post(const absl::Status& trouble) {
     constexpr std::size_t most = 1000;
     const std::lock_guard lock(mutex_);
@@ -36,7 +38,7 @@ class Reporter {
     return stats;
   }
 
-  // Why this instance has stopped selling for good, if it just has.
+  // Reports that this instance has stopped selling for good, unless `why` is OK.
   void stopped(const absl::Status& why) {
     if (why.ok()) return;
     set(stopped_, why);
@@ -76,12 +78,13 @@ class Reporter {
         if (veto.deferred) stats_.last_error.Update(veto.reason);
       }
     }
-    // A change that waits is not tried in every round, but its reason stands until it is stored.
+    // A delayed change is not retried in every round, but its error stays on show until it is
+    // stored.
     stats_.changes_waiting = changes_waiting;
     if (changes_waiting == 0) last_veto_ = absl::OkStatus();
     stats_.last_error.Update(last_veto_);
     lock.unlock();
-    if (!absl::IsNotFound(round)) report(round);  // That is reported once, as the reason to stop.
+    if (!absl::IsNotFound(round)) report(round);  // NotFound is reported only once, by stopped().
     for (const absl::Status& trouble : errors) report(trouble);
   }
 

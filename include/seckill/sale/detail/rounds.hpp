@@ -20,18 +20,21 @@ namespace seckill::detail {
 inline constexpr std::string_view waits_for_itself =
     "a blocking call from a sale's own callback would wait for itself";
 
-// What a round has left, for those who wait for it.
+// The result of one round of the engine, for the callers that wait for it.
 struct RoundEnd {
   absl::Status status{};
-  Snapshot snapshot{};         // If it went well.
-  std::uint64_t answered = 0;  // Every command up to this ticket.
-  bool swept = false;          // No hold that was due when it began is left to end.
+  Snapshot snapshot{};         // The reservations after the round, if it succeeded.
+  std::uint64_t answered = 0;  // Every command up to this ticket has been answered.
+  // Whether every hold that was due at the start of the round has been dealt with.
+  bool swept = false;
   std::size_t kept_notices = 0;
   Rest rest{};
 };
 
-// Runs a sale's rounds on its workers, and lets callers wait for them. Without threads, whoever
-// waits runs them. Threads: any thread may call any method.
+// Runs the engine's rounds (see engine.hpp) on the sale's workers, and lets callers wait for them.
+// If the workers have no threads, a caller that waits runs the rounds itself.
+//
+// Threads: any thread may call any method.
 class Rounds {
  public:
   Rounds(Workers& workers, const Reservations& reservations, std::function<RoundEnd()> round)
@@ -52,7 +55,7 @@ class Rounds {
     return error(absl::StatusCode::kFailedPrecondition, waits_for_itself);
   }
 
-  // Calls `start` with a callback, and waits for what that is given.
+  // Calls `start` with a callback, waits until that callback is called, and returns its argument.
   template <class Result>
   Result await(const auto& start) {
     SECKILL_TRY(check_may_block());
@@ -62,8 +65,8 @@ class Rounds {
     });
   }
 
-  // Waits for one round after another, until `done(round)` is true of one. Returns false if the
-  // deadline comes first.
+  // Waits for one round after another, until `done` returns true for a round's result. Returns
+  // false if the deadline comes first.
   bool run_until(std::chrono::steady_clock::time_point deadline, const auto& done) {
     std::unique_lock lock(mutex_);
     std::uint64_t seen = begun_;
@@ -89,7 +92,8 @@ class Rounds {
     return last_.rest;
   }
 
-  // Waits for the end of a round later than `seen`. One that leaves work undone asks for the next.
+  // Waits for the end of a round later than `seen`, and returns false if the deadline comes first.
+  // It need not wake the task, since a round that leaves work undone schedules the next.
   bool await_round(std::unique_lock<std::mutex>& lock, std::uint64_t seen,
                    std::chrono::steady_clock::time_point deadline) {
     if (threaded_) {

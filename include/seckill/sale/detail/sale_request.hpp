@@ -34,7 +34,8 @@ struct OrderName {
 // One call that changes a sale, with a copy of its arguments. A Sale hands it to its own engine,
 // and a SaleAdmin leaves it in the store for any engine. calls.hpp checks it and carries it out.
 struct SaleRequest {
-  // Those up to `refund` concern one order.
+  // The order matters to check(): the kinds up to `dismiss_refund` name a payment, and the kinds up
+  // to `refund` name an order.
   enum class Kind : std::uint8_t {
     confirm_payment,
     confirm_refund,
@@ -119,7 +120,7 @@ CallResult to_call_result(const absl::StatusOr<T>& result) {
   }
 }
 
-// `Result` is the Status or StatusOr that to_call_result() was given.
+// Undoes to_call_result(). `Result` is the Status or StatusOr type that it was given.
 template <class Result>
 Result from_call_result(const CallResult& result) {
   if constexpr (!std::is_same_v<Result, absl::Status>) {

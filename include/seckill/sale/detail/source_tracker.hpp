@@ -18,9 +18,10 @@
 
 namespace seckill::detail {
 
-// Keeps a sale within SaleOptions::stock_source. It compares the two counts outside any
-// transaction, and has the next commit withhold the units that the shop lacks, or give them back.
-// That is a stored change of stock, so every replica and the waiting list follow it.
+// Keeps a sale from offering more than SaleOptions::stock_source, the shop's own count, says there
+// is. It compares the two counts outside any transaction. The next commit then withholds the units
+// that the shop lacks, or gives them back. That is a stored change of stock, so every replica and
+// the waiting list follow it.
 //
 // Threads: one thread polls while another commits. The methods that read counts block.
 class SourceTracker {
@@ -43,7 +44,8 @@ class SourceTracker {
     return !corrections_.empty();
   }
 
-  // Hands over what polling has found. If it is not stored, the next poll finds it again.
+  // Returns and forgets what polling has found. If the caller fails to store a correction, the next
+  // poll finds it again.
   Corrections take_corrections() {
     const std::lock_guard lock(mutex_);
     return std::exchange(corrections_, {});
@@ -74,8 +76,9 @@ class SourceTracker {
     return compare({.items = ids}, corrections, found);
   }
 
-  // A correction is dropped if another replica has made one since the counts were read.
-  // Units are given back only with `serves_list`, in a transaction that offers them to the list.
+  // Applies the corrections, except any for an item that another replica has corrected since the
+  // counts were read. Units are given back only if `serves_list` says that this transaction will
+  // offer them to the waiting list.
   static void correct(SaleTransaction& txn, const Corrections& corrections,
                       bool serves_list = true) {
     std::vector<std::string_view> ids;
@@ -103,7 +106,7 @@ class SourceTracker {
     return view;
   }
 
-  // Returns at least as many units as came back on sale between two readings, over all items.
+  // Returns an upper bound on the units, of all items, that came back on sale between two rows.
   absl::StatusOr<std::int64_t> freed_between(const SaleRecord& from, const SaleRecord& to) const {
     if (to.sequence <= from.sequence) return 0;
     const auto changes = store_.changes(sale_.id, from.sequence, to.sequence - from.sequence);
@@ -118,8 +121,10 @@ class SourceTracker {
     return units;
   }
 
-  // Other replicas store and end orders meanwhile, which moves both counts. So ours is read before
-  // and after the shop's, and a difference is believed only if ours cannot have matched in between.
+  // Compares the items that `query` selects with the shop's counts, and adds to `corrections`.
+  // Other replicas store and end orders meanwhile, which moves both counts. So the sale's count is
+  // read before and after the shop's, and a difference is believed only if the two cannot have
+  // matched in between.
   absl::Status compare(const Query& query, Corrections& corrections, std::size_t& found) const {
     const auto before = read(query);
     SECKILL_TRY(before);

@@ -19,26 +19,28 @@
 
 namespace seckill::detail {
 
-// What wakes a resting sale. Its own rounds keep it up to date.
+// The conditions on which the StoreWatcher wakes an idle sale. The sale's rounds keep them current.
 struct Alarm {
   Task& task;
   std::string_view sale_id;
   SaleClock clock;                               // The watcher keeps it set to the store's time.
   std::atomic<std::uint64_t> stamp{0};           // The sale wakes when its row has any other stamp,
   std::atomic<WallTime> until{WallTime::max()};  // when this time has come,
-  std::atomic<bool> store_failed{false};         // and when the store could not be asked.
+  // Is set, and the sale woken, when the store could not be reached.
+  std::atomic<bool> store_failed{false};
   // From this time on, a hold is about to end. A store that takes no writes would then lose a
   // notice that an admin was given, so the watcher tries a write every second.
   std::atomic<WallTime> test_writes_from{WallTime::max()};
 };
 
-// Asks one store one question for all its open sales, so that an idle sale runs no rounds. It also
-// keeps the threads that those sales share by default, so a slow store holds up no other's.
+// Polls a store with one query for all the sales that this process has open in it, and wakes those
+// that have work, so that an idle sale runs no rounds. It also owns the threads that those sales
+// share by default, so that a slow store does not hold up the sales of another.
 //
 // Threads: any thread may call any method.
 class StoreWatcher {
  public:
-  // Bounds how stale an owner can be, and how late a sweep.
+  // How often it polls. This bounds how late an instance notices a takeover or an expired hold.
   static constexpr Duration interval = std::chrono::milliseconds(250);
 
   // Returns the watcher that the sales of this store share on these workers, which may be null.
@@ -94,7 +96,8 @@ class StoreWatcher {
       if (now >= alarm->test_writes_from.load()) to_test.push_back(alarm);
     }
     if (uids.empty()) return {interval, interval};
-    std::string tested;  // They take turns, since a lock may be on one row alone.
+    // The sales take turns to be tested, since a lock may block only one sale's row.
+    std::string tested;
     if (!to_test.empty() && ++steps_ % steps_per_test == 0)
       tested = to_test[steps_ / steps_per_test % to_test.size()]->sale_id;
     lock.unlock();

@@ -97,7 +97,8 @@ inline Commands open_requests(SaleTransaction& txn) {
   return commands;
 }
 
-// Writes the results of open_requests() into the row. Returns whether any needs another round.
+// Writes the results of the commands from open_requests() into the sale's row. Returns whether any
+// of them was aborted, and so must run again in the next round.
 inline bool answer_requests(SaleRecord& sale, const Commands& commands) {
   bool again = false;
   for (const auto& command : commands) {

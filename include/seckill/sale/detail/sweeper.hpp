@@ -10,7 +10,9 @@
 
 namespace seckill::detail {
 
-// Ends holds whose time is up. Threads: one at a time.
+// Expires the unpaid orders whose deadline has passed. One such pass is called a sweep.
+//
+// Threads: one at a time.
 class Sweeper {
  public:
   static constexpr std::size_t batch = 4096;
@@ -76,7 +78,8 @@ class Sweeper {
 
   const std::optional<Duration> grace_;
   PassedOver passed_over_;
-  PassedOver stuck_;  // The next sweep reads past them.
+  // The holds that the last committed sweep could not end. The next one reads past them.
+  PassedOver stuck_;
 };
 
 }  // namespace seckill::detail

@@ -1,7 +1,7 @@
 #pragma once
 
-// What a sale of release 0.1 lacks until it is first opened: that release stored neither its hours
-// nor a pause.
+// Completes a sale that release 0.1 created, when it is first opened. That release stored neither a
+// sale's hours nor a pause.
 
 #include "seckill/sale/sale_options.hpp"
 #include "seckill/store/detail/sale_rules.hpp"

@@ -17,11 +17,12 @@
 
 namespace seckill::detail {
 
-// What this instance knows of the waiting list: whether it has room, so that a full one refuses
-// from memory; who stands where, so that asking costs the store nothing; and who wants what, so
-// that serving it need not read it all.
+// This instance's copy of the waiting list. It serves three purposes: a full list can refuse a
+// buyer from memory, waiting_place() needs no query, and ListServer can skip the entries whose
+// carts are out of stock.
 //
-// Threads: any thread may call the first three methods; the rest belong to the rounds.
+// Threads: any thread may call has_room(), make_room() and place(). Only the engine's rounds call
+//          the other methods.
 class WaitingList {
  public:
   struct GiveBack {
@@ -33,8 +34,8 @@ class WaitingList {
     }
   };
 
-  // The place of a buyer whose entry is on its way to the store. Give it back before the row can
-  // count the entry, or it would count twice.
+  // Holds a place for a buyer whose entry is on its way to the store. Release it before the sale's
+  // row counts the entry, or the entry would count twice.
   using Room = std::unique_ptr<const std::string, GiveBack>;
 
   WaitingList(const SaleRecord& sale, SaleClock clock) : sale_(sale), clock_(std::move(clock)) {}
@@ -45,8 +46,8 @@ class WaitingList {
     return now >= opens_at_.load() && now < closes_at_.load();
   }
 
-  // Returns null if the list is full, or if the buyer has such a place already. One place for each
-  // buyer keeps a burst of one buyer's joins from taking all the room.
+  // Holds a place for the buyer. Returns null if the list is full, or if a place is held for this
+  // buyer already, so that a burst of one buyer's joins cannot take all the room.
   [[nodiscard]] Room make_room(const std::string& buyer) {
     const std::lock_guard lock(mutex_);
     if (!has_room() || joiners_.contains(buyer)) return {nullptr, {this}};
@@ -80,7 +81,7 @@ class WaitingList {
 
   [[nodiscard]] const rules::WaitingIndex& waiting_index() const noexcept { return waiting_index_; }
 
-  // Whether it needs to hear every change.
+  // Returns whether the copy is loaded, in which case on_change() must be called for every change.
   [[nodiscard]] bool follows() const noexcept { return loaded_; }
 
   // Hearing again what load() has seen does no harm.
@@ -89,7 +90,8 @@ class WaitingList {
     if (loaded_ && (waits || change.previous == OrderState::waiting)) set(change.order, waits);
   }
 
-  // Call once it has heard all up to `row`. Blocks.
+  // Loads the list from the store, unless the copy is current. Call it after passing every change
+  // up to `row` to on_change(). Blocks.
   absl::Status load(OrderStore& store, const SaleRecord& row) {
     constexpr std::size_t page_size = 4096;
     const auto count = static_cast<std::size_t>(row.count(OrderState::waiting));
@@ -122,7 +124,7 @@ class WaitingList {
   }
 
  private:
-  using Numbers = std::deque<std::uint64_t>;  // Rising.
+  using Numbers = std::deque<std::uint64_t>;  // Entries' numbers, in ascending order.
 
   struct Entry {
     std::uint64_t number = 0;
@@ -132,7 +134,8 @@ class WaitingList {
   void set(const Order& entry, bool waits) {
     const OrderId id = OrderId::of(sale_, entry.ref());
     const std::lock_guard lock(mutex_);
-    // By the number that we have, which after a restore may not be the entry's.
+    // Remove the old entry by the number in the copy, since a restore may have changed the stored
+    // one.
     if (const auto known = entries_.extract(id)) {
       const auto [number, cart] = known.mapped();
       for (const auto& [item, units] : cart->first) {
@@ -165,7 +168,7 @@ class WaitingList {
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::map<OrderId, Entry> entries_;
-  std::map<std::string, Numbers> lines_;  // By item.
+  std::map<std::string, Numbers> lines_;  // The entries that wait for each item.
   std::set<std::string> joiners_;
 };
 

@@ -15,13 +15,14 @@
 
 namespace seckill::detail {
 
-// Those who watch a sale's orders. Newcomers share one read for their first answers, and from then
-// on hear of the feed, so none costs a query of their own.
+// The callbacks of Sale::watch. A new watcher, called a newcomer, is first given its order's
+// present state, from a read that it shares with other newcomers. After that it gets the changes
+// from the feed, so no watcher costs a query of its own.
 //
-// Invariant: a first answer is read after the feed was heard up to some change, and so is at least
-//            that new. Whatever follows it is still to be heard.
-// Threads:   any thread may call add(); the rest belong to the rounds. No callback runs under the
-//            registry's lock.
+// Invariant: the present state is read after the feed was passed on up to some change, and so is at
+//            least that new. Every later change is still to be passed on.
+// Threads: any thread may call add(). Only the engine's rounds call the other methods. No callback
+//          runs under the registry's lock.
 class Watchers {
  public:
   static constexpr std::size_t capacity = 1'000'000;
@@ -46,7 +47,7 @@ class Watchers {
     });
   }
 
-  // Whether it needs to hear every change.
+  // Returns whether there are watchers, in which case on_change() must be called for every change.
   [[nodiscard]] bool follows() const {
     const std::lock_guard lock(registry_->mutex);
     return !registry_->all.empty();
@@ -86,7 +87,7 @@ class Watchers {
     return greeted;
   }
 
-  // The store has gone back, so everyone needs a first answer again.
+  // Makes every watcher a newcomer again. Call it when the store has lost commits.
   void forget() {
     const std::lock_guard lock(registry_->mutex);
     for (const auto& [id, watcher] : registry_->all) {
@@ -112,7 +113,7 @@ class Watchers {
       seen = order.number == 0 ? 0 : order.sequence;
       const std::lock_guard lock(mutex_);
       if (ended_) return;
-      // Held here meanwhile, since it may end its own watch.
+      // Move the callback out while it runs, since it may end its own watch.
       Watch::Callback running = std::exchange(callback_, nullptr);
       running(order);
       if (!ended_) callback_ = std::move(running);
@@ -167,7 +168,7 @@ class Watchers {
     std::ranges::sort(tags);
     tags.erase(std::ranges::unique(tags).begin(), tags.end());
 
-    // In this order, since an order moves from the one to the other.
+    // Read the queue first. An order moves from there to the store, so it cannot be missed by both.
     const auto queued = outbox.queued(refs);
     const auto stored = store.read(sale_.id, {.buyers = tags});
     SECKILL_TRY(stored);

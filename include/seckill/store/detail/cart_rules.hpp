@@ -101,7 +101,8 @@ inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const
   return absl::OkStatus();
 }
 
-// `cart` has the key of the call and the new cart, with its lines sorted and each item once.
+// Gives the order another cart. `cart` has the key of the call and the new cart, with its lines
+// sorted and each item once.
 inline absl::Status change_order(SaleTransaction& txn, OrderRef ref, const KeyedCart& cart,
                                  Reserve reserve, CheckGuards check_guards) {
   const Order* order = txn.find(ref);
@@ -124,7 +125,7 @@ inline absl::Status change_order(SaleTransaction& txn, OrderRef ref, const Keyed
   SECKILL_TRY(check_new_cart(txn, next));
   const Units added = growth(txn.with_pools(cart_of(*order)), txn.with_pools(cart_of(next)));
   if (!added.empty()) {
-    // The order is placed already, so this looks at the caps alone.
+    // The order is placed already, so find_shortfall() checks only the caps.
     if (const auto missing =
             txn.find_shortfall(next, OrderState::placed, txn.sale().settings.max_per_buyer)) {
       return cannot_change(why_failed(txn, *missing));

@@ -8,9 +8,9 @@
 
 namespace seckill::detail {
 
-// A place in one history of a sale's feed: just after the change with this number and digest. A
-// store that was restored from a backup gives the same numbers out again, but not the same digests.
-// All that follow the feed inside the library do so through this, and `sale` is any row of theirs.
+// A position in a sale's feed: just after the change with this sequence number and digest. A store
+// that was restored from a backup gives out the same numbers again, but not the same digests, so
+// the cursor can detect a restore. The `sale` that its methods take is the sale's row.
 struct FeedCursor {
   std::uint64_t sequence = 0;
   std::uint64_t digest = 0;
@@ -27,7 +27,7 @@ struct FeedCursor {
            change.digest == change.added_to(digest, sale.uid);
   }
 
-  // Returns whether the history that ends at the row `sale` passed this place. Blocks.
+  // Returns whether this position is part of the history that led to the row `sale`. Blocks.
   absl::StatusOr<bool> is_in_history(OrderStore& store, const SaleRecord& sale) const {
     if (sequence == 0 || sequence > sale.sequence) return sequence == 0;
     if (sequence == sale.sequence) return digest == sale.digest;

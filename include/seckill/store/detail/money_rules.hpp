@@ -1,9 +1,10 @@
 #pragma once
 
-// The rules of payments and refunds.
+// The rules of payments and refunds. The ledger lists the money that is owed back or has gone back.
+// One payment may cover several orders, and each order's part of it is called a share.
 //
 // Invariant: each payment that was reported is either the `payment_id` of a paid order, or has an
-//            entry in the ledger. Only a partial refund makes it both, each for its part.
+//            entry in the ledger. Only after a partial refund is it both.
 
 #include <algorithm>
 #include <cstdint>
@@ -67,8 +68,9 @@ inline std::vector<const LedgerEntry*> standing_entries(SaleTransaction& txn, Or
   return entries;
 }
 
-// Writes `entry`. If its payment is the first for `order`, or the one that it is `refund_due` for,
-// the order follows: it holds nothing from then on.
+// Writes a ledger entry. If the entry is about the order's first payment, or about the payment that
+// made the order `refund_due`, the order changes too: it becomes `refund_due` while the entry is
+// due, and `cancelled` otherwise.
 inline absl::Status record(SaleTransaction& txn, const Order* order, LedgerEntry entry) {
   const bool dismissed = entry.state == RefundState::dismissed;
   const bool first = order != nullptr && order->payment_id.empty() &&
@@ -89,7 +91,9 @@ inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, 
   return record(txn, txn.find(ref), std::move(entry));
 }
 
-// A hold that has lapsed, but has not been swept, still has its units, so its payment counts.
+// Marks an order as paid if it can be, and returns whether it did. An order whose hold has lapsed
+// but not yet expired still has its units, so its payment counts. An expired order must get its
+// units again first.
 inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
                                 std::string_view payment_id, Reserve reserve) {
   if (order->state == OrderState::expired) {
@@ -107,6 +111,8 @@ inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
   return veto == nullptr;
 }
 
+// Records the notice of a payment. It pays for the order if it can, and otherwise enters the ledger
+// as money that is owed back. A repeated notice changes nothing.
 inline absl::StatusOr<Payment> confirm_payment(SaleTransaction& txn, OrderRef ref,
                                                std::string_view payment_id, Reserve reserve) {
   const Order* order = txn.find(ref);
@@ -139,14 +145,15 @@ inline void write_off(SaleTransaction& txn, LedgerEntry& entry) {
   if (entry.lines.empty()) txn.adjust({}, -entry.quantity);
   for (const OrderLine& line : entry.lines) {
     const ItemRecord* item = txn.item_or_pool(line.item);
-    // Either is null if it could not be loaded.
+    // The item is null if it could not be loaded, and the pool also if the item has none.
     for (const ItemRecord* record : {item, item ? txn.item_or_pool(item->pool) : nullptr}) {
       if (record) txn.adjust(record->id, -line.quantity);
     }
   }
 }
 
-// The provider has taken back all that was left of the payment, and may not have reported it yet.
+// Records that the provider has taken back all that was left of a payment. The notice of the
+// payment itself may not have arrived yet.
 inline absl::Status payment_reversed(SaleTransaction& txn, OrderRef ref,
                                      std::string_view payment_id, bool restock) {
   SECKILL_TRY(check_stored(txn, txn.find(ref)));
@@ -186,7 +193,8 @@ inline absl::Status close_refund(SaleTransaction& txn, OrderRef ref, std::string
                       (found->state == RefundState::dismissed && state == RefundState::done);
     return open ? mark(txn, ref, *found, state) : absl::OkStatus();
   }
-  // We gave this key out, so a restore has lost its entry. The money has gone back all the same.
+  // This is a key that the sale gives out, so its entry must have been lost in a restore. The money
+  // has gone back all the same, so record that.
   if (state == RefundState::done && key == key_of_share(txn.sale().order_id(ref), payment_id)) {
     return payment_reversed(txn, ref, payment_id, false);
   }
@@ -194,7 +202,8 @@ inline absl::Status close_refund(SaleTransaction& txn, OrderRef ref, std::string
                "' of this order has no refund '", key, "'");
 }
 
-// The order without the units of `part`.
+// Returns the order with the units of `part` marked as returned, or InvalidArgument if it does not
+// have them.
 inline absl::StatusOr<Order> take_back(const Order& order, const KeyedCart& part) {
   const auto refuse = [](const auto&... why) {
     return error(absl::StatusCode::kInvalidArgument, "cannot refund ", why...);
@@ -218,8 +227,8 @@ inline absl::StatusOr<Order> take_back(const Order& order, const KeyedCart& part
   return next;
 }
 
-// `part` has the key of the call and the units to refund. With no units, all that is left is
-// refunded.
+// Refunds a paid order, and returns its state afterwards. `part` has the key of the call and the
+// units to refund. If it has no units, all that is left of the order is refunded.
 inline absl::StatusOr<OrderState> refund(SaleTransaction& txn, OrderRef ref, const KeyedCart& part,
                                          bool restock) {
   const Order* order = txn.find(ref);

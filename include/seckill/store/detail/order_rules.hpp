@@ -1,7 +1,10 @@
 #pragma once
 
-// The rules of placing and holding orders. Like those of money and of the sale, each works on the
-// SaleTransaction alone, and may be repeated without effect.
+// The rules of placing, renewing, expiring and cancelling orders. Like all rules, each works only
+// on a SaleTransaction, and repeating it has no further effect.
+//
+// A hold is the claim of a placed, unpaid order to its units, until its deadline. A hold has lapsed
+// when its deadline has passed, and has expired once that is stored.
 
 #include <algorithm>
 #include <chrono>
@@ -17,13 +20,15 @@
 
 namespace seckill::detail::rules {
 
-// Reserve, then commit: asks the reservations for units that a rule is about to take from the
-// store, where they may look free though a queued buyer has been promised them.
+// Claims units from the reservations (see reserve/reservations.hpp), and returns whether they were
+// granted. A rule must do this before it takes units, because units that look free in the store may
+// have been promised to a buyer whose order is still queued.
 using Reserve = absl::FunctionRef<absl::StatusOr<bool>(const Claim&)>;
 
 // Returns an error unless the sale's guards would let the order's buyer have its cart.
 using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 
+// Makes the claim, unless no queued order can hold any stock. Returns whether it is granted.
 inline absl::StatusOr<bool> reserve_first(SaleTransaction& txn, Reserve reserve,
                                           const Claim& claim) {
   const SaleRecord& sale = txn.sale();
@@ -31,7 +36,7 @@ inline absl::StatusOr<bool> reserve_first(SaleTransaction& txn, Reserve reserve,
   return reserve(claim);
 }
 
-// For units of an item or a pool alone.
+// Returns a claim on units of one item or one pool. A claim on an item does not touch its pool.
 inline Claim removal(std::string_view name, const ItemRecord& item, std::int64_t units) {
   Claim claim{.name = concat(name, ":", units, ":", item.id),
               .quantity = item.is_pool ? 0 : units,
@@ -46,7 +51,8 @@ inline absl::Status retry_if(const Veto* veto) {
   return veto ? absl::UnavailableError(veto->reason.message()) : absl::OkStatus();
 }
 
-// The same for a change that the caller asked for, which the hook may also reject for good.
+// Returns the error for a vetoed change that the caller asked for: the hook's own error if it
+// rejected the change, or Unavailable if it only delayed it.
 inline absl::Status outcome(const Veto* veto) {
   return veto && !veto->deferred ? veto->reason : retry_if(veto);
 }
@@ -71,7 +77,8 @@ inline std::string why_failed(SaleTransaction& txn, const Shortfall& missing) {
   return concat(to_string(missing.outcome), missing.item.empty() ? "" : ": ", missing.item);
 }
 
-// `stored` is null for a new order.
+// Stores `order` as failed. `stored` is its present row, or null for a new order. Returns the veto
+// that prevented this, or null.
 inline const Veto* fail(SaleTransaction& txn, const Order* stored, const Order& order,
                         std::string reason) {
   Order failed = moved(order, OrderState::failed);
@@ -80,9 +87,10 @@ inline const Veto* fail(SaleTransaction& txn, const Order* stored, const Order& 
   return txn.write(stored, std::move(failed));
 }
 
-// Stores an accepted order. It checks the stock and the caps again, whatever the funnel believed. A
-// refusal is stored too; otherwise a redelivery could succeed later. False if the store has put it
-// off: the transaction then has it as `queued`.
+// Stores a queued order as `placed`, after checking the stock and the caps again. An order that
+// does not fit or is rejected is stored as `failed`, so that a second delivery cannot succeed
+// later. Returns false if the hook has delayed the order, which the transaction then sees as
+// `queued`.
 inline bool place(SaleTransaction& txn, const Order& pending) {
   if (const Order* known = txn.find(pending.ref())) return known->state != OrderState::queued;
   const SaleRecord& sale = txn.sale();
@@ -98,7 +106,8 @@ inline bool place(SaleTransaction& txn, const Order& pending) {
   return veto == nullptr;
 }
 
-// Loads ahead all that placing these, and looking up `others`, will ask for.
+// Loads in bulk the rows that placing the `pending` orders will need, and the orders of the buyers
+// whose tags are in `others`.
 inline void prepare(SaleTransaction& txn, std::span<const Order> pending,
                     std::vector<std::uint32_t> others = {}) {
   txn.expect(pending.size() + others.size());
@@ -108,19 +117,21 @@ inline void prepare(SaleTransaction& txn, std::span<const Order> pending,
   txn.load_items(pending);
 }
 
-// An error for an order that the store has put off, which only a cancel can move.
+// Returns Unavailable if the hook has delayed storing the order. Until it is stored, such an order
+// can only be cancelled.
 inline absl::Status check_stored(SaleTransaction& txn, const Order* order) {
   if (!order || order->state != OrderState::queued) return absl::OkStatus();
   const Veto* veto = txn.veto(order->ref(), OrderState::failed, ChangeKind::order);
   return retry_if(veto ? veto : txn.veto(order->ref(), OrderState::placed, ChangeKind::order));
 }
 
-// Gives a lapsed or expired order a new hold, if it still has its stock or can get it again.
+// Gives a lapsed or expired order a new hold, if it still has its units or can get them again.
+// Returns whether it did.
 inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, Reserve reserve) {
   if (order.state == OrderState::expired) {
     if (txn.find_shortfall(order, OrderState::placed, txn.sale().settings.max_per_buyer))
       return false;
-    // The waiting list ranks first, and cannot show what it wants until the pause ends.
+    // The waiting list has first call on free units, but it is not served until the pause ends.
     if (txn.sale().settings.paused && txn.sale().waiting_may_fit) {
       return error(absl::StatusCode::kUnavailable,
                    "the waiting list comes first; try again when the sale has resumed");
@@ -136,7 +147,7 @@ inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, Rese
   return veto == nullptr;
 }
 
-// How long a payment may take to reach us: `wanted`, or else the default.
+// Returns how long the notice of a payment may take to arrive: `wanted`, or else the default.
 inline Duration grace(const Settings& settings, std::optional<Duration> wanted) {
   constexpr Duration usual = std::chrono::minutes(5);
   return wanted.value_or(
@@ -212,8 +223,9 @@ inline absl::StatusOr<WallTime> begin_payment(SaleTransaction& txn, OrderRef ref
   return extends ? until : deadline;
 }
 
-// A keyed order that is not there yet leaves a tombstone. An unkeyed one does not: that would shut
-// the buyer out of the sale for good. Nor do more than the sale could ever need.
+// Handles a cancel that arrives before its purchase, by storing a cancelled order (a tombstone)
+// that will stop the purchase. It stores none for an order without a key, since that would shut the
+// buyer out of the sale for good, nor once the sale has more tombstones than it could need.
 inline absl::StatusOr<OrderState> leave_tombstone(SaleTransaction& txn, OrderRef ref) {
   SaleRecord& sale = txn.sale();
   constexpr std::int64_t spare_tombstones = 1000;
@@ -245,7 +257,7 @@ inline absl::StatusOr<OrderState> cancel(SaleTransaction& txn, OrderRef ref) {
 
 namespace seckill::detail {
 
-// Stores accepted orders in one transaction. Those that are stored already are left alone. Blocks.
+// Stores accepted orders in one transaction, skipping any that are stored already. Blocks.
 inline absl::StatusOr<Update> place_orders(OrderStore& store, const SaleRecord& sale,
                                            std::span<const Order> pending,
                                            const SaleClock& clock = {}) {

@@ -28,7 +28,7 @@ absl::StatusOr<std::vector<Row>> list(OrderStore& store, std::string_view sale,
   return std::move((*view).*rows);
 }
 
-// The sale's row, and the one order that `ref` names, if there is one.
+// Returns the sale's row, with the one order that `ref` names if that exists.
 inline absl::StatusOr<SaleView> read_order(OrderStore& store, std::string_view sale, OrderId id,
                                            OrderRef ref) {
   auto view = read_sale(store, sale, id.uid, {.buyers = {&id.tag, 1}});

@@ -17,8 +17,9 @@
 
 namespace seckill::detail {
 
-// One transaction's rows, as they stand within it. Each is loaded when it is first asked for, or
-// ahead of that with many others. A failed load looks like no rows, and shows in status().
+// The rows that one transaction has loaded or written, with their latest values. A row is loaded
+// when it is first needed, or earlier in bulk by a load_ method. If a load fails, it appears to
+// have found no rows, and status() returns the error.
 class RowCache {
  public:
   explicit RowCache(const Transaction& transaction) : transaction_(transaction) {}
@@ -27,7 +28,7 @@ class RowCache {
 
   [[nodiscard]] const absl::Status& status() const noexcept { return status_; }
 
-  // Both forms of a name have the buyer's tag.
+  // Returns the tag of the order's buyer, whether the order is named by buyer or by id.
   [[nodiscard]] std::uint32_t tag(OrderRef order) const noexcept {
     return order.id.empty() ? sale().tag(order.buyer) : OrderId::of(sale(), order).tag;
   }
@@ -48,7 +49,7 @@ class RowCache {
     }
   }
 
-  // Loads the items of these orders and of all that are loaded, with their pools.
+  // Loads the items that these orders and all loaded orders name, and the pools of those items.
   void load_items(std::span<const Order> orders = {}) {
     if (!sale().terms.has_items()) return;
     std::vector<std::string_view> ids;
@@ -78,7 +79,7 @@ class RowCache {
     }
   }
 
-  // The orders of a list, as they now stand.
+  // Returns the orders of a list, with any changes that this transaction has made to them.
   std::vector<const Order*> list(const Query& query) {
     std::vector<const Order*> orders;
     for (const Order& order : load(query).orders) orders.push_back(adopt(order));
@@ -102,7 +103,7 @@ class RowCache {
     return nullptr;
   }
 
-  // The ledger's entries for one payment of one order.
+  // Returns the ledger's entries for one payment of one order.
   std::vector<const LedgerEntry*> entries(OrderRef order, std::string_view payment_id) {
     std::vector<const LedgerEntry*> found;
     if (sale().ledger_entries == 0 && payers_.empty()) return found;
@@ -123,7 +124,7 @@ class RowCache {
     return rows.adjustments.empty() ? nullptr : rows.adjustments.data();
   }
 
-  // Makes a row known that the store lacks, without writing it.
+  // Adds a row that the store lacks to the cache, without writing it.
   void keep(Order order) { replace(nullptr, kept().orders.emplace_back(std::move(order))); }
   void keep(ItemRecord item) { remember(kept().items.emplace_back(std::move(item))); }
 
@@ -145,7 +146,7 @@ class RowCache {
     return found.item;
   }
 
-  // These keep a pointer to the new row.
+  // replace() and remember() keep a pointer to the new row, which must stay where it is.
   void replace(const Order* old, const Order& order) {
     auto& rows = buyers_[tag(order.ref())].rows;
     const auto* place = std::ranges::find(rows, old);
@@ -156,7 +157,7 @@ class RowCache {
     }
   }
 
-  // Returns the entry that it replaces, if any.
+  // Returns the earlier value of the entry, or null if it is new.
   const LedgerEntry* remember(const LedgerEntry& entry) {
     Group<LedgerEntry>& group = payers_[entry.buyer_tag];
     if (const LedgerEntry** old = group.numbered(entry.number)) return std::exchange(*old, &entry);
@@ -170,7 +171,8 @@ class RowCache {
   template <class Row>
   struct Group {
     absl::InlinedVector<const Row*, 1> rows;
-    bool whole = false;  // Or else only those that came in a list or were written.
+    // Whether all rows of this tag are loaded, and not just those that were listed or written.
+    bool whole = false;
 
     const Row** numbered(std::uint64_t number) noexcept {
       for (const Row*& row : rows) {
@@ -195,7 +197,8 @@ class RowCache {
     return rows.ok() ? rows_.emplace_back(*std::move(rows)) : kept();
   }
 
-  // What this transaction has made of an order outranks the store's copy.
+  // Adds a loaded order to the cache and returns it, unless the cache has a value for it already,
+  // which may be newer.
   const Order* adopt(const Order& order) {
     Group<Order>& group = buyers_[tag(order.ref())];
     if (const Order** known = group.numbered(order.number)) return *known;
@@ -215,10 +218,10 @@ class RowCache {
 
   const Transaction& transaction_;
   absl::Status status_;
-  std::deque<Rows> rows_;  // Never moves a row, so the indexes can point at them.
+  std::deque<Rows> rows_;  // A deque never moves its elements, so the indexes can point at them.
   std::size_t scanned_ = 0;
   absl::flat_hash_map<std::uint32_t, Group<Order>> buyers_;
-  // The rest are cold, and these compile faster.
+  // The remaining indexes are seldom used, and standard maps compile faster.
   std::unordered_map<std::uint32_t, Group<LedgerEntry>> payers_;
   std::unordered_map<std::string_view, Shelved> items_;
   std::unordered_map<std::string_view, const Adjustment*> adjustments_;

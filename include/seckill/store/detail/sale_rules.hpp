@@ -1,6 +1,6 @@
 #pragma once
 
-// The rules of changing a live sale.
+// The rules of changing a running sale: its stock, items and settings, and halting or erasing it.
 
 #include <algorithm>
 #include <chrono>
@@ -126,12 +126,14 @@ inline absl::Status amend(SaleTransaction& txn, const Amendment& amendment) {
     sale.highest_cap = std::max(sale.highest_cap, sale.settings.max_per_buyer);
     sale.cap_since = sale.sequence + 1;
   }
-  // Resuming is always written, since reservations may have been paused ahead of the store.
+  // A resume is written even if the row is not paused, since the reservations may have been paused
+  // while the store was down.
   if (next != sale.settings || amendment.paused == false) txn.write(next);
   return absl::OkStatus();
 }
 
-// Stops the sale, unless that was done for this loss. `known` is how many its finder knew of.
+// Halts the sale because its store has lost commits. `known` is how many rollbacks the caller knew
+// of before it found this one. If the row has more, another instance has halted the sale already.
 inline void halt(SaleTransaction& txn, std::uint64_t known) {
   Settings next = txn.sale().settings;
   if (next.rollbacks > known) return;
@@ -168,9 +170,10 @@ inline absl::Status check_finished(SaleTransaction& txn) {
                 " s");
 }
 
-// Erases a finished sale, and must be the last rule of its transaction. A sale that has sellers is
-// paused first, and is erased by a later transaction that finds `nothing_queued` in reservations
-// that know of the pause. Until then the result is Aborted.
+// Erases a finished sale. It must be the last rule of its transaction. While instances are selling,
+// this takes two transactions: the first pauses the sale and returns Aborted, and a later one
+// erases it. The caller sets `nothing_queued` once the reservations have seen the pause and have no
+// queued order.
 inline absl::Status erase(SaleTransaction& txn, bool nothing_queued) {
   SECKILL_TRY(check_finished(txn));
   SaleRecord& sale = txn.sale();

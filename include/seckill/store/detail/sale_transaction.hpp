@@ -25,12 +25,14 @@
 
 namespace seckill::detail {
 
-// Whether a queued order is stored without the units that the reservations hold for it.
+// Returns whether this change stores a queued order in a state that holds no stock, such as
+// `failed`. The units that the reservations held for the order then become free.
 constexpr bool drops_out(OrderState previous, OrderState next) noexcept {
   return previous == OrderState::none && !is_live(next) && next != OrderState::waiting;
 }
 
-using Units = std::map<std::string, std::int64_t>;  // By item or pool.
+// A number of units for each id of an item or pool.
+using Units = std::map<std::string, std::int64_t>;
 
 inline Units cart_of(const Order& order) {
   Units cart;
@@ -38,13 +40,15 @@ inline Units cart_of(const Order& order) {
   return cart;
 }
 
-// The book-keeping of one transaction: the rules look rows up and write changes, and an Update
-// comes out. It keeps nothing between transactions, so a store may have one decided again.
+// The working state of one transaction. The rules look up rows and write changes here, and finish()
+// returns the Update for the store to commit. Nothing is kept between transactions, so a store may
+// safely run the rules again.
 //
 // Invariant: for the sale and for each item and pool, stock = available + units held by orders.
 class SaleTransaction : public RowCache {
  public:
-  // A replica that has not answered the doubt of another for a while is taken to have died.
+  // Returns whether an instance is presumed dead, because it has not cleared Seller::doubted_at for
+  // 30 seconds.
   static bool has_died(const Seller& seller, WallTime now) noexcept {
     return seller.doubted_at && *seller.doubted_at + std::chrono::seconds(30) <= now;
   }
@@ -59,7 +63,8 @@ class SaleTransaction : public RowCache {
     std::erase_if(sale_.sellers, [&](const Seller& seller) { return has_died(seller, now); });
   }
 
-  // The rules edit the row directly, but for what the methods below keep.
+  // Returns the sale's row. The rules may edit it directly, except for the settings and the
+  // counters that the methods below maintain.
   [[nodiscard]] SaleRecord& sale() noexcept { return sale_; }
   [[nodiscard]] WallTime now() const noexcept { return now_; }
   [[nodiscard]] bool has_hook() const noexcept { return has_hook_; }
@@ -73,31 +78,34 @@ class SaleTransaction : public RowCache {
   [[nodiscard]] std::uint64_t opened_at() const noexcept { return opened_at_; }
   [[nodiscard]] WallTime first_deadline_given() const noexcept { return first_deadline_given_; }
 
-  // Whether this transaction has made units available, which the reservations cannot know yet.
+  // Returns whether this transaction has made units available. The reservations cannot know of
+  // those units yet.
   [[nodiscard]] bool freed_units() const noexcept { return freed_units_; }
 
-  // How many of one item or pool, with those of the queued orders that dropped out.
+  // Returns how many units of an item or pool this transaction has freed, including the units of
+  // queued orders that it has failed or cancelled.
   [[nodiscard]] std::int64_t freed(std::string_view id) const {
     const auto found = freed_.find(id);
     return found == freed_.end() ? 0 : found->second;
   }
 
-  // Returns whether this transaction has lowered what the buyer owns, while there is a waiting
-  // list.
+  // Returns whether this transaction has lowered the number of units that the buyer owns. This is
+  // tracked only while somebody is on the waiting list.
   [[nodiscard]] bool has_freed_quota_of(const std::string& buyer) const {
     return freed_buyers_.contains(buyer);
   }
 
-  // The entries that it has added to the waiting list, as they were then. The store cannot list
-  // them.
+  // Returns the entries that this transaction has added to the waiting list, as they were when
+  // added. A query of the store cannot find them yet.
   [[nodiscard]] std::span<const Order* const> joined() const noexcept { return joined_; }
 
-  // Whether its hold has ended, though no sweep has recorded that yet.
+  // Returns whether the order is past its deadline, but is not yet stored as `expired`.
   [[nodiscard]] bool lapsed(const Order& order) const noexcept {
     return state_at(order.state, order.deadline, now_) != order.state;
   }
 
-  // Null if the sale has none of this id. The unnamed item is the sale's own row.
+  // Returns the item or pool with this id, or null. In a sale without items, the empty id returns a
+  // record with the stock figures of the sale's row.
   const ItemRecord* item_or_pool(std::string_view id) {
     if (sale_.terms.has_items() == id.empty()) return nullptr;
     if (!id.empty()) return item(id);
@@ -110,7 +118,7 @@ class SaleTransaction : public RowCache {
 
   // Returns the cart with the units that it takes from pools added.
   Units with_pools(Units cart) {
-    // A pool that is added on the way has no pool of its own.
+    // The loop may visit a pool that it has added. That is harmless, since a pool has no pool.
     for (const auto& [id, units] : cart) {
       const ItemRecord* item = item_or_pool(id);
       if (item && !item->pool.empty()) cart[item->pool] += units;
@@ -127,9 +135,9 @@ class SaleTransaction : public RowCache {
     return nullptr;
   }
 
-  // Returns why `order` cannot enter `state` beside its buyer's other orders, if the stock or a cap
-  // is in the way. An unknown item has no stock. Entries of the waiting list count only against a
-  // further entry.
+  // Returns the stock or cap that keeps `order` from entering `state`, if any, counting the buyer's
+  // other orders. An unknown item counts as having no stock. The buyer's entries on the waiting
+  // list count only if `state` is `waiting` too.
   std::optional<Shortfall> find_shortfall(const Order& order, OrderState state, std::int64_t cap) {
     const Terms& terms = sale_.terms;
     const bool takes = terms.units_held(state, 1) > terms.units_held(stored_state(order), 1);
@@ -172,9 +180,11 @@ class SaleTransaction : public RowCache {
     return nullptr;
   }
 
-  // Writes `next` in place of `order`, which is null for a new one, unless the store has vetoed
-  // that. A state that holds more stock needs find_shortfall() first. Afterwards, find the order
-  // again.
+  // Replaces `order` with `next`, and records the change. For a new order, `order` is null. Returns
+  // null on success, or the veto that prevented the change.
+  //
+  // If the new state holds more stock, call find_shortfall() first. Afterwards `order` still points
+  // at the old value, so call find() again.
   const Veto* write(const Order* order, Order next, ChangeKind kind = ChangeKind::order,
                     Change::Detail detail = {}) {
     if (!vetoes_.empty()) {
@@ -208,7 +218,7 @@ class SaleTransaction : public RowCache {
     return nullptr;
   }
 
-  // Writes a ledger entry that moves no order.
+  // Writes a ledger entry without changing any order. Returns the veto that prevented it, or null.
   const Veto* write(LedgerEntry entry) {
     Order names{.buyer = entry.buyer, .key = entry.key, .payment_id = entry.payment_id};
     const Veto* objection = veto(names.ref(), names.state, ChangeKind::payment, entry.refund_key);
@@ -223,8 +233,9 @@ class SaleTransaction : public RowCache {
     append({}, OrderState::none, ChangeKind::amended, settings);
   }
 
-  // Changes the stock of one item or pool alone, and not of its pool. Units that it removes must be
-  // ones that this transaction frees, or be noted by note_claimed().
+  // Adds `units`, which may be negative, to the stock of one item or pool, and records the change.
+  // An item's pool is not affected. Units may be removed only if this transaction frees them, or if
+  // they were claimed and passed to note_claimed().
   void adjust(std::string_view id, std::int64_t units, std::string_view key = {},
               std::optional<ChangeKind> kind = std::nullopt) {
     if (units > 0) {
@@ -237,8 +248,8 @@ class SaleTransaction : public RowCache {
            Adjustment{std::string(key), units, *item_or_pool(id)});
   }
 
-  // Does the same without a change in the feed. The caller must undo it before the transaction
-  // ends.
+  // Does what adjust() does, but adds no change to the feed. The caller must undo it before the
+  // transaction ends.
   void adjust_unrecorded(std::string_view id, std::int64_t units) {
     freed_[std::string(id)] += units;
     ItemRecord* item = id.empty() ? nullptr : edit_item(id);
@@ -263,7 +274,8 @@ class SaleTransaction : public RowCache {
     ItemRecord& item = *edit_item(amended.id);
     item.opens_at = amended.opens_at;
     item.closes_at = amended.closes_at;
-    // The list may have entries for it, which must be looked at again.
+    // Entries of the waiting list may want this item, so they must be checked against the new
+    // hours.
     if (sale_.count(OrderState::waiting) > 0) sale_.list_closes_at = WallTime::min();
     adjust(item.id, 0, {}, ChangeKind::item_amended);
   }
@@ -279,7 +291,8 @@ class SaleTransaction : public RowCache {
   // Room for this many changes saves moving them at the end.
   void expect(std::size_t changes) { changes_.emplace_back().reserve(changes); }
 
-  // An error if any rows could not be loaded, since the rules then decided on too little.
+  // Returns what the store should write. Returns an error if any rows could not be loaded, since
+  // the rules then decided on incomplete data.
   absl::StatusOr<Update> finish() && {
     SECKILL_TRY(status());
     sale_.stamp = stamp();
@@ -299,7 +312,7 @@ class SaleTransaction : public RowCache {
     return order.number == 0 ? OrderState::none : order.state;
   }
 
-  // Covers all that other instances must act on.
+  // Returns a hash of everything in the row that other instances must react to.
   std::uint64_t stamp() const {
     std::uint64_t sum = sale_.digest + sale_.tenure;
     for (const Seller& seller : sale_.sellers) sum += seller.doubted_at ? 0 : seller.token;
