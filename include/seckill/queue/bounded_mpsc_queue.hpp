@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>  // Also for the range concepts, since <ranges> is slow to compile.
+#include <bit>
 #include <chrono>
 #include <concepts>
 #include <cstddef>
@@ -130,7 +131,7 @@ class BoundedMpscQueue {
       for (; next_staged_ < end; ++next_staged_, ++popped.count, ++out) {
         *out = std::move(staged_[next_staged_]);
       }
-    } while (popped.count < max && stage(max - popped.count));
+    } while (popped.count < max && stage_next(max - popped.count));
     return popped.count;
   }
 
@@ -257,16 +258,25 @@ class BoundedMpscQueue {
   }
 
   // Makes sure that an item is staged, by taking a run of items from the next lane that has any.
-  // Returns false if every lane is empty.
-  bool stage(std::size_t wanted) noexcept {
+  // Returns false once every lane has run dry, so a batch does not chase a producer item by item.
+  bool stage_next(std::size_t wanted) noexcept {
     if (staged_left() != 0) return true;
     clear_stage();
     const std::size_t run = std::min(std::max(wanted, min_staged), staged_.capacity());
-    for (std::size_t tried = 0; tried < detail::queue_lanes; ++tried) {
-      lane_ = (lane_ + 1) % detail::queue_lanes;
-      if (take(run) != 0) return true;
+    while (lanes_to_visit_ != 0) {
+      const std::uint32_t later = lanes_to_visit_ & ~std::uint32_t{1} << lane_;
+      lane_ = static_cast<std::size_t>(std::countr_zero(later != 0 ? later : lanes_to_visit_));
+      const std::size_t taken = take(run);
+      lanes_to_visit_ = taken == run ? ledger_.used_lanes() : lanes_to_visit_ & ~(1U << lane_);
+      if (taken != 0) return true;
     }
     return false;
+  }
+
+  // Like stage_next(), but also visits the lanes that ran dry earlier.
+  bool stage(std::size_t wanted) noexcept {
+    lanes_to_visit_ = ledger_.used_lanes();
+    return stage_next(wanted);
   }
 
   bool stage_within(Duration timeout, std::size_t wanted) {
@@ -297,7 +307,8 @@ class BoundedMpscQueue {
   // Only the consumer uses the rest. Staged items still count against the capacity.
   alignas(detail::cache_line_bytes) std::vector<T> staged_;
   std::size_t next_staged_ = 0;
-  std::size_t lane_ = 0;  // The lane that was served last.
+  std::size_t lane_ = 0;              // The lane that was served last.
+  std::uint32_t lanes_to_visit_ = 0;  // A bit for each lane that has not yet run dry.
 };
 
 }  // namespace seckill

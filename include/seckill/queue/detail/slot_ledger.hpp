@@ -58,6 +58,12 @@ class SlotLedger {
     return 0;
   }
 
+  // Returns a bit for each lane that has ever had a slot. Relaxed: the bit is set before the lane's
+  // first item, so whoever must see that item sees the bit.
+  [[nodiscard]] std::uint32_t used_lanes() const noexcept {
+    return used_lanes_.load(std::memory_order_relaxed);
+  }
+
   // Returns slots to the pool, once their items have been popped.
   void release(std::size_t count) noexcept {
     // Sequentially consistent: a producer may be going to sleep on has_room().
@@ -123,6 +129,9 @@ class SlotLedger {
 
   // Takes slots from the pool for a locked lane that has none. Returns how many.
   ABSL_ATTRIBUTE_NOINLINE std::uint64_t draw(std::size_t index, std::uint64_t wanted) noexcept {
+    if ((used_lanes() & bit_of(index)) == 0) {
+      used_lanes_.fetch_or(static_cast<std::uint32_t>(bit_of(index)), std::memory_order_relaxed);
+    }
     for (;;) {
       std::uint64_t word = pool();
       const std::uint64_t free = word / one_slot;
@@ -162,6 +171,7 @@ class SlotLedger {
   std::size_t capacity_;
   Atomic<bool> closed_{false};
   Atomic<bool> sealed_{false};
+  Atomic<std::uint32_t> used_lanes_{0};
   alignas(cache_line_bytes) Atomic<std::uint64_t> pool_;
   std::array<Lane, queue_lanes> lanes_;
 };
