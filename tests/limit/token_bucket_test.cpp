@@ -66,7 +66,7 @@ TEST_CASE("bucket: the rate does not drift") {
 }
 
 TEST_CASE("bucket: racing threads get exactly the burst") {
-  // The second period is too long for the state to fit a word.
+  // The second period is too long for 64-bit arithmetic.
   const Duration per = GENERATE(1h, 100 * 8766h);
   ManualClock clock;
   TokenBucket bucket({.tokens = 1, .per = per, .burst = 1000}, clock);
