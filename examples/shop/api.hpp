@@ -1,19 +1,22 @@
 #pragma once
 
-// The buyer's JSON API:  room → token → buy or wait → events → pay or cancel.
+// The shop's JSON API. A buyer visits the room, gets a token, buys or joins the waiting list,
+// follows their order's events, and then pays or cancels.
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include <absl/strings/numbers.h>
+#include <boost/asio/co_spawn.hpp>
 #include <boost/asio/thread_pool.hpp>
 
 #include <seckill/asio.hpp>
-#include <seckill/sale/sale_options.hpp>
 
 #include "feed.hpp"
 #include "gate.hpp"
+#include "provider.hpp"
 
 namespace shop {
 
@@ -24,14 +27,17 @@ inline std::string_view authenticate(const Request& request) { return request.bu
 // Threads: call it on the event loop. It never blocks.
 class Api {
  public:
-  Api(seckill::Sale& sale, const seckill::SaleOptions& options, const Gate& gate)
-      : sale_(sale), options_(options), gate_(gate) {}
+  Api(seckill::Sale& sale, const Listing& listing, const Gate& gate, const Webhook& webhook,
+      const StandInProvider& provider)
+      : sale_(sale), listing_(listing), gate_(gate), webhook_(webhook), provider_(provider) {}
 
   Task<Response> handle(const Request& request) {
     const bool get = request.method == "GET";
     const std::string_view path = request.path;
-    if (get && path == "/api/time") co_return json(200, {{"now", seconds(options_.clock.wall())}});
+    if (get && path == "/api/time")
+      co_return json(200, {{"now", seconds(seckill::Clock().wall())}});
     if (get && path == "/api/sale") co_return describe_sale();
+    if (request.method == "POST" && path == "/api/webhook") co_return co_await receive(request);
 
     const std::string_view buyer = authenticate(request);
     if (buyer.empty()) co_return result(401, "unauthenticated");
@@ -50,6 +56,7 @@ class Api {
     }
     if (path == "/api/room") {
       const std::string ticket = field(request, "ticket");
+      if (sale_.available() == 0) visitors.count(buyer, Visitors::found_sold_out);
       co_return co_await gate_.visit(buyer, ticket, sold_out());
     }
     if (path == "/api/token") {
@@ -64,45 +71,48 @@ class Api {
  private:
   using OrderState = seckill::OrderState;
 
-  static std::string field(const Request& request, const std::string& name) {
-    Json body = Json::parse(request.body, nullptr, /*allow_exceptions=*/false);
-    require(body.is_object() && body[name].is_string(),
-            "the body must be a JSON object with the string '" + name + "'");
-    return body[name];
-  }
-
-  // Feed relies on these.
+  // Feed finds a buyer's orders by counting from 1, so no other key is allowed.
   static bool is_order_number(std::string_view key) {
     std::size_t number = 0;
     return absl::SimpleAtoi({key.data(), key.size()}, &number) && number >= 1 &&
            number <= seckill::max_orders_per_buyer && key == std::to_string(number);
   }
 
-  bool holds_remain(const seckill::Stats& stats) const {
-    std::int64_t stock = 0;
-    for (const seckill::Item& size : options_.items) stock += size.stock;
-    return stats.count(OrderState::paid) < stock;
+  enum class List : std::uint8_t { off, open, full };
+
+  static bool all_paid(const seckill::ItemAudit& size) { return size.paid >= size.stock; }
+
+  // The waiting list is not worth offering once every pair is paid for.
+  List list_state(const Listing::Snapshot& listed) const {
+    const std::int64_t longest = listed.settings.max_waiting;
+    if (longest == 0 || std::ranges::all_of(listed.sizes, all_paid)) return List::off;
+    return sale_.stats().count(OrderState::waiting) < longest ? List::open : List::full;
   }
 
-  // The list is not worth offering once every pair is paid for.
-  bool list_open(const seckill::Stats& stats) const {
-    return holds_remain(stats) && stats.count(OrderState::waiting) < *options_.max_waiting;
+  // Returns whether there is neither a pair to buy nor a list to join.
+  bool sold_out() const {
+    return sale_.available() == 0 && list_state(*listing_.latest()) != List::open;
   }
-
-  bool sold_out() const { return sale_.available() == 0 && !list_open(sale_.stats()); }
 
   Response describe_sale() const {
     ++traffic.stock_reads;
+    const auto listed = listing_.latest();
     Json sizes;
-    for (const seckill::Item& size : options_.items) {
-      sizes.push_back(
-          {{"id", size.id}, {"stock", size.stock}, {"available", sale_.available(size.id)}});
+    for (const seckill::ItemAudit& size : listed->sizes) {
+      sizes.push_back({{"id", size.id},
+                       {"stock", size.stock},
+                       {"available", sale_.available(size.id)},
+                       {"all_paid", all_paid(size)}});
     }
-    const seckill::Stats stats = sale_.stats();
-    Response response = json(200, {{"sizes", sizes},
-                                   {"opens_at", seconds(*options_.opens_at)},
-                                   {"holds_remain", holds_remain(stats)},
-                                   {"list_open", list_open(stats)}});
+    const List list = list_state(*listed);
+    Response response =
+        json(200, {{"sizes", sizes},
+                   {"opens_at", seconds(listed->settings.opens_at)},
+                   {"paused", listed->settings.paused},
+                   {"closed", seckill::Clock().wall() >= listed->settings.closes_at},
+                   {"holds_remain", !std::ranges::all_of(listed->sizes, all_paid)},
+                   {"list_open", list == List::open},
+                   {"list_full", list == List::full}});
     response.cache_control = "public, max-age=1";
     return response;
   }
@@ -118,13 +128,21 @@ class Api {
     }
     const seckill::Line pair{rest.substr(0, slash)};
     const seckill::Purchase purchase{.buyer = order.buyer, .key = order.key, .lines = {&pair, 1}};
+    seckill::Reply reply;
     if (path.starts_with("/api/wait/")) {
-      co_return to_response(co_await async_join_waiting_list(sale_, purchase, use_awaitable));
+      reply = co_await async_join_waiting_list(sale_, purchase, use_awaitable);
+    } else {
+      reply = co_await async_buy(sale_, purchase, use_awaitable);
     }
-    co_return to_response(co_await async_buy(sale_, purchase, use_awaitable));
+    using seckill::Outcome;
+    if (reply.outcome == Outcome::queued) visitors.count(order.buyer, Visitors::ordered);
+    if (reply.outcome == Outcome::waiting) visitors.count(order.buyer, Visitors::joined_list);
+    if (reply.outcome == Outcome::sold_out) visitors.count(order.buyer, Visitors::found_sold_out);
+    co_return to_response(reply);
   }
 
-  // Looking first keeps made-up orders away from the store. It may wait for Redis.
+  // Pays for an order, cancels it or refunds it. It first looks the order up in memory or in Redis,
+  // so that made-up orders never reach the database.
   Task<Response> change(seckill::OrderRef order, std::string_view path) {
     if (looking_ == max_lookups) co_return unavailable();
     ++looking_;
@@ -143,25 +161,41 @@ class Api {
     co_return co_await pay(order);
   }
 
-  // A STAND-IN FOR A PAYMENT PROVIDER: no money moves. A real shop sends the buyer to its provider
-  // after begin_payment, and calls confirm_payment from the provider's signed webhook.
+  // A real shop calls begin_payment in the same way. It then sends the buyer to its provider, with
+  // the order's id and the deadline that begin_payment has returned.
   Task<Response> pay(seckill::OrderRef order) {
-    using enum seckill::Payment;
-    const auto held = co_await async_begin_payment(sale_, order, use_awaitable);
-    if (absl::IsFailedPrecondition(held.status())) co_return result(409, "not_payable");
-    static_cast<void>(held.value());  // Throws for any other error.
-    const auto told = co_await async_confirm_payment(sale_, order, "stand-in", use_awaitable);
-    if (told.value() != paid && *told != already_paid) co_return result(409, "refund_due");
-    co_return to_response(OrderState::paid);
+    const auto deadline = co_await async_begin_payment(sale_, order, use_awaitable);
+    if (absl::IsFailedPrecondition(deadline.status())) co_return result(409, "not_payable");
+    if (!deadline.ok()) co_return unavailable();
+    co_return co_await charge(order);
+  }
+
+  // The provider and the webhook block, so these two run on threads of their own.
+
+  Task<Response> charge(seckill::OrderRef order) {
+    const auto work = [this, order]() -> Task<Response> {
+      const Response noticed = provider_.charge(sale_.order_id(order));
+      if (noticed.status != 200) co_return noticed;
+      co_return to_response(sale_.order_state(order));
+    };
+    return co_spawn(payments_, work, use_awaitable);
+  }
+
+  Task<Response> receive(const Request& notice) {
+    const auto work = [this, notice]() -> Task<Response> { co_return webhook_.receive(notice); };
+    return co_spawn(payments_, work, use_awaitable);
   }
 
   static constexpr int max_lookups = 4096;
 
   seckill::Sale& sale_;
-  const seckill::SaleOptions& options_;
+  const Listing& listing_;
   const Gate& gate_;
-  int looking_ = 0;
+  const Webhook& webhook_;
+  const StandInProvider& provider_;
+  int looking_ = 0;  // How many lookups are under way.
   boost::asio::thread_pool lookups_{4};
+  boost::asio::thread_pool payments_{16};
 };
 
 }  // namespace shop

@@ -15,10 +15,10 @@
 
 namespace shop {
 
-// One buyer's server-sent events, each of which says all that their page needs.
+// One buyer's stream of server-sent events. Each event holds all that their page needs.
 //
-// A buyer's orders have the keys 1, 2, 3…, so watching up to the first that does not exist finds
-// them all, from any tab, and without a query of its own.
+// A buyer's orders have the keys 1, 2, 3 and so on. So the feed finds them all, whichever tab made
+// them, by watching each key up to the first that has no order yet.
 //
 // Threads: call it on the event loop.
 class Feed : public std::enable_shared_from_this<Feed> {
@@ -26,7 +26,8 @@ class Feed : public std::enable_shared_from_this<Feed> {
   Feed(seckill::Sale& sale, std::string_view buyer, const boost::asio::any_io_executor& loop)
       : sale_(sale), buyer_(buyer), timer_(loop) {}
 
-  // Comes with each change, and at least every second, for the place on the waiting list.
+  // Returns the next event when an order changes, or else after a second, since the place on the
+  // waiting list may have moved. An empty string ends the stream.
   Task<std::string> next() {
     if (orders_.empty()) watch_next();
     co_await timer_.async_wait(boost::asio::as_tuple(use_awaitable));
@@ -58,7 +59,7 @@ class Feed : public std::enable_shared_from_this<Feed> {
     if (complete_) timer_.expires_at({});  // Ends the wait, or else the next one.
   }
 
-  // The order that counts is the one that is still alive, or else the latest.
+  // Describes the buyer's live or waiting order, or else their latest one.
   Json describe() const {
     using enum seckill::OrderState;
     Json event{{"order", nullptr}, {"next_key", std::to_string(orders_.size())}};
@@ -69,6 +70,7 @@ class Feed : public std::enable_shared_from_this<Feed> {
     }
     if (!shown) return event;
     event["order"] = {{"key", shown->key},
+                      {"id", sale_.order_id(shown->ref())},
                       {"state", to_string(shown->state)},
                       {"size", shown->lines.empty() ? "" : shown->lines.front().item},
                       {"place", sale_.waiting_place(shown->ref())},

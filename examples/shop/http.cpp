@@ -36,7 +36,8 @@ Request to_request(const http::request<http::string_body>& message) {
           .body = message.body(),
           .buyer = message["X-Buyer"],
           .key = message["Idempotency-Key"],
-          .if_none_match = message[http::field::if_none_match]};
+          .if_none_match = message[http::field::if_none_match],
+          .signature = message["X-Signature"]};
 }
 
 Response refusal(beast::error_code error) {

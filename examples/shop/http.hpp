@@ -21,7 +21,7 @@ using boost::asio::use_awaitable;
 template <class Result>
 using Task = boost::asio::awaitable<Result>;
 
-// Its text lasts until the request is answered.
+// The text that these fields refer to lasts until the response has been returned.
 struct Request {
   std::string_view method{};  // HEAD arrives as GET.
   std::string_view path{};    // Without the query.
@@ -29,6 +29,7 @@ struct Request {
   std::string_view buyer{};  // X-Buyer
   std::string_view key{};    // Idempotency-Key
   std::string_view if_none_match{};
+  std::string_view signature{};  // X-Signature
 };
 
 struct Response {
@@ -37,18 +38,18 @@ struct Response {
   std::string_view type = "application/json";
   std::string_view cache_control = "no-store";
   std::map<std::string_view, std::string> headers{};
-  // If set, the body is what this returns, piece by piece, up to an empty one. A client that has
-  // gone, and a shutdown, are noticed between pieces.
+  // If this is set, the server calls it for each piece of the body, until it returns an empty one.
+  // Between pieces, the server notices a shutdown or a client that has gone.
   std::function<Task<std::string>()> stream{};
 };
 
 // Runs on the event loop, so it must not block.
 using Handler = std::function<Task<Response>(const Request&)>;
 
-// It must outlive whatever may still complete on its event loop.
+// The server must outlive whatever may still complete on its event loop.
 class Server {
  public:
-  // On 127.0.0.1. Port 0 picks a free one. Throws if it cannot.
+  // Listens on 127.0.0.1, or throws. Port 0 picks a free port.
   static std::unique_ptr<Server> listen(std::uint16_t port);
   virtual ~Server() = default;
 

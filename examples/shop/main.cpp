@@ -1,15 +1,18 @@
 // A web shop that sells a shoe in several sizes through a Sale. docs/shop.md describes it.
 //
-// The shop reads the library's results with value(), which throws if there is an error. That stops
-// the program while it starts, and answers 503 once it serves.
+// The shop reads the library's results with value(), which throws if there is an error. During
+// start-up that ends the program with a message. During a request, the client gets a 503.
 
 #include <openssl/rand.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
+#include <mutex>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include <absl/cleanup/cleanup.h>
@@ -31,6 +34,8 @@
 ABSL_FLAG(std::uint16_t, port, 8080, "The port on 127.0.0.1; 0 picks a free one");
 ABSL_FLAG(std::string, db, "",
           "A postgres:// or mysql:// URL, or a SQLite file; by default, a temporary one");
+ABSL_FLAG(std::string, journal, "",
+          "The file for queued orders; by default, one that is named after --db and --sale");
 ABSL_FLAG(std::string, redis, "", "A redis:// URL, through which instances share the sale");
 ABSL_FLAG(std::string, sale, "sneakers", "The sale's id");
 ABSL_FLAG(std::vector<std::string>, sizes, std::vector<std::string>({"40", "41", "42", "43"}),
@@ -38,9 +43,10 @@ ABSL_FLAG(std::vector<std::string>, sizes, std::vector<std::string>({"40", "41",
 ABSL_FLAG(std::int64_t, stock, 2, "Pairs of each size");
 ABSL_FLAG(std::int64_t, max_waiting, 100, "The longest waiting list; 0 turns it off");
 ABSL_FLAG(std::int64_t, admit, 10, "How many visitors the waiting room lets in each second");
-ABSL_FLAG(absl::Time, opens_at, absl::Now() + absl::Seconds(10),
+ABSL_FLAG(absl::Time, opens_at, absl::InfinitePast(),
           "When the sale opens, as in 2030-06-18T10:00:00+08:00; by default, in ten seconds");
 ABSL_FLAG(absl::Duration, pay_within, absl::Minutes(1), "How long an unpaid order holds its unit");
+ABSL_FLAG(absl::Duration, refund_time, absl::Seconds(10), "How long the stand-in takes to refund");
 ABSL_FLAG(absl::Duration, think_time, absl::Seconds(1), "The least time to answer the challenge");
 ABSL_FLAG(std::vector<std::string>, block, {}, "Buyers to refuse, separated by commas");
 ABSL_FLAG(std::string, www, SECKILL_SHOP_WWW, "The folder of the pages");
@@ -57,7 +63,7 @@ std::string random_hex(int count) {
   return absl::BytesToHexString(bytes);
 }
 
-// Not a flag, since any user of the machine can read those.
+// The secret is not a flag, because any user of the machine can read a process's flags.
 std::string find_secret() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
   if (const char* given = std::getenv("SHOP_SECRET")) {
@@ -68,10 +74,16 @@ std::string find_secret() {
   return random_hex(32);
 }
 
-SaleOptions sale_options() {
+// Returns --opens_at, if it was given.
+std::optional<WallTime> given_opening() {
   const absl::Time opens_at = absl::GetFlag(FLAGS_opens_at);
+  if (opens_at == absl::InfinitePast()) return std::nullopt;
   require(opens_at >= absl::UnixEpoch() && opens_at <= absl::Now() + absl::Hours(24 * 3650),
           "--opens_at must be from 1970 to ten years from now");
+  return absl::ToChronoTime(opens_at);
+}
+
+SaleOptions sale_options() {
   std::vector<Item> sizes;
   for (const std::string& size : absl::GetFlag(FLAGS_sizes)) {
     const auto plain = [](unsigned char c) { return absl::ascii_isalnum(c) || c == '.'; };
@@ -83,13 +95,47 @@ SaleOptions sale_options() {
   const auto blocklist = std::make_shared<Blocklist>();
   blocklist->replace(absl::GetFlag(FLAGS_block));
   return {.id = absl::GetFlag(FLAGS_sale),
-          .opens_at = absl::ToChronoTime(opens_at),
+          .opens_at = given_opening().value_or(Clock().wall() + 10s),
           .buyer_limiter = per_buyer({.tokens = 1, .per = 5s, .burst = 2}),
           .blocklist = blocklist,
           .pay_within = absl::ToChronoNanoseconds(absl::GetFlag(FLAGS_pay_within)),
           .on_error = [](const absl::Status& error) { std::cerr << error.message() << '\n'; },
           .items = sizes,
           .max_waiting = absl::GetFlag(FLAGS_max_waiting)};
+}
+
+// A journal belongs to one sale in one database, so it is kept beside a SQLite file.
+std::string journal_path(const std::string& db, const std::string& sale) {
+  if (std::string given = absl::GetFlag(FLAGS_journal); !given.empty()) return given;
+  return (absl::StrContains(db, "://") ? sale : db + "." + sale) + ".journal";
+}
+
+// Creates the sale, or opens it as it was left. The one thing that a restart can change is the
+// opening time, by giving an --opens_at other than the one that the sale was created with.
+std::unique_ptr<Sale> open_sale(const std::shared_ptr<OrderStore>& store, SaleOptions options) {
+  std::optional<WallTime> new_opening;
+  if (const auto admin = SaleAdmin::open(store, options.id); admin.ok()) {
+    options.opens_at = admin->record().value().first_options.opens_at;
+    if (given_opening() != options.opens_at) new_opening = given_opening();
+  }
+  auto sale = Sale::open(store, std::move(options));
+  const std::string why(sale.status().message());
+  require(!absl::IsFailedPrecondition(sale.status()) || !absl::StrContains(why, "journal"),
+          why + ". Give each database a journal of its own with --journal=FILE.");
+  const absl::Status amended =
+      new_opening ? sale.value()->amend({.opens_at = new_opening}) : absl::OkStatus();
+  require(amended.ok(), std::string(amended.message()));
+  return std::move(sale).value();
+}
+
+// Calls `work(stop_token)` twice a second, until the thread that it returns is destroyed.
+std::jthread keep_doing(auto work) {
+  return std::jthread([work](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any pause;
+    while (!pause.wait_for(lock, stop, 500ms, [&] { return stop.stop_requested(); })) work(stop);
+  });
 }
 
 Task<Response> route(const Request& request, Api& api, Monitor& monitor, const Pages& pages) {
@@ -113,10 +159,9 @@ absl::Status run() {
   const auto server = Server::listen(absl::GetFlag(FLAGS_port));
   const Pages pages(absl::GetFlag(FLAGS_www));
   SaleOptions options = sale_options();
-  WaitingRoomOptions room{.sale = options.id,
-                          .keys = {find_secret()},
-                          .admit = absl::GetFlag(FLAGS_admit),
-                          .ask_every = 2s};
+  const std::string secret = find_secret();
+  WaitingRoomOptions room{
+      .sale = options.id, .keys = {secret}, .admit = absl::GetFlag(FLAGS_admit), .ask_every = 2s};
 
   std::filesystem::path scratch;
   const absl::Cleanup remove = [&] {
@@ -127,25 +172,30 @@ absl::Status run() {
     require(!db.empty(), "--redis needs a --db that instances share");
     options.reservations = RedisReservations::connect(redis).value();
     room.shared = RedisRoom::create(RedisClient::connect(redis).value(), options.id).value();
-  } else if (!db.empty()) {
-    options.journal = options.id + ".journal";
   } else {
-    scratch = std::filesystem::temp_directory_path() / ("shop-" + random_hex(8));
-    std::filesystem::create_directory(scratch);
-    db = scratch / "shop.db";
-    options.journal = scratch / "journal";
+    if (db.empty()) {
+      scratch = std::filesystem::temp_directory_path() / ("shop-" + random_hex(8));
+      std::filesystem::create_directory(scratch);
+      db = scratch / "shop.db";
+    }
+    options.journal = journal_path(db, options.id);
   }
+  SECKILL_TRY(room.validate());
 
   const Duration think_time = absl::ToChronoNanoseconds(absl::GetFlag(FLAGS_think_time));
   require(think_time >= 0s && think_time <= 1min, "--think_time must be from 0 to 1m");
   const auto store = example::open_store(db).value();
-  // Reopening changes nothing, so a sale that exists keeps its opening time.
-  if (const auto admin = SaleAdmin::open(store, options.id); admin.ok()) {
-    options.opens_at = admin->record().value().settings.opens_at;
-  }
-  const Gate gate(room, *options.opens_at, think_time);
-  const auto sale = Sale::open(store, options).value();
-  Api api(*sale, options, gate);
+  const auto sale = open_sale(store, options);
+  Listing listing(SaleAdmin::open(store, options.id).value());
+  const Gate gate(room, listing, think_time);
+  const Webhook webhook(*sale, secret);
+  const StandInProvider provider(webhook, secret,
+                                 absl::ToChronoNanoseconds(absl::GetFlag(FLAGS_refund_time)));
+  const std::jthread refreshing = keep_doing([&](const std::stop_token&) { listing.refresh(); });
+  const std::jthread refunding = keep_doing([&](const std::stop_token& stop) {
+    if (sale->stats().refunds_due > 0) send_refunds(*sale, provider, stop);
+  });
+  Api api(*sale, listing, gate, webhook, provider);
   Monitor monitor(*sale, options.id);
   absl::PrintF("Shop:     http://127.0.0.1:%1$d/\nOperator: http://127.0.0.1:%1$d/operator\n",
                server->port());

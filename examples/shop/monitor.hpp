@@ -12,10 +12,11 @@
 #include <seckill/prometheus.hpp>
 
 #include "responses.hpp"
+#include "traffic.hpp"
 
 namespace shop {
 
-// The operator's figures. It changes nothing and names no buyer.
+// The operator's figures. These calls change nothing and name no buyer.
 //
 // Threads: call it on the event loop. It never blocks.
 class Monitor {
@@ -29,7 +30,9 @@ class Monitor {
     for (std::size_t i = 0; i < seckill::outcome_count; ++i) {
       outcomes.emplace(to_string(static_cast<seckill::Outcome>(i)), stats.outcomes[i]);
     }
-    return json(200, {{"front", traffic},
+    return json(200, {{"visitors", visitors.by_name()},
+                      {"visitors_limit", Visitors::limit},
+                      {"front", traffic.by_name()},
                       {"outcomes", outcomes},
                       {"waiting", stats.count(seckill::OrderState::waiting)},
                       {"refunds_due", stats.refunds_due},
@@ -40,7 +43,7 @@ class Monitor {
                       {"last_error", std::string(stats.last_error.message())}});
   }
 
-  // The store sums every order for this, so all operators share one answer a second.
+  // An audit makes the database sum every order, so all operators share one result a second.
   Task<Response> audit() {
     const auto read = [this]() -> Task<Response> {
       co_return *audits_.get(0, [this] { return describe(sale_.audit()); });
@@ -48,7 +51,7 @@ class Monitor {
     return co_spawn(auditor_, read, use_awaitable);
   }
 
-  // The oldest twenty.
+  // Returns the twenty oldest refunds that are due.
   Task<Response> refunds() {
     const seckill::Page first{.limit = 20};
     const auto due = co_await async_refunds_due(sale_, first, use_awaitable);
@@ -65,8 +68,9 @@ class Monitor {
     std::string text = prometheus::TextSerializer().Serialize(collector_.Collect()) +
                        "# HELP shop_front_requests_total Requests that ended before the sale.\n"
                        "# TYPE shop_front_requests_total counter\n";
-    for (const auto& [layer, count] : Json(traffic).get<std::map<std::string, std::uint64_t>>()) {
-      absl::StrAppend(&text, "shop_front_requests_total{layer=\"", layer, "\"} ", count, "\n");
+    for (const auto& [layer, count] : traffic.by_name()) {
+      absl::StrAppend(&text, "shop_front_requests_total{layer=\"", std::string(layer), "\"} ",
+                      count, "\n");
     }
     return {.body = text, .type = "text/plain; version=0.0.4; charset=utf-8"};
   }
@@ -88,7 +92,7 @@ class Monitor {
   seckill::SaleCollector collector_;
   seckill::SaleCollector::Registration registration_;
   seckill::LocalCache<int, Response> audits_{{.capacity = 1, .ttl = 1s}};
-  boost::asio::thread_pool auditor_{1};  // Its own, so that a slow store delays no buyer.
+  boost::asio::thread_pool auditor_{1};  // So that a slow audit delays no buyer.
 };
 
 }  // namespace shop

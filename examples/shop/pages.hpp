@@ -7,6 +7,7 @@
 #include <string>
 
 #include "responses.hpp"
+#include "traffic.hpp"
 
 namespace shop {
 
@@ -17,6 +18,8 @@ class Pages {
       : pages_{{"/", load(folder / "index.html", "text/html; charset=utf-8")},
                {"/static/shop.css", load(folder / "shop.css", "text/css")},
                {"/static/shop.js", load(folder / "shop.js", "text/javascript")},
+               {"/static/state.js", load(folder / "state.js", "text/javascript")},
+               {"/static/words.js", load(folder / "words.js", "text/javascript")},
                {"/static/shoe.svg", load(folder / "shoe.svg", "image/svg+xml")},
                {"/operator", load(folder / "operator.html", "text/html; charset=utf-8")},
                {"/operator/page.js", load(folder / "operator.js", "text/javascript")}} {}
@@ -36,7 +39,7 @@ class Pages {
     std::ifstream file(path, std::ios::binary);
     require(file.is_open(), "cannot read " + path.string());
     const std::string body(std::istreambuf_iterator<char>(file), {});
-    // The tag is of the content, so that all instances agree.
+    // The ETag is a hash of the content, so that all instances give the same one.
     return {.body = body,
             .type = type,
             .cache_control = "public, max-age=300",

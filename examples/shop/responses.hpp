@@ -1,6 +1,6 @@
 #pragma once
 
-// What the library's answers look like in HTTP, and how many requests never reached it.
+// Reads JSON requests, and turns the library's results into HTTP responses.
 
 #include <cstdint>
 #include <stdexcept>
@@ -17,20 +17,17 @@ namespace shop {
 
 using Json = nlohmann::json;
 
-// Requests that ended before the sale, which counts the rest. Only the event loop touches these.
-inline struct Traffic {
-  std::uint64_t pages = 0;
-  std::uint64_t stock_reads = 0;
-  std::uint64_t kept_waiting = 0;
-  std::uint64_t failed_challenges = 0;
-  std::uint64_t bad_tokens = 0;
-} traffic;
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Traffic, pages, stock_reads, kept_waiting, failed_challenges,
-                                   bad_tokens)
-
-// In a request, this answers 400.
+// Throws unless `holds`. During a request, the client then gets a 400 with this reason.
 inline void require(bool holds, std::string_view otherwise) {
   if (!holds) throw std::invalid_argument(std::string(otherwise));
+}
+
+// Returns a string from the request's JSON body, or throws.
+inline std::string field(const Request& request, const std::string& name) {
+  Json body = Json::parse(request.body, nullptr, /*allow_exceptions=*/false);
+  require(body.is_object() && body[name].is_string(),
+          "the body must be a JSON object with the string '" + name + "'");
+  return body[name];
 }
 
 inline double seconds(seckill::Duration span) {
@@ -43,10 +40,12 @@ inline std::int64_t milliseconds(seckill::Duration wait) {
   return std::chrono::ceil<std::chrono::milliseconds>(wait).count();
 }
 
-inline Response json(unsigned status, const Json& body) {
-  // An error's text need not be UTF-8.
-  return {status, body.dump(-1, ' ', false, Json::error_handler_t::replace)};
+// Bytes that are not UTF-8 are replaced. An error's message may have some.
+inline std::string to_text(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
+
+inline Response json(unsigned status, const Json& body) { return {status, to_text(body)}; }
 
 inline Response result(unsigned status, std::string_view name) {
   return json(status, {{"result", name}});
@@ -62,7 +61,7 @@ inline Response come_back(unsigned status, std::string_view name, seckill::Durat
   return response;
 }
 
-// The cause is for the operator, and not for buyers.
+// Buyers are not told the cause. It is on the operator's page.
 inline Response unavailable() { return come_back(503, "unavailable", 1s); }
 
 inline Response to_response(const absl::StatusOr<seckill::OrderState>& state) {
@@ -79,7 +78,7 @@ inline Response to_response(const seckill::Reply& reply) {
       return json(reply.outcome == queued ? 202 : 200,
                   {{"result", name}, {"state", to_string(reply.state)}});
     case sold_out: {
-      // Nearly every request ends here.
+      // Nearly every request ends here, so these two responses are built only once.
       static const Response for_now = json(409, {{"result", name}, {"holds_remain", true}});
       static const Response for_good = json(409, {{"result", name}, {"holds_remain", false}});
       return reply.holds_remain ? for_now : for_good;

@@ -31,7 +31,8 @@ class Buying(ShopTest):
         self.assert_reply(shop.buy("bob", size=41), 409, result="sold_out")
         self.assert_reply(shop.buy("bob", size=50), 400, result="invalid")
         self.assertEqual(shop.get("/api/sale").json["sizes"],
-                         [{"id": "41", "stock": 1, "available": 0}, {"id": "42.5", "stock": 1, "available": 1}])
+                         [{"id": "41", "stock": 1, "available": 0, "all_paid": False},
+                          {"id": "42.5", "stock": 1, "available": 1, "all_paid": False}])
 
     def test_events_follow_a_buyer_from_order_to_order(self):
         shop = self.servers.shop()
@@ -57,7 +58,7 @@ class Buying(ShopTest):
         self.assert_reply(shop.post("/api/order/refund", "ann"), 200, state="cancelled")
         bob.order_with(state="placed")
         cy.order_with(state="waiting", place=1)
-        self.assertEqual([owed["payment"] for owed in shop.get("/operator/refunds").json], ["stand-in"])
+        self.assertEqual([owed["payment"] for owed in shop.refunds()], ["stand-in"])
 
     def test_only_those_whom_the_room_admits_get_a_question(self):
         early = self.servers.shop(opens_at=from_now(3600)).visit("ann")
@@ -113,6 +114,56 @@ class Buying(ShopTest):
                      'shop_front_requests_total{layer="bad_tokens"} 1',
                      'seckill_available_units{sale="sneakers"} 0']:
             self.assertIn(line, lines)
+
+
+class Notices(ShopTest):
+    def order(self, shop, buyer):
+        """Buys a pair, and returns the id that a provider would be given."""
+        shop.buy(buyer)
+        return shop.events(buyer).order_with(key="1")["order"]["id"]
+
+    def test_a_repeated_notice_pays_once_and_a_second_payment_is_owed(self):
+        shop = self.servers.shop()
+        order = self.order(shop, "ann")
+        for payment in ["P", "P", "Q", "P", "Q"]:
+            self.assert_reply(shop.notify("paid", order, payment), 200)
+        shop.audit_with(paid=1, available=4)
+        self.assertEqual([(owed["order"], owed["payment"]) for owed in shop.refunds()], [(order, "Q")])
+        self.assert_reply(shop.notify("reversed", order, "P"), 200)
+        shop.audit_with(paid=0, available=4)
+
+    def test_a_late_notice_gets_a_pair_only_if_one_is_left(self):
+        shop = self.servers.shop(stock=1, pay_within="200ms")
+        orders = {}
+        for buyer in ["ann", "bob"]:
+            orders[buyer] = self.order(shop, buyer)
+            shop.events(buyer).order_with(state="expired")
+        for buyer, state in [("bob", "paid"), ("ann", "refund_due")]:
+            self.assert_reply(shop.notify("paid", orders[buyer], buyer), 200)
+            shop.events(buyer).order_with(state=state)
+        self.assertEqual([owed["payment"] for owed in shop.refunds()], ["ann"])
+
+    def test_a_refund_clears_even_after_a_restart(self):
+        shop = self.servers.shop(db="shop.db")
+        shop.buy("ann")
+        shop.post("/api/order/pay", "ann")
+        shop.post("/api/order/refund", "ann")
+        [owed] = shop.refunds()
+        shop.stop()
+        shop = self.servers.shop(db="shop.db", refund_time=0)
+        eventually(lambda: shop.refunds() == [], "the refund to clear")
+        self.assert_reply(shop.notify("paid", owed["order"], owed["payment"]), 200)
+        self.assertEqual(shop.refunds(), [])
+        shop.audit_with(paid=0, available=5)
+
+    def test_bad_notices_change_nothing(self):
+        shop = self.servers.shop()
+        order = self.order(shop, "ann")
+        self.assert_reply(shop.notify("paid", order, "P", secret="another"), 403, result="forged")
+        self.assert_reply(shop.post("/api/webhook", body={}), 403, result="forged")
+        for notice in [("paid", "no id", "P"), ("paid", order, ""), ("lost", order, "P"), ("refunded", order, "P")]:
+            self.assert_reply(shop.notify(*notice), 400, result="invalid")
+        shop.audit_with(placed=1, paid=0)
 
 
 def connect(shop, sent):
@@ -192,6 +243,21 @@ class Running(ShopTest):
         self.assertEqual(shop.get("/metrics").status, 200)
         for link in waiting:
             self.assertRegex(rest_of(link), rb"(?s)^HTTP/1.1 503.*Retry-After: 1\r")
+
+    def test_a_journal_of_another_database_is_named_with_a_remedy(self):
+        self.servers.shop(db="old.db", journal="shared").stop()
+        shop = self.servers.spawn(PROGRAM, "--port=0", "--db=new.db", "--journal=shared", stderr=subprocess.PIPE)
+        self.assertRegex(shop.stderr.read(), "journal '.*shared' .* --journal=FILE")
+        self.assertEqual(shop.wait(30), 1)
+
+    def test_a_postponed_opening_costs_no_tries_and_outlasts_restarts(self):
+        shop = self.servers.shop(db="shop.db")
+        answer = shop.answer("ann")
+        for flags in [{"opens_at": from_now(3600)}, {}]:
+            shop.stop()
+            shop = self.servers.shop(db="shop.db", **flags)
+            for _ in range(6):
+                self.assert_reply(shop.post("/api/token", "ann", body=answer), 409, result="not_open")
 
     def test_it_says_when_its_secret_is_random(self):
         shop = self.servers.spawn(PROGRAM, "--port=0", env={}, stdout=subprocess.PIPE, stderr=subprocess.PIPE)

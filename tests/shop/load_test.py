@@ -37,7 +37,8 @@ class BehindNginx(ShopTest):
         return sum(shop.funnel()["front"][layer] for shop in self.shops)
 
     def test_10000_page_loads_stay_in_nginx(self):
-        files = ["/", "/static/shop.css", "/static/shop.js", "/static/shoe.svg"]
+        files = ["/", "/static/shop.css", "/static/shop.js", "/static/state.js", "/static/words.js",
+                 "/static/shoe.svg"]
         paths = [*files, "/api/time", "/api/sale"]
 
         def load_page_100_times(visitor):

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import hmac
 import http.client
 import json
 import os
@@ -113,6 +114,15 @@ class Site:
         link.request("GET", "/api/events", headers={"X-Buyer": buyer})
         return Events(link.getresponse())
 
+    def notify(self, kind, order_id, payment_id, secret=SECRET, **more):
+        """Calls the webhook as a payment provider would."""
+        body = json.dumps({"kind": kind, "order_id": order_id, "payment_id": payment_id, **more}).encode()
+        signature = hmac.digest(secret.encode(), b"notice:" + body, "sha256").hex()
+        return self.post("/api/webhook", body=body, headers={"X-Signature": signature})
+
+    def refunds(self):
+        return self.get("/operator/refunds").json
+
     def funnel(self):
         return self.get("/operator/funnel").json
 
@@ -143,7 +153,7 @@ class Servers(contextlib.ExitStack):
 
     def shop(self, **flags):
         flags = {"port": 0, "opens_at": "2020-01-01T00:00:00Z", "think_time": 0,
-                 "sizes": 42, "stock": 5, "admit": 1000, **flags}
+                 "sizes": 42, "stock": 5, "admit": 1000, "refund_time": "1h", **flags}
         process = self.spawn(PROGRAM, *(f"--{name}={value}" for name, value in flags.items()),
                              env={**os.environ, "SHOP_SECRET": SECRET}, stdout=subprocess.PIPE)
         address = re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())

@@ -1,95 +1,12 @@
-// The product page. draw() makes all of it from `state`, so no message outlives its cause, and
-// only the server's events say what has become of an order. Text reaches the document only through
-// textContent.
+// The product page. draw() builds all of it from `state`, and only the server's events say what has
+// become of an order. Text reaches the document only through textContent, so it is never markup.
+
+import {answerIsWrong, canChoose, chosen, circumstances, currentTurn, hasOrder, mustWait,
+        now, orderState, secondsUntil, soldOut, state, view} from './state.js';
+import {clicks, reasons, status} from './words.js';
 
 const $ = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
-const state = {
-  buyer: sessionStorage.getItem('buyer'),
-  sale: null,    // The latest /api/sale…
-  down: false,   // …and whether asking for a newer one failed.
-  clock: NaN,    // The server's time less performance.now(), which the buyer cannot set.
-  mine: null,    // The latest of /api/events, while that stream is up.
-  turn: null,    // The latest /api/room. Once admitted, it has the question.
-  size: null,
-  scene: {},     // {name, armed, busy, notice}: what lasts only as long as the view does.
-};
-
-// What the server's state means.
-
-const secondsUntil = (time) => Math.ceil(time - (performance.now() + state.clock) / 1000);
-const hasOrder = () => ['queued', 'waiting', 'placed', 'paid'].includes(state.mine?.order?.state);
-const canChoose = (size) => size.available > 0 || state.sale.list_open;
-const soldOut = () => !state.sale.sizes.some(canChoose);
-const chosen = () => state.sale.sizes.find(({id}) => id === state.size);
-const mustWait = () => state.sale.list_open && chosen()?.available === 0;
-const admitted = () => state.turn?.standing === 'admitted';
-
-function view() {
-  if (!state.sale || (state.buyer && !state.mine)) return 'connecting';
-  if (!state.buyer) return 'stranger';
-  if (hasOrder()) return state.mine.order.state;
-  if (soldOut() && !state.scene.busy) return 'sold_out';  // The last pair may be this buyer's.
-  return admitted() ? 'choosing' : 'room';
-}
-
-// What the page says.
-
-function aboutStock() {
-  const {sizes, list_open, holds_remain} = state.sale;
-  const noneLeft = sizes.every(({available}) => available === 0);
-  if (!noneLeft && chosen()?.available !== 0) return '';
-  if (!holds_remain) return 'Sold out.';
-  return `${noneLeft ? 'Sold out' : `Size ${state.size} is sold out`} for now. ` +
-      (list_open ? 'You can join the waiting list.' : 'Unpaid pairs may come back.');
-}
-
-function aboutRoom() {
-  const {standing, place} = state.turn ?? {};
-  if (standing === 'early') return 'You are in the draw. Places are drawn when the sale opens.';
-  return standing === 'waiting' ? `You are number ${place} in the waiting room.` : 'One moment…';
-}
-
-function aboutEnded(order) {
-  if (!order) return '';
-  if (order.was_paid) return 'Your $49 goes back to you.';
-  return {
-    cancelled: 'You cancelled your order.',
-    expired: 'Your hold expired.',
-    failed: 'Your order did not go through. You were not charged.',
-  }[order.state];
-}
-
-function status(name) {
-  const {buyer, mine, scene} = state;
-  const order = mine?.order;
-  const after = (text) => `${aboutEnded(order)} ${text}`.trim();
-  if (scene.busy) return ['', scene.busy];
-  if (scene.notice) return ['bad', scene.notice];
-  return {
-    connecting: () => ['', 'Connecting…'],
-    stranger: () => ['', aboutStock()],
-    room: () => ['', after(aboutRoom())],
-    choosing: () => ['', after(aboutStock() || 'Choose your size.')],
-    sold_out: () => ['bad', after(aboutStock())],
-    queued: () => ['', 'Your order is being stored…'],
-    waiting: () => ['', `You are ${order.place ? `number ${order.place} ` : ''}on the waiting ` +
-        `list, for size ${order.size}. Keep this page open: a pair that comes back is held for you.`],
-    placed: () => ['good', `Size ${order.size} is held for ${buyer}.`],
-    paid: () => ['good', `Paid. Size ${order.size} is yours, ${buyer}.`],
-  }[name]();
-}
-
-const refusals = {
-  wrong_answer: 'That is not the answer. Try again.',
-  expired: 'That question was too old. Here is another.',
-  forged: 'That question was too old. Here is another.',
-  blocked: 'This account cannot take part in the sale.',
-  not_open: 'The sale was paused. Try again.',
-  not_payable: 'Your hold has ended, and you were not charged.',
-  sold_out: '',  // The stock says so, for as long as it is true.
-};
 
 // Drawing.
 
@@ -98,17 +15,24 @@ function write(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-function clockFace(seconds) {
+function clockFace(until) {
+  const seconds = Math.max(0, secondsUntil(until));
   return [seconds / 3600, seconds / 60 % 60, seconds % 60]
       .map((part) => String(Math.floor(part)).padStart(2, '0')).join(':');
 }
 
-function drawSale(name) {
-  const {sizes, opens_at} = state.sale;
-  const held = name === 'placed';
-  const left = Math.max(0, secondsUntil(held ? state.mine.order.deadline : opens_at));
-  const [phase, time] = held || left > 0 ?
-      [held ? 'Pay within' : 'Opens in', clockFace(left)] : ['Sale', 'Open now'];
+// Returns the label and the text of the tile with the countdown.
+function timeTile() {
+  const {opens_at, closed, paused} = state.sale;
+  if (orderState() === 'placed') return ['Pay within', clockFace(state.mine.order.deadline)];
+  if (closed) return ['Sale', 'Ended'];
+  if (secondsUntil(opens_at) > 0) return ['Opens in', clockFace(opens_at)];
+  return ['Sale', paused ? 'Paused' : 'Open now'];
+}
+
+function drawSale() {
+  const {sizes} = state.sale;
+  const [phase, time] = timeTile();
   const total = (field) => sizes.reduce((sum, size) => sum + size[field], 0);
   write($('phase'), phase);
   write($('countdown'), time);
@@ -119,19 +43,21 @@ function drawSale(name) {
   while (labels.length < sizes.length) $('sizes').append($('size').content.cloneNode(true));
   sizes.forEach((size, index) => {
     const [radio, title, detail] = labels[index].children;
-    Object.assign(radio, {value: size.id, checked: size.id === state.size, disabled: !canChoose(size)});
+    Object.assign(radio, {value: size.id, checked: size === chosen(), disabled: !canChoose(size)});
     write(title, size.id);
     write(detail, size.available > 0 ? `${size.available} left` : 'sold out');
   });
   write($('question'), state.turn?.question ?? '');
   write($('send'), mustWait() ? 'Answer and join the list' : 'Answer and buy');
-  $('send').disabled = Boolean(chosen()) && !canChoose(chosen());
+  // Sending the same wrong answer again, as a double click does, would use up another try.
+  $('send').disabled = answerIsWrong() || (Boolean(chosen()) && !canChoose(chosen()));
 }
 
-// New buttons ignore the first moments, or the second half of a double click would press them.
+// New buttons ignore clicks at first, or the second half of a double click would press them. They
+// are not disabled, because the Tab key would then skip them.
 function enterScene(name) {
-  const scene = state.scene = {name};
-  if (state.buyer) $('status').focus({preventScroll: true});  // What had the focus is going.
+  const scene = state.scene = {name, armed: !state.buyer};
+  if (state.buyer) $('status').focus({preventScroll: true});  // What had the focus is being hidden.
   setTimeout(() => {
     scene.armed = true;
     draw();
@@ -142,14 +68,18 @@ function draw() {
   const name = view();
   const sceneName = `${name} ${state.mine?.next_key}`;
   if (state.scene.name !== sceneName) enterScene(sceneName);
-  if (state.sale) drawSale(name);
+  if (state.sale) drawSale();
   const [tone, text] = status(name);
   $('status').className = `status ${tone}`;
   write($('status'), text);
   write($('outage'), state.down ? 'The shop is not answering. This page keeps trying.' : '');
   for (const part of $('controls').children) part.hidden = part.dataset.view !== name;
-  $('controls').disabled = Boolean(state.scene.busy) || !(state.scene.armed || name === 'stranger');
+  $('controls').disabled = Boolean(state.click);
+  for (const button of $('controls').querySelectorAll('button')) button.ariaDisabled = !state.scene.armed;
   $('sign_out').hidden = !state.buyer;
+  // The title is all that a buyer sees of a hidden tab.
+  const due = name === 'placed' && secondsUntil(state.mine.order.deadline) > 0;
+  write(document.querySelector('title'), due ? 'Pay now: your pair is held' : 'Ember Runner · flash sale');
 }
 
 // Asking the server.
@@ -170,49 +100,51 @@ async function call(path, options) {
 const post = (path, {key = '', body} = {}) => call(
     path, {method: 'POST', headers: {...asBuyer(), 'Idempotency-Key': key}, body: JSON.stringify(body)});
 
-// Runs the steps of a click. Their calls are safe to repeat, so `ask` repeats each until it is
-// answered or the view moves on. After a success the page stays busy until an event confirms it.
-async function act(busy, steps) {
-  const scene = Object.assign(state.scene, {busy, notice: ''});
+// Posts until there is a verdict or the click is over. Every call of the API is safe to repeat.
+async function insist(click, path, options) {
+  while (click === state.click) {
+    const reply = await post(path, options);
+    if (!reply.retry_after_ms || reply.result === 'not_open') return reply;
+    click.busy = reply.result === 'throttled' ?
+        'Too many tries. This one goes through shortly…' : 'No answer yet. Trying again…';
+    await sleep(reply.retry_after_ms);
+  }
+  return {ok: false};
+}
+
+// Carries out a click. It lasts until the server refuses it or hear() sees the order change, so it
+// survives an outage and a hidden tab.
+async function act(name, steps) {
+  const click = {...clicks[name]};
+  Object.assign(state, {click, notice: ''});
   draw();
-  const reply = await steps(async (path, options) => {
-    while (scene === state.scene) {
-      const answer = await post(path, options);
-      if (!answer.retry_after_ms) return answer;
-      scene.busy = answer.result === 'throttled' ?
-          'Too many tries. This one goes through shortly…' : 'No answer yet. Trying again…';
-      await sleep(answer.retry_after_ms);
-    }
-    return {ok: false};
-  });
-  if (reply.ok || scene !== state.scene) return;
-  Object.assign(scene, {busy: '', notice: refusals[reply.result] ?? 'The shop could not do that.'});
+  const {ok, result} = await steps(click);
+  if (ok || click !== state.click) return;
+  state.click = null;
+  if (result !== 'wrong_answer') state.notice = `${click.failed} ${reasons[result] ?? ''}`.trim();
   draw();
-  $(reply.result === 'wrong_answer' ? 'answer' : 'status').focus();
+  $(result === 'wrong_answer' ? 'answer' : 'status').focus();
   $('status').scrollIntoView({block: 'nearest'});
 }
 
-// Returns how long to stay away.
-async function visitRoom() {
-  const turn = await post('/api/room', {body: {ticket: sessionStorage.getItem('ticket') ?? ''}});
-  if (turn.ok) {
-    if (turn.ticket) sessionStorage.setItem('ticket', turn.ticket);
-    state.turn = {...turn, ripe: sleep(turn.think_time * 1000)};
-    $('answer').value = '';
-  }
-  return Math.min(turn.retry_after_ms ?? 100, 3_600_000);
-}
-
-async function buy(ask) {
-  const {turn, size, mine} = state;
-  const way = mustWait() ? 'wait' : 'buy';
-  await turn.ripe;
-  const pass = await ask('/api/token', {body: {challenge: turn.challenge, answer: $('answer').value}});
-  const reply = pass.ok ? await ask(`/api/${way}/${size}/${pass.token}`, {key: mine.next_key}) : pass;
-  if (['expired', 'forged'].includes(reply.result)) await visitRoom();
-  if (reply.result === 'sold_out') chosen().available = 0;  // Newer than the cached stock.
+async function buy(click) {
+  const {turn, mine} = state;
+  const [way, size, answer] = [mustWait() ? 'wait' : 'buy', chosen().id, $('answer').value];
+  await turn.ripe;  // The server refuses an answer that comes too quickly.
+  const pass = await insist(click, '/api/token', {body: {challenge: turn.challenge, answer}});
+  const reply = pass.ok ? await insist(click, `/api/${way}/${size}/${pass.token}`, {key: mine.next_key}) : pass;
+  if (reply.ok) click.busy = 'Confirming your order…';
+  if (reply.result === 'wrong_answer') turn.wrongAnswer = answer;
+  if (['expired', 'forged'].includes(reply.result)) state.turn = null;
+  if (reply.result === 'sold_out') await readSale();  // It says why, as when the list has filled.
   return reply;
 }
+
+$('controls').addEventListener('click', (event) => {
+  if (event.target.ariaDisabled !== 'true') return;
+  event.preventDefault();
+  event.stopPropagation();
+}, {capture: true});
 
 $('start').onsubmit = (event) => {
   event.preventDefault();
@@ -223,64 +155,104 @@ $('start').onsubmit = (event) => {
 $('sign_out').onclick = () => sessionStorage.clear();
 $('challenge').oninput = ({target}) => {
   if (target.name === 'size') state.size = target.value;
-  state.scene.notice = '';
+  state.notice = '';
   draw();
 };
 $('challenge').onsubmit = (event) => {
   event.preventDefault();
-  act('Checking your answer…', buy);
+  act('buy', buy);
 };
-for (const [button, action, busy] of [['pay', 'pay', 'Paying…'], ['cancel', 'cancel', 'Cancelling…'],
-                                      ['leave', 'cancel', 'Leaving…'], ['refund', 'refund', 'Returning…']]) {
-  $(button).onclick = () => act(busy, (ask) => ask(`/api/order/${action}`, {key: state.mine.order.key}));
+for (const [button, returning] of [['return', true], ['keep', false]]) {
+  $(button).onclick = () => {
+    state.returning = returning;
+    draw();
+  };
+}
+for (const [button, path] of [['pay', 'pay'], ['cancel', 'cancel'], ['leave', 'cancel'], ['refund', 'refund']]) {
+  $(button).onclick = () => act(button, (click) => insist(click, `/api/order/${path}`, {key: state.mine.order.key}));
 }
 
-// Keeping the state fresh. Each of these returns the time until its next turn.
+// Keeping the state fresh.
+
+// Date.now() counts the time that a device sleeps, which performance.now() may not. When the two
+// drift apart, the device has slept or its clock was set, so this asks the server again.
+async function setClock() {
+  const drift = Date.now() - performance.now();
+  if (Math.abs(drift - state.clock.drift) < 1000) return true;
+  const sent = Date.now();
+  const time = await call('/api/time');
+  if (time.ok) state.clock = {drift, ahead: time.now * 1000 - (sent + Date.now()) / 2};
+  return time.ok;
+}
+
+async function readSale() {
+  const sale = await setClock() && await call('/api/sale');
+  state.down = !sale.ok;
+  if (sale.ok) state.sale = sale;
+}
+
+// Takes in an event about the buyer's order.
+function hear(event) {
+  const changed = event.next_key !== state.mine?.next_key || event.order?.state !== orderState();
+  Object.assign(state, {mine: event, linked: true});
+  if (!changed) return;
+  // Forgetting the turn gives the next order a question of its own.
+  if (hasOrder()) Object.assign(state, {turn: null, lastLive: orderState()});
+  if (hasOrder() || orderState() === 'cancelled') state.notice = '';
+  if (state.click && !state.click.worked()) state.notice = state.click.failed;
+  Object.assign(state, {click: null, returning: false});
+  draw();
+}
+
+// Each of the next three functions returns how many milliseconds to wait before it runs again.
 
 const aboutASecond = () => 750 + Math.random() * 500;  // Uneven, so that a crowd is not in step.
 
 async function pollSale() {
-  if (Number.isNaN(state.clock)) {
-    const sent = performance.now();
-    const {now} = await call('/api/time');
-    state.clock = now * 1000 - (sent + performance.now()) / 2;
-  }
-  const sale = await call('/api/sale');
-  state.down = !sale.ok || Number.isNaN(state.clock);
-  if (!state.down) state.sale = sale;
+  await readSale();
   return aboutASecond();
 }
 
-function waitInRoom() {
-  return state.buyer && state.sale && !soldOut() && !hasOrder() && !admitted() ? visitRoom() : 100;
+// Visits the waiting room when its last reply said to. While the sale is sold out, one visit is
+// enough to keep the buyer's place and to be counted.
+async function waitInRoom() {
+  if (state.click || !['room', 'choosing', 'sold_out'].includes(view())) return 100;
+  if (currentTurn() && (soldOut() || now() < currentTurn().until)) return 100;
+  const asked = circumstances();
+  const turn = await post('/api/room', {body: {ticket: sessionStorage.getItem('ticket') ?? ''}});
+  if (!turn.ok) return aboutASecond();
+  if (turn.ticket) sessionStorage.setItem('ticket', turn.ticket);
+  state.turn = {...turn, circumstances: asked, until: now() + turn.retry_after_ms, ripe: sleep(turn.think_time * 1000)};
+  $('answer').value = '';
+  return 100;
 }
 
-// EventSource cannot send X-Buyer, so this reads the stream itself. A hidden tab lets go of it,
-// since a browser has only six connections to a site.
+// A browser has only six connections to a site, so a hidden tab keeps its stream only while it
+// waits for news.
+const needsEvents = () => !document.hidden || state.click || ['queued', 'waiting'].includes(orderState());
+
+// EventSource cannot send X-Buyer, so this reads the stream itself.
 async function followOrders() {
-  if (!state.buyer || document.hidden) return 100;
+  if (!state.buyer || !needsEvents()) return 100;
   const link = new AbortController();
   let silence = setTimeout(() => link.abort(), 5000);
   try {
     const response = await fetch('/api/events', {headers: asBuyer(), signal: link.signal});
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let text = ''; !document.hidden;) {
+    for (let text = ''; needsEvents();) {
       const {done, value} = await reader.read();
-      if (done) break;
+      if (done) throw new Error('the stream has ended');
       clearTimeout(silence);
       silence = setTimeout(() => link.abort(), 5000);
       const events = (text + value).split('\n\n');
       text = events.pop();
       const data = events.findLast((event) => event.startsWith('data: '));
-      if (data) state.mine = JSON.parse(data.slice('data: '.length));
-      if (hasOrder()) state.turn = null;  // The next order needs a question of its own.
-      draw();
+      if (data) hear(JSON.parse(data.slice('data: '.length)));
     }
   } catch {
-    // However it ends, what it said is no longer confirmed.
+    state.linked = false;
   }
   link.abort();
-  state.mine = null;
   return aboutASecond();
 }
 
