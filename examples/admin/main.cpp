@@ -129,7 +129,9 @@ absl::Status export_sale(SaleAdmin& sale, Args /*none*/) {
 
 absl::Status amend(SaleAdmin& sale, Args args) {
   const auto amendment = read_amendment(args);
-  return amendment.ok() ? sale.amend(*amendment) : amendment.status();
+  SECKILL_TRY(amendment);
+  SECKILL_TRY(sale.amend(*amendment));
+  return show_sale(sale, amendment->item);
 }
 
 auto changing_stock(auto method) {
@@ -164,30 +166,26 @@ absl::Status cancel(SaleAdmin& sale, const seckill::Order& order, Args /*none*/)
   return print_result(state);
 }
 
+// `args` are a key, and then the whole new cart.
+absl::Status change(SaleAdmin& sale, const seckill::Order& order, Args args) {
+  const auto units = read_units(args.subspan(1));
+  SECKILL_TRY(units);
+  SECKILL_TRY(sale.change_order(
+      order.ref(), {.key = args[0], .quantity = units->quantity, .lines = units->lines}));
+  std::cout << "changed\n";
+  return absl::OkStatus();
+}
+
 // With no `args` it refunds the whole order. Otherwise they are a key, and then the units.
 absl::Status refund(SaleAdmin& sale, const seckill::Order& order, Args args) {
   if (order.payment_id.empty()) {
     return absl::FailedPreconditionError("the order is not paid; use `cancel`");
   }
-  seckill::Refund part{.restock = absl::GetFlag(FLAGS_restock)};
-  std::vector<seckill::Line> lines;
-  if (!args.empty()) {
-    part.key = args[0];
-    args = args.subspan(1);
-  }
-  for (const std::string& word : args) {
-    const std::size_t equals = word.rfind('=');
-    const bool has_item = equals != std::string::npos;
-    if (!has_item && args.size() > 1) return unreadable(word, "is not ITEM=UNITS");
-    const auto units = read_count(has_item ? word.substr(equals + 1) : word);
-    SECKILL_TRY(units);
-    if (has_item) {
-      lines.push_back({std::string_view(word).substr(0, equals), *units});
-    } else {
-      part.quantity = *units;
-    }
-  }
-  part.lines = lines;
+  const std::string key = optional_word(args, 0);
+  if (!args.empty()) args = args.subspan(1);
+  const auto units = read_units(args);
+  SECKILL_TRY(units);
+  const seckill::Refund part{key, units->quantity, units->lines, absl::GetFlag(FLAGS_restock)};
   SECKILL_TRY(confirm("Refund ", args.empty() ? "all" : absl::StrJoin(args, ", "),
                       " of the order of '", order.buyer, "'?"));
   return print_result(sale.refund(order.ref(), part));
@@ -232,11 +230,13 @@ std::vector<Command> commands() {
       {"audit", "SALE", 1, 1, on_sale([](SaleAdmin& sale, Args) { return audit(sale); })},
       {"pause", "SALE", 1, 1, changing([](SaleAdmin& sale, Args) { return sale.pause(); })},
       {"resume", "SALE", 1, 1, changing([](SaleAdmin& sale, Args) { return sale.resume(); })},
-      {"amend", "SALE NAME=VALUE...", 2, 6, changing(amend)},
+      {"amend", "SALE [item=ITEM] NAME=VALUE...", 2, 6, on_sale(amend)},
       {"add-stock", "SALE UNITS KEY [ITEM]", 3, 4, changing_stock(&SaleAdmin::add_stock)},
       {"remove-stock", "SALE UNITS KEY [ITEM]", 3, 4, changing_stock(&SaleAdmin::remove_stock)},
       {"add-item", "SALE ITEM UNITS [POOL]", 3, 4, on_sale(add_item)},
       {"payment", "SALE ORDER_ID PAYMENT_ID", 3, 3, on_order(payment)},
+      {"change", "SALE ORDER_ID KEY (UNITS | ITEM=UNITS...)", 4, 3 + seckill::max_lines,
+       on_order(change)},
       {"cancel", "SALE ORDER_ID", 2, 2, on_order(cancel)},
       {"refund", "SALE ORDER_ID [KEY UNITS | KEY ITEM=UNITS...] [--restock=false]", 2,
        3 + seckill::max_lines, on_order(refund)},

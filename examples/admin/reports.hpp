@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <iostream>
 #include <numeric>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -32,6 +33,8 @@ inline std::string show(seckill::WallTime time) {
                           absl::FromUnixNanos(time.time_since_epoch().count()),
                           absl::LocalTimeZone());
 }
+
+inline std::string show(std::optional<seckill::WallTime> time) { return time ? show(*time) : ""; }
 
 inline std::string show(const std::vector<seckill::OrderLine>& lines) {
   return absl::StrJoin(lines, "; ", [](std::string* out, const seckill::OrderLine& line) {
@@ -100,12 +103,13 @@ inline absl::Status show_sales(seckill::OrderStore& store, Format format) {
 // Prints every item and pool, or just the one that is named by `only`.
 inline absl::Status show_items(SaleAdmin& sale, Format format, const std::string& only = {}) {
   Table table(format);
-  table.add({"item", "stock", "available", "pool"});
+  table.add({"item", "stock", "available", "pool", "opens", "closes"});
   bool found = only.empty();
   SECKILL_TRY(print_list(sale, &SaleAdmin::items, table, [&](const seckill::ItemRecord& item) {
     if (!only.empty() && item.id != only) return;
     found = true;
-    table.add({item.id, item.stock, item.available, item.is_pool ? Cell("(a pool)") : item.pool});
+    table.add({item.id, item.stock, item.available, item.is_pool ? Cell("(a pool)") : item.pool,
+               Ours(show(item.opens_at)), Ours(show(item.closes_at))});
   }));
   return found ? absl::OkStatus() : absl::NotFoundError("the sale has no item '" + only + "'");
 }
@@ -159,7 +163,7 @@ inline Row order_row(const SaleAdmin& sale, const seckill::Order& order,
           line.item,
           order.payment_id,
           Ours(show(order.created_at)),
-          Ours(order.deadline ? show(*order.deadline) : ""),
+          Ours(show(order.deadline)),
           order.reason,
           order.payload};
 }

@@ -5,9 +5,11 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 #include <absl/strings/ascii.h>
@@ -20,6 +22,7 @@
 #include <absl/time/time.h>
 
 #include <seckill/core/detail/status.hpp>
+#include <seckill/order/purchase.hpp>
 #include <seckill/order/sale_record.hpp>
 
 namespace admin {
@@ -79,8 +82,9 @@ inline absl::StatusOr<absl::TimeZone> local_zone() {
   return load_zone(*name == '\0' ? "UTC" : std::string(absl::StripPrefix(name, ":")));
 }
 
-// Accepts now, never, +30m, in 2 hours, 2027-06-18 20:00, 2027/6/18 8:00 pm, 2027-06-18T20:00+08:00
-// and 2027-06-18 20:00 Asia/Shanghai. `zone` is needed only for a time with no offset or zone.
+// Accepts now, always, never, +30m, in 2 hours, 2027-06-18 20:00, 2027/6/18 8:00 pm,
+// 2027-06-18T20:00+08:00 and 2027-06-18 20:00 Asia/Shanghai. `zone` is needed only for a time with
+// no offset or zone.
 inline absl::StatusOr<seckill::WallTime> read_time(const std::string& typed, absl::Time now,
                                                    absl::StatusOr<absl::TimeZone> zone) {
   const auto wall = [&](absl::Time time) -> absl::StatusOr<seckill::WallTime> {
@@ -99,6 +103,7 @@ inline absl::StatusOr<seckill::WallTime> read_time(const std::string& typed, abs
   }
   text = absl::StrReplaceAll(plain(text), {{"/", "-"}, {"utc", "z"}, {"gmt", "z"}});
   if (text == "now") return wall(now);
+  if (text == "always") return seckill::WallTime::min();
   if (text == "never") return seckill::WallTime::max();
   if (absl::StartsWith(text, "+") || absl::StartsWith(text, "in ")) {
     const auto span = read_span(std::string(absl::StripPrefix(text, "in ")));
@@ -135,7 +140,9 @@ inline absl::StatusOr<seckill::Amendment> read_amendment(Args args) {
       if (read.ok()) field = *read;
       return read.status();
     };
-    if (name == "max_per_buyer") {
+    if (name == "item" && !value.empty()) {
+      amendment.item = value;
+    } else if (name == "max_per_buyer") {
       SECKILL_TRY(set(amendment.max_per_buyer, read_count(value)));
     } else if (name == "max_waiting") {
       SECKILL_TRY(set(amendment.max_waiting, read_count(value)));
@@ -146,12 +153,36 @@ inline absl::StatusOr<seckill::Amendment> read_amendment(Args args) {
     } else if (name == "closes_at") {
       SECKILL_TRY(set(amendment.closes_at, read_time(value, absl::Now(), local_zone())));
     } else {
-      return unreadable(word,
-                        "is not max_per_buyer=, max_waiting=, pay_within=, opens_at= or closes_at= "
-                        "with a value; quote a value that has spaces");
+      return unreadable(
+          word,
+          "is not max_per_buyer=, max_waiting=, pay_within=, opens_at=, closes_at= or item= "
+          "with a value; quote a value that has spaces");
     }
   }
   return amendment;
+}
+
+struct Units {
+  std::optional<std::int64_t> quantity{};
+  std::vector<seckill::Line> lines{};  // Their text is that of the words that were read.
+};
+
+// Reads either one number, or ITEM=UNITS for each item.
+inline absl::StatusOr<Units> read_units(Args words) {
+  Units units;
+  for (const std::string& word : words) {
+    const std::size_t equals = word.rfind('=');
+    const bool has_item = equals != std::string::npos;
+    if (!has_item && words.size() > 1) return unreadable(word, "is not ITEM=UNITS");
+    const auto count = read_count(has_item ? word.substr(equals + 1) : word);
+    SECKILL_TRY(count);
+    if (has_item) {
+      units.lines.push_back({std::string_view(word).substr(0, equals), *count});
+    } else {
+      units.quantity = *count;
+    }
+  }
+  return units;
 }
 
 inline absl::StatusOr<std::set<seckill::OrderState>> read_states(Args words) {

@@ -138,6 +138,47 @@ TEST_CASE("the tool cancels an unpaid order, and refunds a paid one in parts") {
   CHECK(settle(*desk.sale).available == 48);
 }
 
+TEST_CASE("the tool sets and shows an item's hours, and leaves the sale's alone") {
+  const Desk desk;
+  const std::string shown = desk.run(
+      "amend gig item=adult 'opens_at=2099-06-18 20:00 Asia/Shanghai' 'closes_at=2099-06-18 "
+      "13:00'");
+  CHECK(contains(shown, "hall  2099-06-18 12:00:00+00:00  2099-06-18 13:00:00+00:00"));
+  CHECK(contains(desk.run("show gig"), "2099-06-18 12:00:00+00:00"));
+  settle(*desk.sale);
+  CHECK(desk.buy("ann") == Outcome::not_open);
+  for (const char* words :
+       {"item= closes_at=now", "item=dog closes_at=now", "item=adult max_waiting=1"}) {
+    CHECK(desk.run(std::string("amend gig ") + words).starts_with("failed: "));
+  }
+  CHECK(!contains(desk.run("amend gig item=adult opens_at=always"), "12:00:00"));
+  settle(*desk.sale);
+  CHECK(desk.buy("ann") == Outcome::queued);
+}
+
+TEST_CASE("the tool changes an order's cart, or names the item that does not fit") {
+  const Desk desk;
+  const std::string id = desk.order("ann", false);
+  CHECK(desk.run("change gig " + id + " c1 adult=1 child=2") == "changed\n");
+  must(desk.sale->remove_stock(8, "cut", "child"));
+  CHECK(contains(desk.run("change gig " + id + " c2 child=3"), "sold_out: child"));
+  CHECK(contains(desk.run("order " + id), "adult x 1; child x 2"));
+}
+
+TEST_CASE("the tool changes and refunds by number in a sale without items") {
+  const Desk desk;
+  const auto sale = must(Sale::open(
+      desk.store, {.id = "plain", .stock = 9, .journal = desk.dir / "plain", .max_per_buyer = 5}));
+  REQUIRE(sale->buy({.buyer = "ann"}).outcome == Outcome::queued);
+  settle(*sale);
+  const std::string id = sale->order_id({"ann"});
+  CHECK(contains(desk.run("cancel gig " + id), "is an order of another sale"));
+  CHECK(desk.run("change plain " + id + " c1 5") == "changed\n");
+  must(sale->confirm_payment({"ann"}, "P"));
+  CHECK(desk.run("refund plain " + id + " r1 2") == "paid\n");
+  CHECK(settle(*sale).paid == 3);
+}
+
 TEST_CASE("on a terminal, the tool asks before whatever cannot be undone") {
   const Desk desk;
   const std::string unpaid = desk.order("ann", false);

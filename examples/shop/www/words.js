@@ -73,6 +73,7 @@ export const reasons = {
   expired: 'The question was too old, so here is another.',
   forged: 'The question was too old, so here is another.',
   blocked: 'This account cannot take part in the sale.',
-  not_open: 'The sale was not open.',
+  not_open: 'That size was not on sale yet.',
+  closed: 'That size is no longer on sale.',
   not_payable: 'You were not charged.',
 };
