@@ -48,7 +48,7 @@ CREATE TABLE IF NOT EXISTS seckill_sales (
   set_aside text,
   list_closes_at bigint,
   UNIQUE (sale), CHECK (available BETWEEN 0 AND stock)
-) WITH (fillfactor = 90);
+) WITH (fillfactor = 50);
 CREATE INDEX IF NOT EXISTS seckill_sales_by_uid ON seckill_sales (uid);
 CREATE TABLE IF NOT EXISTS seckill_order_rows (
   id bigint PRIMARY KEY,
@@ -76,7 +76,7 @@ CREATE TABLE IF NOT EXISTS seckill_order_rows (
   paying bigint,
   old_carts text,
   first_quantity bigint
-) WITH (fillfactor = 90);
+) WITH (fillfactor = 50);
 CREATE INDEX IF NOT EXISTS seckill_orders_by_tag ON seckill_order_rows (tag);
 CREATE TABLE IF NOT EXISTS seckill_change_rows (
   id bigint PRIMARY KEY,
@@ -103,18 +103,18 @@ CREATE TABLE IF NOT EXISTS seckill_change_rows (
   detail text,
   paying bigint,
   old_carts text
-) WITH (fillfactor = 90);
+);
 CREATE TABLE IF NOT EXISTS seckill_holds (
   id bigint PRIMARY KEY,
   slot bigint NOT NULL,
   deadline bigint NOT NULL,
   first_order bigint NOT NULL,
   orders bigint NOT NULL
-) WITH (fillfactor = 90);
+);
 CREATE INDEX IF NOT EXISTS seckill_holds_by_deadline ON seckill_holds (slot, deadline, id);
 CREATE TABLE IF NOT EXISTS seckill_waiting (
   id bigint PRIMARY KEY
-) WITH (fillfactor = 90);
+) WITH (fillfactor = 50);
 CREATE TABLE IF NOT EXISTS seckill_ledger (
   id bigint PRIMARY KEY,
   tag bigint NOT NULL,
@@ -132,7 +132,7 @@ CREATE TABLE IF NOT EXISTS seckill_ledger (
   buyer_tag bigint NOT NULL,
   created_at bigint NOT NULL,
   written_off bigint
-) WITH (fillfactor = 90);
+) WITH (fillfactor = 50);
 CREATE INDEX IF NOT EXISTS seckill_ledger_by_tag ON seckill_ledger (tag);
 CREATE INDEX IF NOT EXISTS seckill_ledger_by_state ON seckill_ledger (state, id);
 CREATE TABLE IF NOT EXISTS seckill_items (
@@ -153,7 +153,7 @@ CREATE TABLE IF NOT EXISTS seckill_items (
   first_opens_at bigint,
   first_closes_at bigint,
   CHECK (available BETWEEN 0 AND stock)
-) WITH (fillfactor = 90);
+) WITH (fillfactor = 50);
 CREATE INDEX IF NOT EXISTS seckill_items_by_tag ON seckill_items (tag);
 CREATE TABLE IF NOT EXISTS seckill_adjustments (
   id bigint PRIMARY KEY,
@@ -174,7 +174,7 @@ CREATE TABLE IF NOT EXISTS seckill_adjustments (
   closes_at bigint,
   first_opens_at bigint,
   first_closes_at bigint
-) WITH (fillfactor = 90);
+) WITH (fillfactor = 50);
 CREATE INDEX IF NOT EXISTS seckill_adjustments_by_tag ON seckill_adjustments (tag);
 CREATE OR REPLACE VIEW seckill_orders AS
 SELECT s.sale,
@@ -244,6 +244,6 @@ SELECT s.sale,
 FROM seckill_sales s JOIN seckill_order_rows r
   ON r.id > s.slot * 274877906944 AND r.id < (s.slot + 1) * 274877906944
 WHERE r.first_digest IS NOT NULL;
-CREATE TABLE IF NOT EXISTS seckill_schema (version INTEGER PRIMARY KEY) WITH (fillfactor = 90);
+CREATE TABLE IF NOT EXISTS seckill_schema (version INTEGER PRIMARY KEY);
 INSERT INTO seckill_schema VALUES (3);
 COMMIT;

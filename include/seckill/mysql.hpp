@@ -4,6 +4,5 @@
 
 #define SECKILL_USES_MYSQL  // Tells <seckill/src.hpp> to compile this adapter.
 
-#include "seckill/adapters/mysql/mysql_stock_backend.hpp"
 #include "seckill/adapters/mysql/mysql_store.hpp"
 #include "seckill/seckill.hpp"

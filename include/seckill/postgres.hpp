@@ -4,6 +4,5 @@
 
 #define SECKILL_USES_POSTGRES  // Tells <seckill/src.hpp> to compile this adapter.
 
-#include "seckill/adapters/postgres/postgres_stock_backend.hpp"
 #include "seckill/adapters/postgres/postgres_store.hpp"
 #include "seckill/seckill.hpp"

@@ -4,6 +4,5 @@
 
 #define SECKILL_USES_SQLITE  // Tells <seckill/src.hpp> to compile this adapter.
 
-#include "seckill/adapters/sqlite/sqlite_stock_backend.hpp"
 #include "seckill/adapters/sqlite/sqlite_store.hpp"
 #include "seckill/seckill.hpp"

@@ -23,8 +23,7 @@
 
 // A build that gives each adapter a file of its own defines this macro in those files.
 #ifndef SECKILL_SRC_WITHOUT_ENGINE
-#include "seckill/adapters/sql/detail/open_stock_backend.ipp"
-#include "seckill/adapters/sql/detail/open_store.ipp"
+#include "seckill/adapters/sql/detail/open.ipp"
 #include "seckill/broker/message.ipp"
 #include "seckill/broker/order_consumer.ipp"
 #include "seckill/broker/relay.ipp"
@@ -42,17 +41,14 @@
 #endif
 
 #ifdef SECKILL_USES_SQLITE
-#include "seckill/adapters/sqlite/sqlite_stock_backend.ipp"
 #include "seckill/adapters/sqlite/sqlite_store.ipp"
 #endif
 
 #ifdef SECKILL_USES_POSTGRES
-#include "seckill/adapters/postgres/postgres_stock_backend.ipp"
 #include "seckill/adapters/postgres/postgres_store.ipp"
 #endif
 
 #ifdef SECKILL_USES_MYSQL
-#include "seckill/adapters/mysql/mysql_stock_backend.ipp"
 #include "seckill/adapters/mysql/mysql_store.ipp"
 #endif
 

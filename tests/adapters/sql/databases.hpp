@@ -9,7 +9,7 @@
 
 #include "seckill/adapters/mysql/detail/dialect.hpp"
 #include "seckill/adapters/postgres/detail/dialect.hpp"
-#include "seckill/adapters/sql/detail/open_store.hpp"
+#include "seckill/adapters/sql/detail/open.hpp"
 #include "seckill/adapters/sqlite/detail/dialect.hpp"
 #include "seckill/mysql.hpp"
 #include "seckill/postgres.hpp"

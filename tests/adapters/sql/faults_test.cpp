@@ -1,5 +1,7 @@
+#include <chrono>
 #include <csignal>
 #include <string>
+#include <vector>
 
 #include "adapters/sql/databases.hpp"
 #include "support/proxy.hpp"
@@ -71,11 +73,73 @@ TEST_CASE("a server that hangs is given up on") {
   CHECK(!db->usable());
 }
 
+// Stops every process of a PostgreSQL server, until it is destroyed.
+class Frozen {
+ public:
+  explicit Frozen(const PostgresServer& server) : server_(server) {
+    const auto db = must(PostgresConnection::open(server.url(), 60s));
+    server_.signal(SIGSTOP);  // First, so that it starts no more processes.
+    // Each connection has a process of its own, outside the server's group.
+    must(db->select("SELECT pid FROM pg_stat_activity", {}, [&](const SqlRow& row) {
+      pids_.push_back(static_cast<pid_t>(row.integer(0)));
+    }));
+    for (const pid_t pid : pids_) ::kill(pid, SIGSTOP);
+  }
+  Frozen(const Frozen&) = delete;
+  Frozen& operator=(const Frozen&) = delete;
+  ~Frozen() {
+    for (const pid_t pid : pids_) ::kill(pid, SIGCONT);
+    server_.signal(SIGCONT);
+  }
+
+ private:
+  const PostgresServer& server_;
+  std::vector<pid_t> pids_;
+};
+
+TEST_CASE("while PostgreSQL is frozen, shutdown and the destructor keep to their times",
+          "[.slow]") {
+  const bool shuts_down = GENERATE(true, false);
+  CAPTURE(shuts_down);
+  const PostgresServer server;
+  const TempDir dir;
+  const auto open = [&] {
+    return must(Sale::open(must(PostgresStore::open(server.url())),
+                           {.id = "gig", .stock = 2, .journal = dir / "journal"}));
+  };
+  const auto seconds_for = [](const auto& work) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  constexpr double slack = 1.5;  // For a busy machine.
+  // A call to the store gives up a second after its timeout, and tries one new connection.
+  constexpr double store_call = 2 * (5 + 1);
+
+  auto sale = open();
+  CHECK(buy(*sale, 0) == Outcome::queued);
+  settle(*sale);
+  {
+    const Frozen frozen(server);
+    CHECK(buy(*sale, 1) == Outcome::queued);
+    double waited = 0;
+    if (shuts_down) {
+      waited = seconds_for([&] { CHECK(absl::IsDeadlineExceeded(sale->shutdown(1s))); });
+      CHECK(waited < 1 + slack);
+    }
+    // Its own five seconds pass while the store's call is under way.
+    waited += seconds_for([&] { sale.reset(); });
+    CAPTURE(waited);
+    CHECK(waited < store_call + slack);
+  }
+  CHECK(settle(*open()).placed == 2);
+}
+
 TEST_CASE("a client that freezes loses the sale's row") {
   SECKILL_ON_EVERY_SERVER();
   Shop shop(database.backend());
   const auto sale = shop.open({.stock = 1});
-  const auto frozen = must(database.dial(database.url(), 1s));
+  const auto frozen = must(database.dial(database.url(), 250ms));
   must(frozen->begin(detail::sql::Access::write));
   must(frozen->execute("UPDATE seckill_sales SET available = 0 WHERE sale = ?",
                        {SqlBytes{shop.id}}));

@@ -142,24 +142,30 @@ TEST_CASE("sales that 0.1 left open whole, and its tables stay readable") {
   CHECK(count_buys(*shop.open({.id = "idle", .stock = 3}, "idle"), 0, 5) == 3);
 }
 
-TEST_CASE("an upgrade that is killed after each statement in turn loses nothing") {
-  SECKILL_ON_EVERY_DATABASE();
-  const OldDatabase old(database, "old_killed");
-  const std::string before = old.readable();
+// Upgrades the database with one process after another, each of which is killed one statement later
+// than the last. Returns how many were killed.
+int kills_until_upgraded(const OldDatabase& old) {
   int kills = 0;
   for (int allowed = 1;; ++allowed, ++kills) {
     REQUIRE(kills < 1000);
     int left = allowed;
-    const auto store = Tap::open(database, old.login, [&](auto& link, auto sql, auto run) {
+    const auto kill_in_time = [&](auto& link, auto sql, auto run) {
       absl::Status status = run();
       if (sql == "COMMIT") allowed = 0;  // The next step, too, is cut short at every point.
       if (--left == 0) link.reset();
       return status;
-    });
-    if (store.ok()) break;
+    };
+    const auto store = Tap::open(old.database, old.login, kill_in_time, /*reconnects=*/false);
+    if (store.ok()) return kills;
     REQUIRE(absl::IsCancelled(store.status()));
   }
-  CHECK(kills > 50);
+}
+
+TEST_CASE("an upgrade that is killed after each statement in turn loses nothing") {
+  SECKILL_ON_EVERY_DATABASE();
+  const OldDatabase old(database, "old_killed");
+  const std::string before = old.readable();
+  CHECK(kills_until_upgraded(old) > 50);
   CHECK(old.readable() == before);
   CHECK(!old.has_old_tables());
   check_gig(must(old.open()));
@@ -179,20 +185,7 @@ TEST_CASE("a sale that 0.2 left opens whole, though the upgrade is killed after 
   SECKILL_ON_EVERY_DATABASE();
   const OldDatabase old(database, "two_killed", 2);
   const std::string before = old.readable();
-  int kills = 0;
-  for (int allowed = 1;; ++allowed, ++kills) {
-    REQUIRE(kills < 1000);
-    int left = allowed;
-    const auto store = Tap::open(database, old.login, [&](auto& link, auto sql, auto run) {
-      absl::Status status = run();
-      if (sql == "COMMIT") allowed = 0;
-      if (--left == 0) link.reset();
-      return status;
-    });
-    if (store.ok()) break;
-    REQUIRE(absl::IsCancelled(store.status()));
-  }
-  CHECK(kills > 30);
+  CHECK(kills_until_upgraded(old) > 30);
   CHECK(old.readable() == before);
   // 0.2 reads this column in every transaction, and the version when it starts.
   CHECK(!old.db->execute("SELECT request FROM seckill_sales").ok());
@@ -316,6 +309,17 @@ std::string documented(const std::string& name, const detail::sql::Script& state
   return script;
 }
 
+// What an administrator runs in place of alter_version_2().
+detail::sql::Script script_from_version_2(const detail::sql::Dialect& dialect) {
+  using namespace detail::sql;
+  Script script;
+  for (ColumnChange& change : changes_since_version_2(dialect))
+    script.push_back(std::move(change.statement));
+  add_views(script, dialect);
+  script.push_back(recording_version());
+  return script;
+}
+
 TEST_CASE("a user without DDL rights works once the documented scripts are applied") {
   SECKILL_ON_EVERY_SERVER();
   const bool pg = database.is_postgres();
@@ -340,11 +344,10 @@ TEST_CASE("a user without DDL rights works once the documented scripts are appli
     run_script(*admin, documented(database.name + "-upgrade",
                                   detail::sql::setting_aside_script(*database.dialect)));
   }
-  run_script(*admin,
-             version == 2
-                 ? documented(database.name + "-upgrade-2",
-                              detail::sql::script_from_version_2(*database.dialect))
-                 : documented(database.name, detail::sql::creation_script(*database.dialect)));
+  run_script(*admin, version == 2 ? documented(database.name + "-upgrade-2",
+                                               script_from_version_2(*database.dialect))
+                                  : documented(database.name,
+                                               detail::sql::creation_script(*database.dialect)));
   grant();
   const auto store = must(database.open(database.url(login), {}));
   if (version == 1) {

@@ -17,10 +17,15 @@ class Tap final : public detail::sql::Session {
   using Run = absl::FunctionRef<absl::Status()>;
   using Around = std::function<absl::Status(Link&, std::string_view sql, Run)>;
 
+  // Unless it `reconnects`, the store gets only one connection, as if its process ended with that.
   static absl::StatusOr<std::shared_ptr<OrderStore>> open(const Database& database,
                                                           const SqlServer::Login& login,
-                                                          const Around& around) {
-    const auto connect = [=] { return std::make_unique<Tap>(database.connect(login), around); };
+                                                          const Around& around,
+                                                          bool reconnects = true) {
+    const auto connect = [=, made = std::make_shared<int>()]() -> Dialled {
+      if (!reconnects && ++*made > 1) return absl::CancelledError("killed");
+      return std::make_unique<Tap>(database.connect(login), around);
+    };
     return detail::sql::open_store(*database.dialect, connect, {});
   }
 

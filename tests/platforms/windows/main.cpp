@@ -19,7 +19,7 @@
 #include <string>
 #include <thread>
 
-#include "seckill/adapters/sql/detail/open_store.hpp"
+#include "seckill/adapters/sql/detail/open.hpp"
 #include "seckill/adapters/sqlite/detail/connection.hpp"
 #include "seckill/testing/faulty_store.hpp"
 #include "seckill/testing/manual_clock.hpp"

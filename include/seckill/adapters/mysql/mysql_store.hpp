@@ -1,5 +1,10 @@
 #pragma once
 
+// The three ways to open MySQL or MariaDB. The store and the stock backend are those of
+// adapters/sql, and this folder gives them their connections. In detail/, connection.hpp runs
+// statements over the handle that connect.hpp opens. It is helped by address.hpp (URLs),
+// settings.hpp (the server's variables), binding.hpp (values), errors.hpp and dialect.hpp (SQL).
+
 #include <chrono>
 #include <memory>
 #include <string_view>
@@ -8,26 +13,48 @@
 
 #include "seckill/adapters/sql/sql_connection.hpp"
 #include "seckill/adapters/sql/sql_options.hpp"
+#include "seckill/adapters/sql/sql_stock_options.hpp"
 #include "seckill/core/detail/compilation.hpp"
+#include "seckill/gate/stock_backend.hpp"
 #include "seckill/store/order_store.hpp"
 
 namespace seckill {
 
-// Orders in MySQL or MariaDB, beside your own tables: all of ours start with `seckill_`.
+// An OrderStore in MySQL or MariaDB. It can share your database: all its tables start with
+// `seckill_`.
 class MysqlStore {
  public:
-  // mysql://user:password@host:3306/database?ssl-mode=VERIFY_IDENTITY&ssl-ca=ca.pem
-  // Of several hosts, uses the first that is writable. Creates or upgrades the tables. Blocks.
+  // Connects to the URL's first writable host, and creates or upgrades the tables. Blocks.
+  //
+  //   mysql://user:password@host:3306,standby/database?ssl-mode=VERIFY_IDENTITY&ssl-ca=ca.pem
+  //
+  // Returns InvalidArgument for a bad URL or option, and Unavailable if no writable server accepts
+  // the login. Returns FailedPrecondition if a setting of the server could lose orders or stop a
+  // sale, or if a newer release made the tables, and PermissionDenied if it may not create them.
   static absl::StatusOr<std::shared_ptr<OrderStore>> open(std::string_view url,
                                                           const SqlOptions& options = {});
+};
+
+// A StockBackend over your own tables in MySQL or MariaDB. They must have transactions, as
+// InnoDB's do. It creates no table.
+class MysqlStockBackend {
+ public:
+  // Connects to a URL like that of MysqlStore::open, and tries the statements that only read.
+  // Blocks. Returns InvalidArgument for a bad URL or option, FailedPrecondition for an unsafe
+  // setting of the server, or else the database's error.
+  static absl::StatusOr<std::shared_ptr<StockBackend>> open(std::string_view url,
+                                                            const SqlStockOptions& options);
 };
 
 // A connection to MySQL 8.0.16 or newer, or MariaDB. A statement with parameters is prepared once.
 class MysqlConnection {
  public:
-  // Connects to the first host that is writable. The server ends a wait for a lock after `timeout`,
-  // rounded up to seconds, and a transaction that idles for twice as long. If the server is silent
-  // for a second more, we give up. Blocks.
+  // Connects to the URL's first writable host. Blocks. Returns InvalidArgument for a bad URL, and
+  // Unavailable if no writable server accepts the login.
+  //
+  // The server ends a wait for a lock after `timeout`, rounded up to seconds, and ends a
+  // transaction that is idle for twice as long. The connection closes itself if the server has not
+  // answered a statement one second after `timeout`.
   static absl::StatusOr<std::unique_ptr<SqlConnection>> open(std::string_view url,
                                                              std::chrono::milliseconds timeout);
 };

@@ -1,16 +1,8 @@
 #pragma once
 
-#include <chrono>
-#include <memory>
-#include <string>
-#include <string_view>
-
-#include <absl/status/statusor.h>
-
 #include "seckill/adapters/mysql/detail/connection.hpp"
-#include "seckill/adapters/mysql/detail/dialect.hpp"
 #include "seckill/adapters/mysql/mysql_store.hpp"
-#include "seckill/adapters/sql/detail/open_store.hpp"
+#include "seckill/adapters/sql/detail/open.hpp"
 
 namespace seckill {
 
@@ -18,10 +10,13 @@ SECKILL_INLINE absl::StatusOr<std::shared_ptr<OrderStore>> MysqlStore::open(
     std::string_view url, const SqlOptions& options) {
   return detail::sql::open_store(
       detail::mysql::dialect,
-      [text = std::string(url), timeout = options.timeout] {
-        return detail::mysql::Connection::open(text, timeout);
-      },
-      options);
+      detail::sql::connect_to<detail::mysql::Connection>(url, options.timeout), options);
+}
+
+SECKILL_INLINE absl::StatusOr<std::shared_ptr<StockBackend>> MysqlStockBackend::open(
+    std::string_view url, const SqlStockOptions& options) {
+  return detail::sql::open_stock_backend(
+      detail::sql::connect_to<detail::mysql::Connection>(url, options.timeout), options);
 }
 
 SECKILL_INLINE absl::StatusOr<std::unique_ptr<SqlConnection>> MysqlConnection::open(

@@ -36,8 +36,8 @@ struct SqlStockOptions {
   // A batch is then inserted first, and searched for duplicates only if that fails. That is much
   // faster in a large sale, where the database's statistics do not yet know the item's orders.
   bool unique_index = false;
-  // Is called with the database's reason for each order that is `rejected`, outside any
-  // transaction, on the thread that called store().
+  // If set, it is called with the database's error for each purchase that is `rejected`. It runs on
+  // the thread that called store(), outside any transaction.
   std::function<void(const Purchase&, const absl::Status&)> on_rejected{};
   // How long one statement may wait for a lock or for the server.
   std::chrono::milliseconds timeout{5000};

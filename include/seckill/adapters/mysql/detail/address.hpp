@@ -10,8 +10,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "seckill/adapters/sql/detail/address.hpp"
-#include "seckill/adapters/sql/detail/settings.hpp"
+#include "seckill/adapters/sql/detail/server_url.hpp"
 #include "seckill/core/detail/status.hpp"
 #include "seckill/core/detail/url.hpp"
 
@@ -33,6 +32,8 @@ struct Address {
   SslMode ssl_mode = SslMode::preferred;
   bool allow_data_loss = false;
 
+  // Returns InvalidArgument for a malformed URL or an unknown option. It accepts and ignores the
+  // options that only other clients need.
   static absl::StatusOr<Address> parse(std::string_view text) {
     auto url = Url::parse(text, 3306, Url::Host::optional);
     SECKILL_TRY(url);

@@ -1,8 +1,8 @@
 #pragma once
 
-// Values on their way to and from a prepared statement.
+// Converts values to and from MYSQL_BIND, the form in which a prepared statement exchanges them.
 
-// MariaDB Connector/C, as Debian and as vcpkg lay it out. Conan puts it on the path.
+// Debian, Conan and vcpkg each put MariaDB Connector/C's header in a different place.
 #if __has_include(<mariadb/mysql.h>)
 #include <mariadb/mysql.h>
 #elif __has_include(<mysql.h>)
@@ -34,7 +34,7 @@ inline MYSQL_BIND bind(enum_field_types type, const void* data, std::size_t size
   return bound;
 }
 
-// Points into `value`, which the library only reads.
+// The result points into `value`. Connector/C only reads through that pointer.
 inline MYSQL_BIND bind_value(const SqlValue& value) {
   if (const auto* number = std::get_if<std::int64_t>(&value)) {
     return bind(MYSQL_TYPE_LONGLONG, number, sizeof *number);
@@ -48,7 +48,7 @@ inline MYSQL_BIND bind_value(const SqlValue& value) {
   return bind(MYSQL_TYPE_NULL, nullptr, 0);
 }
 
-// Many rows of parameters for one execution, column by column. Only MariaDB takes them.
+// The parameters of many rows, arranged column by column for MariaDB's bulk execution.
 class BulkParameters {
  public:
   BulkParameters(std::span<const sql::Column> columns, std::span<const SqlValue> rows)
@@ -93,11 +93,13 @@ class BulkParameters {
   std::vector<MYSQL_BIND> binds_;
 };
 
-// Where each row of a stored result is fetched to. A column that it lacks reads as NULL.
+// The buffers into which each row of a prepared statement's result is fetched. A BIGINT arrives as
+// a number, and every other type as text. A column that does not exist reads as NULL.
 class BoundRow final : public SqlRow {
  public:
   explicit BoundRow(MYSQL_STMT* statement) : cells_(mysql_stmt_field_count(statement)) {
-    constexpr std::size_t longest_number = 512;  // Its max_length is not that of its digits.
+    // For a number, max_length is its binary size, and not the length of its digits.
+    constexpr std::size_t longest_number = 512;
     for (const MYSQL_FIELD* field = mariadb_stmt_fetch_fields(statement); Cell & cell : cells_) {
       cell.numeric = field->type == MYSQL_TYPE_LONGLONG && (field->flags & UNSIGNED_FLAG) == 0;
       if (!cell.numeric) cell.text.resize(std::max<std::size_t>(field->max_length, longest_number));

@@ -21,8 +21,9 @@ namespace seckill::detail::mysql {
 
 using Link = Handle<MYSQL, mysql_close>;
 
-// Connector/C starts by ignoring SIGPIPE, so we put the program's own handler back. Without one it
-// stays ignored, or a broken TLS connection would end the process.
+// Initialises Connector/C, which makes the process ignore SIGPIPE. If the program had a handler, we
+// put it back. If not, the signal stays ignored, since a broken TLS connection would end the
+// process.
 inline void start_library() {
 #ifdef SIGPIPE
   static std::once_flag once;
@@ -35,7 +36,8 @@ inline void start_library() {
 #endif
 }
 
-// `mode` is not `preferred`. Gives up on a server that is silent for `patience` seconds.
+// Connects `db` in one SSL mode, which must not be `preferred`. This and every later call give up
+// on a server that is silent for `patience` seconds.
 inline absl::Status log_in(Link& db, const Address& address, const Endpoint& server, SslMode mode,
                            unsigned patience) {
   db.reset(mysql_init(nullptr));
@@ -45,11 +47,12 @@ inline absl::Status log_in(Link& db, const Address& address, const Endpoint& ser
                  address.socket.empty() ? server.text() : address.socket, ": ", why);
   };
 
-  // Any file turns TLS on.
-  const auto from = [&](SslMode least, const std::string& file) {
+  // Giving Connector/C any file turns TLS on, so each is given only from the mode that needs it.
+  const auto file_from = [&](SslMode least, const std::string& file) {
     return mode >= least && !file.empty() ? file.c_str() : nullptr;
   };
-  // Before 3.4, a CA alone has the chain checked, and an empty fingerprint makes TLS a must.
+  // Before version 3.4, Connector/C checks the certificate chain whenever it has a CA, and insists
+  // on TLS only if it is given a fingerprint, which may be empty.
   const bool early = mysql_get_client_version() < 30400;
   const my_bool tls = mode >= SslMode::required ? 1 : 0;
   const my_bool verify = mode >= (early ? SslMode::verify_identity : SslMode::verify_ca) ? 1 : 0;
@@ -66,9 +69,9 @@ inline absl::Status log_in(Link& db, const Address& address, const Endpoint& ser
       {MYSQL_OPT_SSL_ENFORCE, &tls},
       {MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verify},
       {MARIADB_OPT_TLS_PEER_FP, early && tls != 0 ? "" : nullptr},
-      {MYSQL_OPT_SSL_CA, from(SslMode::verify_ca, address.ssl_ca)},
-      {MYSQL_OPT_SSL_CERT, from(SslMode::required, address.ssl_cert)},
-      {MYSQL_OPT_SSL_KEY, from(SslMode::required, address.ssl_key)}};
+      {MYSQL_OPT_SSL_CA, file_from(SslMode::verify_ca, address.ssl_ca)},
+      {MYSQL_OPT_SSL_CERT, file_from(SslMode::required, address.ssl_cert)},
+      {MYSQL_OPT_SSL_KEY, file_from(SslMode::required, address.ssl_key)}};
   for (const auto& [name, value] : options) {
     if (value && mysql_options(db.get(), name, value) != 0) return refused(mysql_error(db.get()));
   }
@@ -83,7 +86,7 @@ inline absl::Status log_in(Link& db, const Address& address, const Endpoint& ser
   return absl::OkStatus();
 }
 
-// The servers that offered no TLS when this process last heard from them.
+// Remembers which servers offered no TLS when this process last connected to them.
 class PlainServers {
  public:
   bool contains(const Endpoint& server) {
@@ -102,8 +105,9 @@ class PlainServers {
   std::set<Endpoint> servers_;
 };
 
-// Connector/C's own fallback to plain text still believes itself secure, and sends MySQL the bare
-// password. So for PREFERRED we guess, and start again if the server's greeting proves us wrong.
+// Connects to one server. For PREFERRED, we cannot use Connector/C's own fallback to plain text,
+// since it then sends MySQL the password unencrypted. So we guess whether the server has TLS, and
+// connect again if its greeting shows that the guess was wrong.
 inline absl::StatusOr<Link> connect(const Address& address, const Endpoint& server,
                                     unsigned patience) {
   start_library();

@@ -28,7 +28,7 @@
 
 namespace seckill::detail::mysql {
 
-// What MysqlConnection::open returns, with the calls that the store needs beyond it.
+// A Session on MySQL or MariaDB.
 class Connection final : public sql::Session {
  public:
   static absl::StatusOr<std::unique_ptr<Connection>> open(std::string_view url,
@@ -71,17 +71,17 @@ class Connection final : public sql::Session {
     std::unique_ptr<Connection> db(
         new Connection(*std::move(link), server, address.allow_data_loss));
     SECKILL_TRY(db->execute(unlimited_results));
-    const auto variables = Variables::read(*db);
+    auto variables = read_variables(*db);
     SECKILL_TRY(variables);
-    db->galera_ = variables->get("wsrep_on") == "ON";
     SECKILL_TRY(db->execute(session_settings(*variables, seconds)));
+    db->galera_ = (*variables)["wsrep_on"] == "ON";
     SECKILL_TRY(db->execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"));
     SECKILL_TRY(db->require_writable());
     return db;
   }
 
   absl::Status check_settings() override {
-    const auto variables = Variables::read(*this);
+    auto variables = read_variables(*this);
     SECKILL_TRY(variables);
     SECKILL_TRY(check_limits(*variables));
     if (!allow_data_loss_) SECKILL_TRY(check_durability(*variables));
@@ -91,10 +91,12 @@ class Connection final : public sql::Session {
   // Gives the connection up if the server is read-only. Such a server may be a replica with old
   // data, and it would even take an administrator's writes.
   absl::Status require_writable() {
-    bool writable = false;
-    SECKILL_TRY(select(concat("SELECT TRUE", dialect().and_writable), {},
-                       [&](const SqlRow& row) { writable = row.integer(0) != 0; }));
-    if (!writable) {
+    // Aurora's readers set only the second variable. Some servers spell the values out.
+    const auto writable = fetch_integer(
+        "SELECT CONCAT(@@global.read_only) IN ('0', 'OFF')"
+        " AND CONCAT(@@global.innodb_read_only) IN ('0', 'OFF')");
+    SECKILL_TRY(writable);
+    if (*writable == 0) {
       lost_ = error(absl::StatusCode::kUnavailable, "MySQL at ", server_.text(), " is read-only");
     }
     return lost_;
@@ -112,10 +114,12 @@ class Connection final : public sql::Session {
     return require_writable();
   }
 
+  // MariaDB can run one prepared statement for a whole array of rows, which stores orders about a
+  // quarter faster than long lists of VALUES do. MySQL cannot.
   absl::Status write(const sql::Table& table, sql::Write how, Params rows) override {
     const std::size_t width = table.columns.size();
     if (!usable() || rows.size() == width || !takes_bulk()) return Session::write(table, how, rows);
-    // The SQL comment gives it an entry in the cache apart from the statement for one row.
+    // The SQL comment keeps this statement apart, in the cache, from the one for a single row.
     const std::string sql = insertion(table, how, "/* bulk */ VALUES " + marks(width));
     const auto cached = statements_.get(sql, [&] { return prepare(sql); });
     SECKILL_TRY(cached);
@@ -139,7 +143,7 @@ class Connection final : public sql::Session {
     return lost_;
   }
 
-  // Whether this statement of the store's is meant to end its transaction. DDL commits.
+  // Returns whether a statement of the store's is meant to end its transaction, as DDL also does.
   static bool ends_transaction(std::string_view sql) {
     return sql == "COMMIT" || sql == "ROLLBACK" || sql.starts_with("CREATE ") ||
            sql.starts_with("ALTER ") || sql.starts_with("DROP ");

@@ -15,17 +15,13 @@ inline constexpr sql::Dialect dialect{
     .count_tables =
         "SELECT COUNT(*) FROM information_schema.tables"
         " WHERE table_schema = DATABASE() AND table_name = ?",
-    .count_columns =
-        "SELECT COUNT(*) FROM information_schema.columns"
-        " WHERE table_schema = DATABASE() AND table_name = ? AND column_name = ?",
-    .clock = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
-    // It outlasts the commits that DDL makes. The connection's own timeout ends the wait.
+    .list_columns =
+        "SELECT column_name FROM information_schema.columns"
+        " WHERE table_schema = DATABASE() AND table_name = ?",
+    // This lock outlasts the commits that DDL makes. The connection's own timeout ends the wait.
     .lock_schema = "SELECT GET_LOCK(CONCAT('seckill_schema_', CRC32(DATABASE())), 100000)",
     .after_schema = "SELECT RELEASE_LOCK(CONCAT('seckill_schema_', CRC32(DATABASE())))",
-    // Aurora's readers set only the second. Some servers spell the values out.
-    .and_writable =
-        " AND CONCAT(@@global.read_only) IN ('0', 'OFF')"
-        " AND CONCAT(@@global.innodb_read_only) IN ('0', 'OFF')",
+    .clock = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
     .use_index = {" FORCE INDEX (", ")"},
     .new_value = {"VALUES(", ")"},
     .keep_sale = " ON DUPLICATE KEY UPDATE sale = sale",

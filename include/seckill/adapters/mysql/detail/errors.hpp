@@ -11,7 +11,7 @@ namespace seckill::detail::mysql {
 inline absl::StatusCode classify(unsigned number, std::string_view sqlstate,
                                  std::string_view message) {
   switch (number) {
-    case 1205:  // A lock's timeout.
+    case 1205:  // A wait for a lock timed out.
     case 1290:  // The server is read-only, as after a failover.
     case 1792:
     case 1836:
@@ -32,7 +32,7 @@ inline absl::StatusCode classify(unsigned number, std::string_view sqlstate,
                  : absl::StatusCode::kFailedPrecondition;
     case 1052:  // An ambiguous column, which has the SQLSTATE of a violated constraint.
       return absl::StatusCode::kInternal;
-    case 1044:
+    case 1044:  // Access to a database, a table or a column was denied.
     case 1142:
     case 1143:
       return absl::StatusCode::kPermissionDenied;

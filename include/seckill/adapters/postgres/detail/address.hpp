@@ -1,6 +1,6 @@
 #pragma once
 
-// From a URL, or libpq's key=value pairs, to libpq's options for each server that it names.
+// Turns a URL, or libpq's key=value pairs, into libpq's options for each server that it names.
 
 #include <libpq-fe.h>
 
@@ -16,8 +16,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
-#include "seckill/adapters/sql/detail/address.hpp"
-#include "seckill/adapters/sql/detail/settings.hpp"
+#include "seckill/adapters/sql/detail/server_url.hpp"
 #include "seckill/core/detail/handle.hpp"
 #include "seckill/core/detail/status.hpp"
 #include "seckill/core/detail/url.hpp"
@@ -42,7 +41,7 @@ inline absl::StatusOr<Options> read_pairs(const std::string& pairs) {
   const Handle<PQconninfoOption, PQconninfoFree> parsed(PQconninfoParse(pairs.c_str(), &raw));
   const Handle<char, PQfreemem> complaint(raw);
   if (!parsed) {
-    // What libpq quotes may be part of a password.
+    // libpq's message may quote part of a password, so it is cut off before any quotation.
     const std::string_view why = raw ? raw : "out of memory";
     return malformed(concat("is malformed: ", trimmed(why.substr(0, why.find_first_of(":\"")))));
   }

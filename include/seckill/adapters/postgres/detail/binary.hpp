@@ -1,13 +1,13 @@
 #pragma once
 
-// PostgreSQL's binary formats, which spare both ends the printing and parsing of values.
+// Parameters and rows in PostgreSQL's binary formats, which neither end has to print or parse.
 
 #include <libpq-fe.h>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
+#include <deque>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,141 +16,90 @@
 #include <vector>
 
 #include "seckill/adapters/sql/detail/columns.hpp"
-#include "seckill/adapters/sql/sql_connection.hpp"
 
 namespace seckill::detail::postgres {
 
+inline constexpr Oid inferred_type = 0;  // The server works the type out from the statement.
 inline constexpr Oid bool_type = 16;
 inline constexpr Oid bytea_type = 17;
 inline constexpr Oid bigint_type = 20;
 inline constexpr Oid text_type = 25;
+
+inline constexpr int text_format = 0;
+inline constexpr int binary_format = 1;
 
 inline Oid type_of(sql::Type type) {
   if (type == sql::Type::integer) return bigint_type;
   return type == sql::Type::word || type == sql::Type::text ? text_type : bytea_type;
 }
 
-// Writes values to a buffer. Call reserve() first: checking for room at each value would cost more
-// than writing it.
-class Encoder {
- public:
-  // Makes room for `values` as fields, and for `extra` bytes.
-  void reserve(std::span<const SqlValue> values, std::size_t extra) {
-    for (const SqlValue& value : values) extra += 4 + size_of(value);
-    buffer_.resize(size_ + extra);
+// Appends the lowest `Bytes` bytes of a number, the most significant first.
+template <std::size_t Bytes>
+void append_number(std::string& out, std::integral auto number) {
+  std::array<char, Bytes> bytes{};
+  for (std::size_t at = 0; at < Bytes; ++at) {
+    bytes[at] = static_cast<char>(static_cast<std::uint64_t>(number) >> 8 * (Bytes - 1 - at));
   }
-
-  template <std::size_t Bytes>
-  void number(std::integral auto value) {
-    std::array<char, Bytes> digits{};
-    [&]<std::size_t... At>(std::index_sequence<At...>) {
-      ((digits[At] = static_cast<char>(static_cast<std::uint64_t>(value) >> 8 * (Bytes - 1 - At))),
-       ...);
-    }(std::make_index_sequence<Bytes>());
-    raw({digits.data(), Bytes});
-  }
-
-  void raw(std::string_view bytes) {
-    if (!bytes.empty()) std::memcpy(buffer_.data() + size_, bytes.data(), bytes.size());
-    size_ += bytes.size();
-  }
-
-  // Writes the value's length, or -1 for null, and then its bytes.
-  void field(const SqlValue& value) {
-    if (const auto* whole = std::get_if<std::int64_t>(&value)) {
-      number<4>(8);
-      number<8>(*whole);
-    } else if (std::holds_alternative<std::nullptr_t>(value)) {
-      number<4>(-1);
-    } else {
-      number<4>(sql::bytes_of(value).size());
-      raw(sql::bytes_of(value));
-    }
-  }
-
-  [[nodiscard]] std::string_view written() const { return {buffer_.data(), size_}; }
-
- private:
-  static std::size_t size_of(const SqlValue& value) {
-    const bool null_or_integer = value.index() <= 1;
-    return null_or_integer ? 8 : sql::bytes_of(value).size();
-  }
-
-  std::string buffer_;
-  std::size_t size_ = 0;
-};
-
-// Encodes rows of `width` values as the input of COPY … (FORMAT binary).
-inline Encoder copy_data(std::span<const SqlValue> rows, std::size_t width) {
-  using std::string_view_literals::operator""sv;
-  constexpr std::string_view header = "PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0"sv;
-  Encoder out;
-  out.reserve(rows, header.size() + 2 * (rows.size() / width + 1));
-  out.raw(header);
-  for (; !rows.empty(); rows = rows.subspan(width)) {
-    out.number<2>(width);
-    for (const SqlValue& value : rows.first(width)) out.field(value);
-  }
-  out.number<2>(-1);
-  return out;
+  out.append(bytes.data(), Bytes);
 }
 
-// The parameters of one statement.
+// Appends an element of an array: its length, or -1 for null, and then its bytes.
+inline void append_element(std::string& out, const SqlValue& value) {
+  if (const auto* number = std::get_if<std::int64_t>(&value)) {
+    append_number<4>(out, 8);
+    append_number<8>(out, *number);
+  } else if (std::holds_alternative<std::nullptr_t>(value)) {
+    append_number<4>(out, -1);
+  } else {
+    append_number<4>(out, sql::bytes_of(value).size());
+    out += sql::bytes_of(value);
+  }
+}
+
+// The parameters of one statement, in the four arrays that libpq takes.
 class Parameters {
  public:
-  // Adds a parameter for each value, of that value's type.
-  void add(std::span<const SqlValue> values) {
-    out_.reserve(values, 0);
-    for (const SqlValue& value : values) {
-      constexpr std::array<Oid, 4> by_index{0, bigint_type, text_type, bytea_type};
-      starts_.push_back(out_.written().size() + 4);
-      out_.field(value);
-      finish(by_index[value.index()]);
-    }
+  // Adds bytes that are already encoded.
+  void add(std::string bytes, Oid type, int format) {
+    const std::string& kept = kept_.emplace_back(std::move(bytes));
+    types.push_back(type);
+    values.push_back(kept.c_str());
+    lengths.push_back(static_cast<int>(kept.size()));
+    formats.push_back(format);
   }
 
-  // Adds an array for each column of `rows`. The statement must cast each to its type.
-  void add_arrays(std::span<const sql::Column> columns, std::span<const SqlValue> rows) {
-    const std::size_t width = columns.size();
-    out_.reserve(rows, 20 * width);
-    for (std::size_t column = 0; column < width; ++column) {
-      starts_.push_back(out_.written().size());
-      // One dimension, perhaps with nulls; the elements' type; their number, counted from 1.
-      for (const std::size_t word :
-           {std::size_t{1}, std::size_t{1}, std::size_t{type_of(columns[column].type)},
-            rows.size() / width, std::size_t{1}}) {
-        out_.number<4>(word);
-      }
-      for (std::size_t at = column; at < rows.size(); at += width) out_.field(rows[at]);
-      finish(0);
-    }
+  // Adds a value as a bigint, a text, a bytea or a null, whichever it holds.
+  void add(const SqlValue& value) {
+    constexpr std::array type_by_index{inferred_type, bigint_type, text_type, bytea_type};
+    std::string element;
+    append_element(element, value);
+    add(element.substr(4), type_by_index[value.index()], binary_format);
+    if (std::holds_alternative<std::nullptr_t>(value)) values.back() = nullptr;
   }
 
-  // Sends an unnamed statement, and asks for binary results.
-  int send(PGconn* db, const std::string& sql) const {
-    std::vector<const char*> values;
-    for (std::size_t i = 0; i < starts_.size(); ++i) {
-      const bool null = types_[i] == 0 && lengths_[i] == 0;
-      values.push_back(null ? nullptr : out_.written().data() + starts_[i]);
-    }
-    const std::vector<int> binary(values.size(), 1);
-    return PQsendQueryParams(db, sql.c_str(), static_cast<int>(values.size()), types_.data(),
-                             values.data(), lengths_.data(), binary.data(), 1);
+  // Adds an array of the first value and every `step`th one after it. The statement must cast the
+  // parameter to an array of `element_type`.
+  void add_array(Oid element_type, std::span<const SqlValue> all, std::size_t step) {
+    std::string array;
+    append_number<4>(array, 1);  // It has one dimension,
+    append_number<4>(array, 1);  // and may hold nulls.
+    append_number<4>(array, element_type);
+    append_number<4>(array, (all.size() + step - 1) / step);
+    append_number<4>(array, 1);  // The index of its first element.
+    for (std::size_t at = 0; at < all.size(); at += step) append_element(array, all[at]);
+    add(std::move(array), inferred_type, binary_format);
   }
+
+  std::vector<Oid> types;
+  std::vector<const char*> values;
+  std::vector<int> lengths;
+  std::vector<int> formats;
 
  private:
-  void finish(Oid type) {
-    types_.push_back(type);
-    lengths_.push_back(static_cast<int>(out_.written().size() - starts_.back()));
-  }
-
-  Encoder out_;
-  std::vector<std::size_t> starts_;
-  std::vector<Oid> types_;
-  std::vector<int> lengths_;
+  std::deque<std::string> kept_;  // `values` points into these, and a deque never moves them.
 };
 
-// A row of a binary result, whose numbers are integers that are not negative or have 64 bits.
+// A row of a result in binary format. Each of its numbers must have 64 bits, or not be negative.
 class BinaryRow final : public SqlRow {
  public:
   BinaryRow(const PGresult* result, int row) : result_(result), row_(row) {}

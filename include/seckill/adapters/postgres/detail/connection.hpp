@@ -2,6 +2,7 @@
 
 #include <libpq-fe.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -31,7 +32,8 @@
 
 namespace seckill::detail::postgres {
 
-// What PostgresConnection::open returns, with the calls that the store needs beyond it.
+// A Session on PostgreSQL. A user's statements exchange values as text, so that they work with any
+// column type. The store's own statements use binary formats, which are faster.
 class Connection final : public sql::Session {
  public:
   static absl::StatusOr<std::unique_ptr<Connection>> open(std::string_view url,
@@ -51,7 +53,8 @@ class Connection final : public sql::Session {
 
   absl::Status query(std::string_view sql, std::span<const SqlValue> params,
                      OnRow on_row) override {
-    const auto result = params.empty() ? run_once(sql) : run_bound(sql, params);
+    const auto result =
+        params.empty() ? link_.execute(number_placeholders(sql)) : run_bound(sql, params);
     SECKILL_TRY(result);
     changed_rows_ = leading_number(PQcmdTuples(result->get()));
     // After a failed statement, COMMIT rolls back and reports no error.
@@ -68,7 +71,7 @@ class Connection final : public sql::Session {
  private:
   struct Statement {
     std::string text;
-    std::vector<Oid> types{};  // Of the parameters, as the server inferred them.
+    std::vector<Oid> types{};  // The types that the server expects for the parameters.
   };
 
   static constexpr std::string_view ask_read_only = "SHOW transaction_read_only";
@@ -85,66 +88,79 @@ class Connection final : public sql::Session {
     return check_row_security(*this);
   }
 
-  // Takes one round trip.
+  // The settings and the check that the server is writable go in the same round trip as BEGIN.
   absl::Status begin(sql::Access access) override {
     const std::string start = access == sql::Access::write
                                   ? concat("BEGIN ISOLATION LEVEL READ COMMITTED; ", write_settings)
                                   : "BEGIN ISOLATION LEVEL REPEATABLE READ";
     absl::Status status =
         link_.require_writable(concat(start, "; ", settings_, "; ", ask_read_only));
-    if (!status.ok()) run_once("ROLLBACK").IgnoreError();
+    if (!status.ok()) link_.execute("ROLLBACK").IgnoreError();
     return status;
   }
 
   absl::Status fetch(std::string_view sql, Params params, OnRow on_row) override {
     Parameters parameters;
-    parameters.add(params);
+    for (const SqlValue& value : params) parameters.add(value);
     return run_binary(sql, parameters, on_row);
   }
 
-  // The subquery hides the keys from the planner, which would weigh each one.
+  // Sends the keys as one array. The subquery hides them from the planner, which would otherwise
+  // spend time on an estimate for each key.
   absl::Status fetch_any(std::string_view select, std::span<const std::int64_t> keys,
                          OnRow on_row) override {
     if (keys.empty()) return absl::OkStatus();
-    const sql::Column key{"key", sql::Type::integer};
     Parameters parameters;
-    parameters.add_arrays({&key, 1}, sql::Values(keys.begin(), keys.end()));
+    parameters.add_array(bigint_type, sql::Values(keys.begin(), keys.end()), 1);
     return run_binary(concat(select, " = ANY ((SELECT ?::bigint[])::bigint[])"), parameters,
                       on_row);
   }
 
   absl::Status write(const sql::Table& table, sql::Write how, Params rows) override {
+    const bool updates = how == sql::Write::replace;
     const std::size_t width = table.columns.size();
-    if (rows.size() == width) return Session::write(table, how, rows);
-    if (how == sql::Write::insert && copy_allowed_) {
-      absl::Status status = link_.copy(concat("COPY ", table.name, " FROM STDIN (FORMAT binary)"),
-                                       copy_data(rows, width).written());
-      // Row-level security forbids COPY, and may be turned on at any time. The pool runs an aborted
-      // transaction again, and this connection then uses INSERT, which is slower.
-      copy_allowed_ = !absl::IsUnimplemented(status);
-      return copy_allowed_ ? status : absl::AbortedError(status.message());
-    }
     Parameters parameters;
-    parameters.add_arrays(table.columns, rows);
-    const std::string arrays = sql::listed(table.columns, [&](const auto& column) {
-      return concat("unnest(?::", dialect().types[static_cast<std::size_t>(column.type)], "[])");
-    });
-    return run_binary(insertion(table, how, "SELECT " + arrays), parameters, [](const SqlRow&) {});
+    std::string select;
+    for (std::size_t at = 0; at < width; ++at) {
+      const sql::Column& column = table.columns[at];
+      const bool moves = std::ranges::count(table.moving, column.name, &sql::Column::name) > 0;
+      if (updates && at > 0 && !moves) continue;
+      select +=
+          concat(at == 0 ? "SELECT " : ", ",
+                 add_column(parameters, column, rows.subspan(at), width), " AS ", column.name);
+    }
+    const auto assignment = [](const sql::Column& column) {
+      return concat(column.name, " = n.", column.name);
+    };
+    return run_binary(
+        updates ? concat("UPDATE ", table.name, " t SET ", sql::listed(table.moving, assignment),
+                         " FROM (", select, ") n WHERE t.id = n.id")
+                : insertion(table, how, select),
+        parameters, [](const SqlRow&) {});
+  }
+
+  // Adds one column of a batch, which is every `width`th of `values`, and returns the SQL that
+  // selects it. Most columns have the same value in every row. Such a column is sent as one value
+  // and not as an array, which makes a batch as fast as COPY would.
+  std::string add_column(Parameters& parameters, const sql::Column& column, Params values,
+                         std::size_t width) const {
+    const std::string_view type = dialect().types[static_cast<std::size_t>(column.type)];
+    for (std::size_t at = width; at < values.size(); at += width) {
+      if (values[at] == values[0]) continue;
+      parameters.add_array(type_of(column.type), values, width);
+      return concat("unnest(?::", type, "[])");
+    }
+    parameters.add(values[0]);
+    return concat("?::", type);
   }
 
   absl::Status run_binary(std::string_view sql, const Parameters& parameters, OnRow on_row) {
-    const auto result =
-        link_.request([&](PGconn* db) { return parameters.send(db, number_placeholders(sql)); });
+    const auto result = link_.execute(number_placeholders(sql), parameters, binary_format);
     SECKILL_TRY(result);
     for (int row = 0, rows = PQntuples(result->get()); row < rows; ++row) {
       on_row(BinaryRow(result->get(), row));
     }
     return absl::OkStatus();
-  }
-
-  absl::StatusOr<Result> run_once(std::string_view sql) {
-    return link_.request(PQsendQueryParams, number_placeholders(sql).c_str(), 0, nullptr, nullptr,
-                         nullptr, nullptr, 0);
   }
 
   absl::StatusOr<Result> run_bound(std::string_view sql, std::span<const SqlValue> params) {
@@ -155,23 +171,21 @@ class Connection final : public sql::Session {
     if (statement.types.size() != count) return wrong_parameter_count(sql, count);
 
     // A bytea travels as it is. All else travels as text, which the server checks and converts.
-    std::vector<std::string> texts(count);
-    std::vector<const char*> values(count);
-    std::vector<int> lengths(count);
-    std::vector<int> binary(count);
+    Parameters parameters;
     for (std::size_t i = 0; i < count; ++i) {
-      if (std::holds_alternative<std::nullptr_t>(params[i])) continue;
+      if (std::holds_alternative<std::nullptr_t>(params[i])) {
+        parameters.add(nullptr);
+        continue;
+      }
       const auto* number = std::get_if<std::int64_t>(&params[i]);
-      texts[i] = number ? std::to_string(*number) : std::string(sql::bytes_of(params[i]));
-      values[i] = texts[i].c_str();
-      lengths[i] = static_cast<int>(texts[i].size());
-      binary[i] = statement.types[i] == bytea_type ? 1 : 0;
-      if (binary[i] == 0 && texts[i].find('\0') != std::string::npos) {
+      std::string text = number ? std::to_string(*number) : std::string(sql::bytes_of(params[i]));
+      const bool binary = statement.types[i] == bytea_type;
+      if (!binary && text.find('\0') != std::string::npos) {
         return Link::failure(absl::StatusCode::kFailedPrecondition, "only a bytea can hold a NUL");
       }
+      parameters.add(std::move(text), inferred_type, binary ? binary_format : text_format);
     }
-    return link_.execute(statement.text, static_cast<int>(count), values.data(), lengths.data(),
-                         binary.data());
+    return link_.execute(statement.text, parameters);
   }
 
   // Asks the server for the types of a statement's parameters.
@@ -179,10 +193,10 @@ class Connection final : public sql::Session {
     Statement statement{number_placeholders(sql)};
     // Only a transaction makes a pooler send both requests to one server.
     const bool alone = link_.idle();
-    if (alone) SECKILL_TRY(run_once("BEGIN"));
+    if (alone) SECKILL_TRY(link_.execute("BEGIN"));
     auto described = link_.request(PQsendPrepare, "", statement.text.c_str(), 0, nullptr);
     if (described.ok()) described = link_.request(PQsendDescribePrepared, "");
-    if (alone) run_once("ROLLBACK").IgnoreError();
+    if (alone) link_.execute("ROLLBACK").IgnoreError();
     SECKILL_TRY(described);
     for (int i = 0; i < PQnparams(described->get()); ++i) {
       statement.types.push_back(PQparamtype(described->get(), i));
@@ -222,7 +236,6 @@ class Connection final : public sql::Session {
   Link link_;
   std::string settings_;
   bool allow_data_loss_;
-  bool copy_allowed_ = true;
   std::int64_t changed_rows_ = 0;
   StatementCache<Statement> statements_;
 };

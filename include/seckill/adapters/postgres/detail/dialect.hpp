@@ -17,14 +17,13 @@ inline constexpr sql::Dialect dialect{
     .types = {"bigint", "text", "text", "bytea", "bytea", "bytea"},
     .integer_key = "bigint PRIMARY KEY",
     .serial_key = "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
-    // Room in each page lets a changed row stay there, and spares the indexes.
-    .after_table = " WITH (fillfactor = 90)",
+    // An update writes a new version of its row, and touches no index if that version fits in the
+    // same page. Holds end page by page, so half of each page is left free.
+    .after_updated_table = " WITH (fillfactor = 50)",
     .count_tables = "SELECT COUNT(*) FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)",
-    .count_columns =
-        "SELECT COUNT(*) FROM pg_attribute WHERE attrelid = to_regclass(?) AND attname = ?",
-    .clock = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS bigint)",
+    .list_columns = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(?)",
     .lock_schema = "SELECT pg_advisory_xact_lock(hashtext('seckill_schema'))",
     .before_renaming = before_renaming,
-    .and_writable = " AND current_setting('transaction_read_only') = 'off'"};
+    .clock = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS bigint)"};
 
 }  // namespace seckill::detail::postgres

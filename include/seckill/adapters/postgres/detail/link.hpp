@@ -1,6 +1,6 @@
 #pragma once
 
-// A libpq connection on which no wait is endless, and whose errors are statuses.
+// Wraps a libpq connection, so that every wait has a time limit and every error is a Status.
 
 #include <libpq-fe.h>
 #include <poll.h>
@@ -17,6 +17,7 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/adapters/postgres/detail/address.hpp"
+#include "seckill/adapters/postgres/detail/binary.hpp"
 #include "seckill/core/detail/handle.hpp"
 #include "seckill/core/detail/status.hpp"
 
@@ -49,27 +50,32 @@ class Link {
   }
 
   [[nodiscard]] bool usable() const { return db_ != nullptr; }
+  // Returns whether the connection is outside any transaction.
   [[nodiscard]] bool idle() const { return PQtransactionStatus(db_.get()) == PQTRANS_IDLE; }
 
   // Calls one of libpq's PQsend functions, and waits for the last result.
   absl::StatusOr<Result> request(auto send, auto... arguments) {
-    if (!db_) return closed();
-    return send(db_.get(), arguments...) == 0 ? lost() : last_result({});
+    if (!db_) return failure(absl::StatusCode::kUnavailable, "the connection is lost");
+    return send(db_.get(), arguments...) == 0 ? lost() : last_result();
   }
 
   // Runs `sql` as the unnamed statement. The same text twice in a row is parsed only once, unless
   // a transaction ended in between, since a pooler may then have changed the server.
-  absl::StatusOr<Result> execute(const std::string& sql, int count, const char* const* values,
-                                 const int* lengths, const int* formats) {
+  absl::StatusOr<Result> execute(const std::string& sql, const Parameters& with = {},
+                                 int result_format = text_format) {
+    const auto count = static_cast<int>(with.values.size());
     auto result =
         unnamed_ == sql
-            ? request(PQsendQueryPrepared, "", count, values, lengths, formats, 0)
-            : request(PQsendQueryParams, sql.c_str(), count, nullptr, values, lengths, formats, 0);
+            ? request(PQsendQueryPrepared, "", count, with.values.data(), with.lengths.data(),
+                      with.formats.data(), result_format)
+            : request(PQsendQueryParams, sql.c_str(), count, with.types.data(), with.values.data(),
+                      with.lengths.data(), with.formats.data(), result_format);
     if (result.ok() && !idle()) unnamed_ = sql;
     return result;
   }
 
-  // Runs `script`, which ends by selecting transaction_read_only, and hangs up if that is on.
+  // Runs `script`, which ends by selecting transaction_read_only, and closes the connection with
+  // Unavailable if that is on.
   absl::Status require_writable(const std::string& script) {
     const auto result = request(PQsendQuery, script.c_str());
     SECKILL_TRY(result);
@@ -78,12 +84,6 @@ class Link {
     return drop(absl::StatusCode::kUnavailable,
                 concat("the server at ", PQhost(db_.get()), ":", PQport(db_.get()),
                        " is a standby or read-only"));
-  }
-
-  // Runs a COPY FROM STDIN. Returns Unimplemented if the table does not allow that.
-  absl::Status copy(const std::string& sql, std::string_view data) {
-    if (!db_) return closed();
-    return PQsendQuery(db_.get(), sql.c_str()) == 0 ? lost() : last_result(data).status();
   }
 
   static absl::Status failure(absl::StatusCode code, std::string_view why) {
@@ -95,8 +95,8 @@ class Link {
 
   Link(PGconn* db, std::chrono::milliseconds timeout) : db_(db), timeout_(timeout) {}
 
-  // Reads every result of a request, and returns the last. A COPY is sent `copy_data`.
-  absl::StatusOr<Result> last_result(std::string_view copy_data) {
+  // Reads every result of a request, and returns the last.
+  absl::StatusOr<Result> last_result() {
     const Deadline deadline = std::chrono::steady_clock::now() + timeout_;
     unnamed_.reset();
     Result last;
@@ -106,19 +106,12 @@ class Link {
       if (!next) break;
       last = std::move(next);
       const ExecStatusType type = PQresultStatus(last.get());
-      if (type == PGRES_COPY_IN && !copy_data.empty()) {
-        // libpq grows its buffer for what the socket does not take.
-        const int size = static_cast<int>(copy_data.size());
-        // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is given the size.
-        if (PQputCopyData(db_.get(), copy_data.data(), size) != 1) return lost();
-        if (PQputCopyEnd(db_.get(), nullptr) != 1) return lost();
-      } else if (type == PGRES_COPY_IN || type == PGRES_COPY_OUT) {
+      if (type == PGRES_COPY_IN || type == PGRES_COPY_OUT) {
         return drop(absl::StatusCode::kInternal, "COPY is not supported");
       }
     }
     if (PQstatus(db_.get()) != CONNECTION_OK) return lost();
-    if (PQresultStatus(last.get()) == PGRES_FATAL_ERROR)
-      return refused(last.get(), !copy_data.empty());
+    if (PQresultStatus(last.get()) == PGRES_FATAL_ERROR) return refused(last.get());
     return last;
   }
 
@@ -138,7 +131,8 @@ class Link {
     }
   }
 
-  absl::Status refused(const PGresult* result, bool copying) {
+  // Returns the error that the server has sent.
+  absl::Status refused(const PGresult* result) {
     const char* field = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     if (!field) return lost();
     const std::string_view state = field;
@@ -146,28 +140,25 @@ class Link {
     // Only the detail that lists a table's dependants is shown. Others may quote a buyer's data.
     const char* detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
     if (state == "2BP01" && detail != nullptr) why += concat(": ", detail);
-    if (state == "25006") return drop(absl::StatusCode::kUnavailable, why);  // It is read-only.
-    return failure(classify(state, copying), why);
+    if (state == "25006")
+      return drop(absl::StatusCode::kUnavailable, why);  // It has become read-only.
+    return failure(classify(state), why);
   }
 
-  static absl::StatusCode classify(std::string_view state, bool copying) {
+  // Maps a SQLSTATE to the codes that SqlConnection promises.
+  static absl::StatusCode classify(std::string_view state) {
     const std::string_view group = state.substr(0, 2);
     if (group == "40") return absl::StatusCode::kAborted;
     // Bad data, a constraint, or a trigger's RAISE EXCEPTION.
     if (group == "22" || group == "23" || state == "P0001") {
       return absl::StatusCode::kFailedPrecondition;
     }
-    if (state == "0A000" && copying) return absl::StatusCode::kUnimplemented;
     if (group == "53") return absl::StatusCode::kResourceExhausted;
     if (state == "42501") return absl::StatusCode::kPermissionDenied;
     if (group == "08" || group == "55" || group == "57" || group == "58" || state == "25P03") {
       return absl::StatusCode::kUnavailable;
     }
     return absl::StatusCode::kInternal;
-  }
-
-  static absl::Status closed() {
-    return failure(absl::StatusCode::kUnavailable, "the connection is lost");
   }
 
   absl::Status lost() { return drop(absl::StatusCode::kUnavailable, PQerrorMessage(db_.get())); }
@@ -181,7 +172,7 @@ class Link {
 
   Handle<PGconn, PQfinish> db_;
   std::chrono::milliseconds timeout_;
-  std::optional<std::string> unnamed_;  // What execute() may run again without parsing it.
+  std::optional<std::string> unnamed_;  // The statement that the server has just parsed.
 };
 
 }  // namespace seckill::detail::postgres

@@ -17,7 +17,8 @@ inline bool in_word(char letter) {
   return absl::ascii_isalnum(byte) || letter == '_' || byte >= 0x80;
 }
 
-// Each of these measures the token that starts `sql`. One that never closes runs to the end.
+// The next four functions return the length of the token at the start of `sql`. A quotation or a
+// comment that is never closed runs to the end.
 
 inline std::size_t length_through(std::string_view sql, std::string_view close, std::size_t from) {
   const std::size_t at = sql.find(close, from);
@@ -60,7 +61,8 @@ inline std::size_t token_length(std::string_view sql) {
   return tag ? length_through(sql, sql.substr(0, end + 1), end + 1) : end;
 }
 
-// Leaves quotes and comments alone. `??` is a plain question mark, for the JSON operators.
+// Replaces each `?` with $1, $2 and so on, except in quotations and comments. `??` becomes a plain
+// question mark, for the JSON operators.
 inline std::string number_placeholders(std::string_view sql) {
   std::string numbered;
   for (int count = 0; !sql.empty();) {

@@ -9,7 +9,7 @@
 
 #include <absl/status/status.h>
 
-#include "seckill/adapters/sql/detail/settings.hpp"
+#include "seckill/adapters/sql/detail/server_url.hpp"
 #include "seckill/adapters/sql/sql_connection.hpp"
 #include "seckill/core/detail/status.hpp"
 
@@ -26,12 +26,12 @@ inline std::string transaction_settings(std::chrono::milliseconds timeout) {
       "; SET LOCAL idle_in_transaction_session_timeout = ",
       2 * timeout.count(), "; SET LOCAL tcp_user_timeout = ", 2 * timeout.count(),
       "; SET LOCAL standard_conforming_strings = on"
-      // A sale fills its tables faster than statistics follow, so the planner is left only indexes.
+      // A sale fills its tables faster than statistics follow, so the planner must use indexes.
       "; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off"
       "; SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0");
 }
 
-// What a transaction that writes runs as well.
+// A transaction that writes also runs this statement.
 inline constexpr std::string_view write_settings =
     // With `off`, COMMIT returns before the data is safe. Every other value waits for the disk, and
     // is kept, since it also says how long to wait for standbys.
@@ -76,9 +76,10 @@ inline absl::Status check_row_security(SqlConnection& db) {
       " AND (r = 0 OR pg_has_role(r, 'USAGE'))) policies) IS NOT TRUE";
   absl::Status status;
   SECKILL_TRY(db.select(concat(select_tables, may_hide_rows), {}, [&](const SqlRow& row) {
-    status = sql::bad_setting(
-        concat("row-level security may hide rows of ", row.bytes(0), " from this user"),
-        "Give the user a policy with USING (true) and no restrictive one, or BYPASSRLS");
+    status = error(absl::StatusCode::kFailedPrecondition, "row-level security may hide rows of ",
+                   row.bytes(0),
+                   " from this user. Give the user a policy with USING (true) and no restrictive "
+                   "one, or BYPASSRLS");
   }));
   return status;
 }

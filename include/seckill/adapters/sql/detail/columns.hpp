@@ -1,8 +1,9 @@
 #pragma once
 
-// A table is described by a function that calls `column(name, field)` for each of its columns.
-// Given a Describer it yields the schema, given a RowWriter the parameters, and given a RowReader
-// the record again, so that the three cannot disagree.
+// Each table is described by one function, which calls `column(name, field)` for each of its
+// columns. What that does depends on the `column` that is passed in: a Describer collects the
+// schema, a RowWriter collects a statement's parameters, and a RowReader fills the record from a
+// row. So the three cannot disagree.
 
 #include <concepts>
 #include <cstddef>
@@ -24,12 +25,13 @@ namespace seckill::detail::sql {
 
 using Values = std::vector<SqlValue>;
 
-// Of a value that is neither a number nor null.
+// Returns the text or binary data in a value, which must not be a number or null.
 inline std::string_view bytes_of(const SqlValue& value) {
   const auto* blob = std::get_if<SqlBytes>(&value);
   return blob ? blob->bytes : *std::get_if<std::string_view>(&value);
 }
 
+// The kinds of column. Dialect::types gives the SQL type of each.
 enum class Type : std::uint8_t {
   integer,
   word,     // The name of an enumerator.
@@ -43,7 +45,7 @@ inline constexpr std::size_t type_count = static_cast<std::size_t>(Type::bytes) 
 template <class T>
 concept Time = std::same_as<T, WallTime> || std::same_as<T, Duration>;
 
-// Unsigned numbers keep their bits, and times are nanoseconds.
+// Returns a value as it is stored. An unsigned number keeps its bits, and a time is in nanoseconds.
 constexpr std::int64_t integer(std::integral auto number) {
   return static_cast<std::int64_t>(number);
 }
@@ -55,10 +57,10 @@ constexpr std::int64_t integer(T time) {
 template <class T>
 concept Integer = std::integral<T> || Time<T>;
 
-// What a field's type does not say.
+// What a column needs to know beyond the C++ type of its field.
 struct Traits {
-  Type of_string = Type::id;
-  bool sparse = false;  // Zero or empty is usual, and is stored as NULL, which costs less.
+  Type of_string = Type::id;  // The kind of column, if the field is a std::string.
+  bool sparse = false;        // The field is usually zero or empty, which is then stored as NULL.
 };
 inline constexpr Traits sparse{.sparse = true};
 
@@ -68,6 +70,7 @@ struct Column {
   bool nullable = false;
 };
 
+// Collects the names and types of a table's columns.
 class Describer {
  public:
   template <class T>
@@ -92,18 +95,18 @@ std::vector<Column> describe(const auto& visit) {
   return std::move(describer.columns);
 }
 
-// "a, b, c", of what `text` makes of each item.
+// Returns `text(item)` for each item, joined by commas.
 std::string listed(const auto& items, const auto& text) {
   std::string list;
   for (const auto& item : items) (list += list.empty() ? "" : ", ") += text(item);
   return list;
 }
 
-inline std::string names(std::span<const Column> columns, std::string_view prefix = "") {
-  return listed(columns, [&](const Column& column) { return concat(prefix, column.name); });
+inline std::string names(std::span<const Column> columns) {
+  return listed(columns, [](const Column& column) { return column.name; });
 }
 
-// Collects rows of parameters, which point into the records.
+// Collects the parameters for one or more rows. They point into the records, which must stay alive.
 class RowWriter {
  public:
   template <class T>
@@ -130,7 +133,8 @@ class RowWriter {
   }
 
   [[nodiscard]] std::span<const SqlValue> values() const noexcept { return values_; }
-  [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }  // Of the strings.
+  // Returns the total size of the strings among the values.
+  [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
 
   void clear() {
     values_.clear();
@@ -147,7 +151,7 @@ class RowWriter {
 // Reads a row from left to right, into a record that is still empty.
 class RowReader {
  public:
-  // `fault` is set for a value that this release cannot have written.
+  // Sets `fault` to DataLoss if it meets a value that this release cannot have written.
   RowReader(const SqlRow& row, absl::Status& fault) : row_(row), fault_(fault) {}
 
   template <class T>
@@ -187,7 +191,7 @@ struct Index {
 struct Table {
   std::string_view name;
   std::vector<Column> columns;   // The first is the key.
-  std::vector<Column> moving{};  // Those that are rewritten when a row is replaced.
+  std::vector<Column> moving{};  // The columns that are rewritten when a row is replaced.
   std::vector<Index> indexes{};
   std::string_view constraints{};
 };

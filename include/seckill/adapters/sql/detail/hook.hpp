@@ -20,23 +20,26 @@
 
 namespace seckill::detail::sql {
 
-// Runs the user's hook for the changes of one transaction, and turns its failures into vetoes.
-// It is also the connection that the hook sees, so it knows the database's troubles from the hook's
-// own, whatever the hook makes of them.
+// Runs the user's hook for the changes of one transaction, and turns each of its failures into a
+// Veto, which the sale's rules then respect. This class is also the connection that the hook is
+// given. So it sees for itself when the database fails, even if the hook hides that error.
 class HookRunner final : private SqlConnection {
  public:
   HookRunner(const SqlHook& hook, Session& db) : hook_(hook), db_(db) {}
 
   [[nodiscard]] std::span<const Veto> vetoes() const noexcept { return vetoes_; }
 
-  // Call it before anything is written.
+  // Sets the savepoint to which accepts() rolls back. Call it before anything is written.
   absl::Status begin() { return db_.execute("SAVEPOINT seckill_batch"); }
 
-  // False if all since begin() is undone, and must be decided again. The first call hopes that
-  // nothing fails. Later ones find every failure, at the price of a savepoint per change.
+  // Runs the hook for the update's changes, and returns true if the update may commit. If it
+  // returns false, all writes since begin() have been undone, and the caller must decide again.
+  //
+  // The first call assumes that nothing fails, and stops at the first failure. Later calls find
+  // every failure, which costs a savepoint for each change.
   absl::StatusOr<bool> accepts(const Update& update) {
-    const auto accepted = std::exchange(hopeful_, false) ? accepts_all(update) : try_each(update);
-    SECKILL_TRY(trouble_);
+    const auto accepted = std::exchange(first_try_, false) ? accepts_all(update) : try_each(update);
+    SECKILL_TRY(outage_);
     if (!std::exchange(rollback_, absl::OkStatus()).ok()) {
       SECKILL_TRY(db_.begin(Access::write));
       SECKILL_TRY(begin());
@@ -60,7 +63,8 @@ class HookRunner final : private SqlConnection {
            change.kind == ChangeKind::payment || change.kind == ChangeKind::cart_changed;
   }
 
-  // Any other error is about the hook itself, and must not cost a winner their order.
+  // Returns whether the hook refuses the change itself. Any other error means that the hook is
+  // broken, which must not cost a buyer their order.
   static bool is_rejection(const absl::Status& status) {
     return absl::IsFailedPrecondition(status) || absl::IsInvalidArgument(status) ||
            absl::IsAlreadyExists(status) || absl::IsNotFound(status) || absl::IsOutOfRange(status);
@@ -68,12 +72,12 @@ class HookRunner final : private SqlConnection {
 
   absl::Status query(std::string_view sql, std::span<const SqlValue> params,
                      OnRow on_row) override {
-    SECKILL_TRY(trouble_);
-    SECKILL_TRY(rollback_);  // What follows would commit by itself.
+    SECKILL_TRY(outage_);
+    SECKILL_TRY(rollback_);  // With the transaction gone, a statement would commit by itself.
     absl::Status status = db_.query(sql, params, on_row);
-    const bool general = absl::IsUnavailable(status) || absl::IsAborted(status) ||
-                         absl::IsResourceExhausted(status) || absl::IsDataLoss(status);
-    if (general || !db_.usable()) trouble_ = status;
+    const bool is_outage = absl::IsUnavailable(status) || absl::IsAborted(status) ||
+                           absl::IsResourceExhausted(status) || absl::IsDataLoss(status);
+    if (is_outage || !db_.usable()) outage_ = status;
     if (!status.ok() && db_.rolled_back()) rollback_ = status;
     return status;
   }
@@ -81,14 +85,16 @@ class HookRunner final : private SqlConnection {
   [[nodiscard]] std::int64_t changed_rows() const override { return db_.changed_rows(); }
   [[nodiscard]] bool usable() const override { return db_.usable(); }
 
-  // No savepoint contains a rollback of the whole transaction. So the change that caused one is
-  // vetoed at once, and if it stands nonetheless, the hook does not see it again.
+  // Calls the hook for one change. If the hook rolls back the whole transaction, no savepoint can
+  // undo that. So the change is vetoed at once, and if the rules keep it, it skips the hook next
+  // time.
   absl::Status offer(const SaleRecord& sale, const Change& change) {
-    if (!ruinous_.empty() && ruinous_.contains(key_of(change))) return absl::OkStatus();
+    if (!ended_transaction_.empty() && ended_transaction_.contains(key_of(change)))
+      return absl::OkStatus();
     absl::Status status = catching("the hook", [&] { return hook_(*this, sale, change); });
     if (rollback_.ok()) return status.ok() ? db_.check_deferred() : status;
     status.Update(rollback_);
-    ruinous_.insert(key_of(change));
+    ended_transaction_.insert(key_of(change));
     veto(change, status);
     return status;
   }
@@ -101,10 +107,11 @@ class HookRunner final : private SqlConnection {
     return execute("RELEASE SAVEPOINT seckill_batch").ok();
   }
 
-  // False if there is a new veto.
+  // Calls the hook for each change under a savepoint of its own. Returns false if it adds a veto.
   absl::StatusOr<bool> try_each(const Update& update) {
     const std::size_t before = vetoes_.size();
-    // An order's later changes follow from the one that was vetoed, so they will be decided anew.
+    // The orders that have had a change vetoed. Their later changes depended on it, and are
+    // skipped.
     absl::flat_hash_set<std::pair<std::string_view, std::string_view>> stopped;
     for (const Change& change : update.changes) {
       const std::pair<std::string_view, std::string_view> order{change.order.buyer,
@@ -138,12 +145,12 @@ class HookRunner final : private SqlConnection {
 
   const SqlHook& hook_;
   Session& db_;
-  bool hopeful_ = true;
-  absl::Status trouble_;   // An outage, a deadlock or a timeout. It fails the transaction.
+  bool first_try_ = true;
+  absl::Status outage_;    // An outage, a deadlock or a timeout. It fails the transaction.
   absl::Status rollback_;  // The error that ended the transaction, as RAISE(ROLLBACK) does.
   std::vector<Veto> vetoes_;
   absl::flat_hash_set<Key> vetoed_;
-  absl::flat_hash_set<Key> ruinous_;
+  absl::flat_hash_set<Key> ended_transaction_;
 };
 
 }  // namespace seckill::detail::sql

@@ -33,7 +33,8 @@ namespace seckill::detail::sql {
 
 class Migration {
  public:
-  // Blocks until it is done. The lock is worth waiting for while its holder gets on.
+  // Takes steps until the tables are up to date. Blocks. If the wait for the schema's lock times
+  // out, it waits again for as long as the instance that holds the lock makes progress.
   static absl::Status complete(Pool& pool) {
     for (Progress seen;;) {
       bool reached = false;
@@ -50,6 +51,7 @@ class Migration {
 
  private:
   enum class Step : std::uint8_t { create, set_aside, alter, complete_ledger, move, drop, none };
+  // The newest sale's slot and sequence number, which change with each page that is moved.
   using Progress = std::pair<std::int64_t, std::int64_t>;
 
   explicit Migration(Session& db) : db_(db) {}
@@ -61,7 +63,7 @@ class Migration {
       Step step = *planned;
       if (step == Step::none) return absl::OkStatus();
       const absl::Status status = take_step(step);
-      // Whoever made the tables can drop the old ones.
+      // A user without DDL rights leaves the old tables for an administrator to drop.
       if (absl::IsPermissionDenied(status)) {
         return step == Step::drop ? absl::OkStatus() : with_advice(status);
       }
@@ -76,10 +78,7 @@ class Migration {
   }
 
   absl::StatusOr<bool> exists(std::string_view table) {
-    bool found = false;
-    SECKILL_TRY(read_each(db_, db_.dialect().count_tables, {table},
-                          [&](RowReader& column) { column("count", found); }));
-    return found;
+    return db_.fetch_integer(db_.dialect().count_tables, {table});
   }
 
   absl::StatusOr<Step> next_step() {
@@ -112,7 +111,8 @@ class Migration {
                      });
   }
 
-  // Another instance may have taken `step` by the time we have the lock.
+  // Takes the next step under the lock. Another instance may have taken the planned one by then, so
+  // this sets `step` to the one that it really took.
   absl::Status take_step(Step& step) {
     const Dialect& dialect = db_.dialect();
     if (!dialect.before_schema.empty()) SECKILL_TRY(db_.execute(dialect.before_schema));
@@ -136,7 +136,7 @@ class Migration {
     return absl::OkStatus();
   }
 
-  // MySQL may have committed some of the script.
+  // Renames the tables of version 1. On MySQL, an earlier attempt may have renamed some of them.
   absl::Status set_aside() {
     std::size_t left = old_tables.size();
     for (const std::string_view table : old_tables) {
@@ -156,6 +156,7 @@ class Migration {
     return db_.execute(recording_version());
   }
 
+  // Removes an old version from seckill_schema, once its step reports that no `more` work is left.
   absl::Status forget_when_done(std::int64_t version, const absl::StatusOr<bool>& more) {
     if (more.value_or(true)) return more.status();
     return db_.execute(concat("DELETE FROM seckill_schema WHERE version = ", version));

@@ -17,24 +17,25 @@
 
 namespace seckill::detail::sql {
 
-// Lends out connections, opening them on demand and replacing those that broke.
+// Lends out up to `size` connections. It opens them on demand, and replaces those that break.
+// Threads: any thread may call run().
 class Pool {
  public:
   using Connect = std::function<absl::StatusOr<std::unique_ptr<Session>>()>;
 
   Pool(Connect connect, std::size_t size) : connect_(std::move(connect)), spare_(size) {}
 
-  // Runs `work`, which must be safe to repeat: it is run again after a deadlock, and after a pooled
-  // connection turns out to have died. Blocks.
+  // Waits for a connection, calls `work` with it, and returns the result. `work` must be safe to
+  // repeat: it is called again after a deadlock, or if an idle connection turns out to have died.
   absl::Status run(absl::FunctionRef<absl::Status(Session&)> work) {
     constexpr int attempts = 8;
     for (int attempt = 1;; ++attempt) {
-      std::unique_ptr<Session> connection = borrow();
-      const bool pooled = connection != nullptr;
-      absl::Status status = pooled ? absl::OkStatus() : open(connection);
-      if (status.ok()) status = work(*connection);
-      const bool broke = connection && !connection->usable();
-      give_back(broke ? nullptr : std::move(connection));
+      absl::StatusOr<std::unique_ptr<Session>> db = borrow();
+      const bool pooled = *db != nullptr;
+      if (!pooled) db = connect_();
+      absl::Status status = db.ok() ? work(**db) : db.status();
+      const bool broke = !db.ok() || !(*db)->usable();
+      give_back(broke ? nullptr : *std::move(db));
 
       if (attempt == attempts || !(absl::IsAborted(status) || (pooled && broke))) return status;
       std::this_thread::sleep_for(std::chrono::milliseconds(attempt * attempt));
@@ -42,14 +43,7 @@ class Pool {
   }
 
  private:
-  absl::Status open(std::unique_ptr<Session>& connection) {
-    auto opened = connect_();
-    SECKILL_TRY(opened);
-    connection = *std::move(opened);
-    return absl::OkStatus();
-  }
-
-  // Null is leave to open one.
+  // Returns an idle connection, or null if the caller should open a new one.
   std::unique_ptr<Session> borrow() {
     std::unique_lock lock(mutex_);
     returned_.wait(lock, [this] { return spare_ > 0; });
@@ -60,12 +54,13 @@ class Pool {
     return connection;
   }
 
+  // Takes null in place of a connection that broke, or could not be opened.
   void give_back(std::unique_ptr<Session> connection) {
     const std::lock_guard lock(mutex_);
     if (connection) {
       idle_.push_back(std::move(connection));
     } else {
-      idle_.clear();  // Whatever broke that one has probably broken these.
+      idle_.clear();  // Whatever broke it has probably broken the idle ones too.
     }
     ++spare_;
     returned_.notify_one();
@@ -75,7 +70,7 @@ class Pool {
   std::mutex mutex_;
   std::condition_variable returned_;
   std::vector<std::unique_ptr<Session>> idle_;
-  std::size_t spare_;
+  std::size_t spare_;  // How many more connections may be lent out.
 };
 
 }  // namespace seckill::detail::sql

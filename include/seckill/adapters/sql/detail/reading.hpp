@@ -1,6 +1,7 @@
 #pragma once
 
-// Loads rows of one sale. Each step costs what it returns, whatever the size of the sale.
+// Loads rows of one sale. Every query uses an index, so its cost depends on how many rows it
+// returns, and not on the size of the sale.
 
 #include <algorithm>
 #include <chrono>
@@ -23,10 +24,12 @@
 
 namespace seckill::detail::sql {
 
+// Returns `count` as a parameter for LIMIT, which takes only signed numbers.
 inline std::int64_t bounded(std::uint64_t count) {
   return integer(std::min<std::uint64_t>(count, std::numeric_limits<std::int64_t>::max()));
 }
 
+// Sorts the keys and removes repeats, as Session::fetch_any requires.
 inline std::vector<std::int64_t> sorted(std::vector<std::int64_t> keys) {
   std::ranges::sort(keys);
   keys.erase(std::ranges::unique(keys).begin(), keys.end());
@@ -43,24 +46,27 @@ inline std::optional<WallTime> read_clock(RowReader& column) {
 
 enum class Lock : std::uint8_t { none, row };
 
-inline absl::StatusOr<std::optional<StoredSale>> find_sale(Session& db, std::string_view id,
-                                                           Lock lock,
-                                                           std::string_view condition = "") {
+// Returns the sale's row, or NotFound. With Lock::row, the row stays locked until the transaction
+// ends, which keeps every other writer out of the whole sale.
+inline absl::StatusOr<StoredSale> find_sale(Session& db, std::string_view id, Lock lock) {
   std::optional<StoredSale> sale;
-  SECKILL_TRY(read_each(db,
-                        concat(select_record<StoredSale>(), ", ", db.dialect().clock,
-                               " FROM seckill_sales WHERE sale = ?", condition,
-                               lock == Lock::row ? db.dialect().lock_row : ""),
-                        {SqlBytes{id}}, [&](RowReader& column) {
-                          record(sale.emplace(), column);
-                          sale->read_at = read_clock(column);
-                        }));
-  return sale;
+  SECKILL_TRY(read_each(
+      db,
+      concat(select_record<StoredSale>(), ", ", db.dialect().clock,
+             " FROM seckill_sales WHERE sale = ?", lock == Lock::row ? db.dialect().lock_row : ""),
+      {SqlBytes{id}}, [&](RowReader& column) {
+        record(sale.emplace(), column);
+        sale->read_at = read_clock(column);
+      }));
+  if (!sale) return error(absl::StatusCode::kNotFound, "the store has no sale '", id, "'");
+  return *std::move(sale);
 }
 
+// Answers OrderStore's queries about one sale, within the caller's transaction.
 class SaleReader {
  public:
-  // With the row's lock, it also deletes the runs of holds that it finds spent.
+  // If the caller has locked the sale's row, listing holds also deletes each HoldRun whose orders
+  // have all been paid, ended or given another deadline.
   SaleReader(Session& db, const StoredSale& sale, Lock lock = Lock::none)
       : db_(db), sale_(sale), lock_(lock) {}
 
@@ -72,7 +78,8 @@ class SaleReader {
     return list(query, rows);
   }
 
-  // The feed's own rows, with the placings in between.
+  // Reads up to `limit` changes after number `after`. A change that only placed an order has no row
+  // in the feed's table, so it is rebuilt from the order's row.
   absl::Status changes(std::uint64_t after, std::size_t limit, std::vector<Change>& changes) {
     if (after >= sale_.record.sequence) return absl::OkStatus();
     const std::uint64_t count = std::min<std::uint64_t>(limit, sale_.record.sequence - after);
@@ -105,7 +112,7 @@ class SaleReader {
                             finish_placing(change.order);
                             keep(change);
                           }));
-    // What comes before a row that was deleted by hand is still good.
+    // If someone has deleted a row by hand, the changes before the gap are still returned.
     const auto missing = [](const Change& change) { return change.order.sequence == 0; };
     changes.erase(std::ranges::find_if(changes, missing), changes.end());
     if (!changes.empty()) return absl::OkStatus();
@@ -113,11 +120,13 @@ class SaleReader {
                  "' lacks change ", after + 1);
   }
 
+  // Counts the units of all placed and paid orders, for the audit.
   absl::Status tally(Tally& tally) {
     tally.sale = sale_.record;
     const Query all{.limit = std::numeric_limits<std::size_t>::max()};
     SECKILL_TRY(page(all_.items, all, tally.items));
-    // MySQL compares only the start of long values when it groups them.
+    // MySQL compares only the start of long values when it groups them, so each long cart gets a
+    // group of its own.
     const std::string sums = concat(
         "SELECT state, quantity, returned, order_lines, COUNT(*) FROM ", all_.orders.name,
         " WHERE ", in_range, " AND state IN ('placed', 'paid') GROUP BY state, quantity, returned,",
@@ -137,7 +146,8 @@ class SaleReader {
   }
 
  private:
-  // " FROM table WHERE ". A planner's statistics lag behind a sale, so it is told the index.
+  // Returns " FROM table WHERE ". It names the index to use where the database allows that, since a
+  // sale fills its tables faster than the planner's statistics follow.
   std::string from(const Table& table, const Index* index = nullptr) const {
     const auto [before, after] = db_.dialect().use_index;
     const bool told = index != nullptr && !before.empty();
@@ -150,8 +160,8 @@ class SaleReader {
   }
 
   template <class Record>
-  absl::Status any(const std::string& where, std::vector<std::int64_t> keys,
-                   std::vector<Record>& records) {
+  absl::Status by_keys(const std::string& where, std::vector<std::int64_t> keys,
+                       std::vector<Record>& records) {
     keys = sorted(std::move(keys));
     const std::string select = select_record<Record>() + where;
     return read_each([&](Session::OnRow on_row) { return db_.fetch_any(select, keys, on_row); },
@@ -163,10 +173,10 @@ class SaleReader {
     std::vector<std::int64_t> tags;
     tags.reserve(wanted.size());
     for (const auto& one : wanted) tags.push_back(sale_.tag(one));
-    return any(from(table, &table.indexes.front()) + "tag", std::move(tags), records);
+    return by_keys(from(table, &table.indexes.front()) + "tag", std::move(tags), records);
   }
 
-  // Names may share a tag.
+  // Different names may have the same tag, so this drops the rows that nobody asked for.
   template <class Record>
   absl::Status by_name(const Table& table, std::span<const std::string_view> wanted,
                        std::vector<Record>& records, std::string Record::* name) {
@@ -176,6 +186,7 @@ class SaleReader {
     return absl::OkStatus();
   }
 
+  // Returns the parameters for first_in_range().
   Values bounds(const Query& query) const {
     const auto id = [&](std::int64_t number) {
       return sale_.id(std::clamp<std::int64_t>(number, 0, ids_per_sale - 1));
@@ -213,6 +224,8 @@ class SaleReader {
     return absl::OkStatus();
   }
 
+  // Lists the orders whose deadlines are in the query's range, earliest first. It pages through the
+  // HoldRuns in that order, and loads the orders that they name.
   absl::Status holds(const Query& query, std::vector<Order>& orders) {
     const std::string next_runs =
         concat(select_record<HoldRun>(), from(all_.holds, &all_.holds.indexes.front()),
@@ -241,7 +254,8 @@ class SaleReader {
     return absl::OkStatus();
   }
 
-  // Adds the orders that still have their run's deadline. Two runs may name one.
+  // Appends the orders that still have their run's deadline. Two runs may name the same order, so
+  // `seen` has the numbers of those that are listed already.
   absl::Status take_holds(const std::vector<HoldRun>& runs, std::vector<std::int64_t> ids,
                           absl::flat_hash_set<std::uint64_t>& seen, std::vector<Order>& orders) {
     std::vector<Order> held;
@@ -262,7 +276,13 @@ class SaleReader {
 
   absl::Status by_id(std::string_view condition, std::vector<std::int64_t> ids,
                      std::vector<Order>& orders) {
-    SECKILL_TRY(any(concat(from(all_.orders), condition, "id"), std::move(ids), orders));
+    ids = sorted(std::move(ids));
+    const std::string where = concat(from(all_.orders), condition);
+    // Scanning a range is much faster than looking up each id in it.
+    const bool is_range = !ids.empty() && ids.back() - ids.front() + 1 == std::ssize(ids);
+    SECKILL_TRY(is_range ? read_each(db_, concat(select_record<Order>(), where, in_range),
+                                     {ids.front() - 1, ids.back()}, into(orders))
+                         : by_keys(where + "id", std::move(ids), orders));
     if (!std::ranges::is_sorted(orders, {}, &Order::number)) {
       std::ranges::sort(orders, {}, &Order::number);
     }

@@ -44,12 +44,14 @@ inline void add_table(Script& script, const Dialect& dialect, const Table& table
                              index.columns, ")"));
     }
   }
-  script.push_back(
-      concat("CREATE TABLE IF NOT EXISTS ", table.name, " (", body, "\n)", dialect.after_table));
+  script.push_back(concat("CREATE TABLE IF NOT EXISTS ", table.name, " (", body, "\n)",
+                          dialect.after_table,
+                          table.moving.empty() ? "" : dialect.after_updated_table));
   script.insert(script.end(), after.begin(), after.end());
 }
 
-// The orders and the whole feed by the sale's id, for people and their reports.
+// Adds the views seckill_orders and seckill_changes, from which users read orders and the feed by
+// the sale's id.
 inline void add_views(Script& script, const Dialect& dialect) {
   const auto blank = [&](const Column& column) -> std::string_view {
     if (column.type == Type::integer) return "0";
@@ -78,7 +80,7 @@ inline void add_views(Script& script, const Dialect& dialect) {
   };
   create("seckill_orders", select(in_version_2(record_columns<Order>()), shown, tables().orders));
 
-  // In a change that has no row; see is_placing().
+  // The values of a change that only placed an order, and so has no row. See is_placing().
   const std::map<std::string_view, std::string_view> implied{
       {"kind", "'order'"},
       {"previous", "'none'"},
@@ -102,7 +104,8 @@ inline void add_views(Script& script, const Dialect& dialect) {
                 select(feed, placed, tables().orders), "\nWHERE r.first_digest IS NOT NULL"));
 }
 
-// In MySQL each statement commits by itself. So each can be repeated, and the version comes last.
+// Returns the statements that create all the tables. In MySQL each commits by itself, so each is
+// safe to repeat, and the last one records the version.
 inline Script creation_script(const Dialect& dialect) {
   Script script;
   for (const Table* table : tables().all) add_table(script, dialect, *table);
@@ -116,7 +119,8 @@ inline Script creation_script(const Dialect& dialect) {
 // The tables of version 1, in the order in which that version locks them.
 inline constexpr std::array<std::string_view, 3> old_tables{"sales", "changes", "orders"};
 
-// It comes before the creation script in an upgrade. Its last statements are one for each table.
+// Returns the statements that rename the tables of version 1, before the new ones are created. The
+// script ends with one statement for each table.
 inline Script setting_aside_script(const Dialect& dialect) {
   Script script(dialect.before_renaming.begin(), dialect.before_renaming.end());
   for (const std::string_view table : old_tables) {

@@ -1,6 +1,8 @@
 #pragma once
 
-// A statement of SqlStockOptions: its :names become parameters, and it is widened for batches.
+// Parses one statement of SqlStockOptions. Each :name becomes a parameter. For a batch, the
+// statement is "widened": its row of VALUES, or the items of its IN lists, are repeated for each
+// purchase.
 
 #include <algorithm>
 #include <array>
@@ -38,7 +40,8 @@ struct Token {
   bool is_name() const { return text.size() > 1 && text[0] == ':' && text[1] != ':'; }
 };
 
-// Leaves out the comments and semicolons at the end, so that more words can be appended.
+// Returns the tokens of `sql`. It drops any comments and semicolons at the end, so that a clause
+// such as FOR UPDATE can be appended.
 inline std::vector<Token> split_into_tokens(std::string_view sql) {
   const auto in_word = [](char letter) {
     return absl::ascii_isalnum(static_cast<unsigned char>(letter)) || letter == '_';
@@ -80,8 +83,8 @@ class ShopStatement {
 
   static constexpr std::size_t max_width = 256;
 
-  // Returns InvalidArgument, naming `option`, if the statement is empty, lacks a `required` field,
-  // or has one that is neither that, nor `optional`, nor :item.
+  // Parses `sql`, which must use the `required` fields, and may use the `optional` ones and :item.
+  // If it does not, or is empty, this returns InvalidArgument with the name of the `option`.
   static absl::StatusOr<ShopStatement> parse(const char* option, std::string_view sql,
                                              std::initializer_list<Field> required = {},
                                              std::initializer_list<Field> optional = {},
@@ -109,14 +112,14 @@ class ShopStatement {
     return statement;
   }
 
-  // The most purchases that it takes at once.
+  // Returns the most purchases that the statement can take at once.
   std::size_t width() const { return std::size_t{1} << (forms_.size() - 1); }
 
   bool uses(Field field) const {
     return std::ranges::count(forms_[0].placeholders, field, &Slot::field) > 0;
   }
 
-  // Each of these takes a power of two of purchases, and at most width().
+  // In text() and parameters(), the number of purchases must be a power of two, up to width().
 
   const std::string& text(std::size_t purchases = 1) const { return form(purchases).text; }
 
@@ -135,7 +138,7 @@ class ShopStatement {
   static constexpr std::array<std::string_view, 5> names{":item", ":buyer", ":key", ":quantity",
                                                          ":payload"};
 
-  struct Range {  // Of tokens.
+  struct Range {  // Positions in a list of tokens.
     std::size_t first, end;
   };
   struct Slot {
@@ -153,7 +156,7 @@ class ShopStatement {
     return forms_[static_cast<std::size_t>(std::countr_zero(purchases))];
   }
 
-  // The part that starts at tokens[at], if it is of the kind to repeat.
+  // Returns the part of the statement that starts at tokens[at], if it is of the kind to repeat.
   static std::optional<Range> repeated_at(std::span<const Token> tokens, std::size_t at,
                                           Repeat repeat) {
     if (repeat == Repeat::in_lists && tokens[at].is_name() && at >= 3 && at + 1 < tokens.size() &&
@@ -165,7 +168,7 @@ class ShopStatement {
         tokens[at].is("(")) {
       int depth = 0;
       for (std::size_t end = at; end < tokens.size(); ++end) {
-        // A subquery would not see the rows before its own.
+        // In a widened row, a subquery would not see the rows that come before it.
         if (tokens[end].is("select")) break;
         depth += static_cast<int>(tokens[end].is("(")) - static_cast<int>(tokens[end].is(")"));
         if (depth == 0) return Range{at, end + 1};
@@ -174,7 +177,8 @@ class ShopStatement {
     return std::nullopt;
   }
 
-  // Returns nothing if a field that differs between purchases is outside the repeated parts.
+  // Returns the parts to repeat for each purchase. Returns none if the statement cannot be widened,
+  // because a field that differs between purchases appears outside those parts.
   static std::vector<Range> find_repeated(std::span<const Token> tokens, Repeat repeat) {
     const auto differs = [](const Token& token) { return token.is_name() && !token.is(names[0]); };
     std::vector<Range> ranges;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Sells a batch from a shop's own tables, by the shop's own statements.
+// Stores a batch of purchases in a shop's own tables, with the shop's own statements.
 
 #include <algorithm>
 #include <bit>
@@ -72,8 +72,9 @@ struct ShopStatements {
 };
 
 // The item's row is locked first and stays locked, so no other gate can store an order between our
-// look and our insert. That is why the orders need no unique index. The new count and orders are
-// read back before the commit, so that a mistaken statement is an error and not a wrong sale.
+// search for duplicates and our insert. That is why the orders need no unique index. The new count
+// and orders are read back before the commit, so that a mistaken statement is an error and not a
+// wrong sale.
 class ShopTables {
  public:
   ShopTables(Session& db, const ShopStatements& statements) : db_(db), statements_(statements) {}
@@ -84,7 +85,8 @@ class ShopTables {
     const Purchase nobody{.lines = {&line, 1}};
     const auto attempt = [&](const char* option, const ShopStatement& query, std::string_view end) {
       const std::vector<SqlValue> nulls(query.parameters({&nobody, 1}).size());
-      return blame(option, db_.query(concat(query.text(), end), nulls, [](const SqlRow&) {}));
+      return name_statement(option,
+                            db_.query(concat(query.text(), end), nulls, [](const SqlRow&) {}));
     };
     if (!statements_.writing) return attempt("available", statements_.available, "");
     SECKILL_TRY(attempt("available", statements_.available, db_.dialect().lock_row));
@@ -97,8 +99,9 @@ class ShopTables {
     return select_number("available", statements_.available, {&of_item, 1}, lock);
   }
 
-  // Call it in a transaction, with purchases of one item. Returns FailedPrecondition if the
-  // database refuses one of them. With `trust_index`, that may also be because it is a duplicate.
+  // Stores purchases of one item within the caller's transaction, and fills in `answers`. Returns
+  // FailedPrecondition if the database refuses one of them. With `trust_index` it may skip the
+  // search for duplicates, so that error can also mean that a purchase is a duplicate.
   absl::Status sell(std::span<const Purchase> purchases, std::span<Bought> answers,
                     bool trust_index) {
     if (!statements_.writing) return absl::InternalError("no statements for writing");
@@ -125,8 +128,8 @@ class ShopTables {
   }
 
  private:
-  // Gives all the purchases one answer if it can, and otherwise tries each part by itself.
-  // NOLINTNEXTLINE(misc-no-recursion): the parts are powers of two, so it is shallow.
+  // Gives all the purchases the same answer if it can. Otherwise it splits them in two, and
+  // repeats. NOLINTNEXTLINE(misc-no-recursion): the parts are powers of two, so it is shallow.
   absl::Status place(const ShopStatements::Writing& writing, std::span<const Purchase> purchases,
                      std::span<Bought> answers) {
     const std::size_t size = purchases.size();
@@ -143,7 +146,8 @@ class ShopTables {
     return place(writing, purchases.subspan(first), answers.subspan(first));
   }
 
-  // Returns nothing, having written nothing, if the purchases may have different answers.
+  // Returns the answer that all the purchases share, and inserts them if that is `stored`. If their
+  // answers may differ, it writes nothing and returns nullopt.
   absl::StatusOr<std::optional<Bought>> place_together(const ShopStatements::Writing& writing,
                                                        std::span<const Purchase> purchases) {
     const auto count_orders = [&] {
@@ -195,8 +199,8 @@ class ShopTables {
 
   absl::Status run(const char* option, const ShopStatement& statement,
                    std::span<const Purchase> purchases) {
-    return blame(option, db_.query(statement.text(purchases.size()),
-                                   statement.parameters(purchases), [](const SqlRow&) {}));
+    return name_statement(option, db_.query(statement.text(purchases.size()),
+                                            statement.parameters(purchases), [](const SqlRow&) {}));
   }
 
   absl::StatusOr<std::int64_t> select_number(const char* option, const ShopStatement& query,
@@ -204,25 +208,26 @@ class ShopTables {
                                              std::string_view end = "") {
     std::int64_t number = 0;
     std::size_t rows = 0;
-    SECKILL_TRY(blame(option, db_.query(concat(query.text(purchases.size()), end),
-                                        query.parameters(purchases), [&](const SqlRow& row) {
-                                          number = row.integer(0);
-                                          ++rows;
-                                        })));
+    SECKILL_TRY(
+        name_statement(option, db_.query(concat(query.text(purchases.size()), end),
+                                         query.parameters(purchases), [&](const SqlRow& row) {
+                                           number = row.integer(0);
+                                           ++rows;
+                                         })));
     if (rows == 1) return number;
     return error(rows == 0 ? absl::StatusCode::kNotFound : absl::StatusCode::kInternal,
                  "statement '", option, "' must return one row, but returned ", rows, " for item '",
                  purchases[0].lines[0].item, "'");
   }
 
-  static absl::Status blame(const char* option, const absl::Status& status) {
+  static absl::Status name_statement(const char* option, const absl::Status& status) {
     if (status.ok()) return status;
     return {status.code(), concat(std::string(status.message()), ", in statement '", option, "'")};
   }
 
   Session& db_;
   const ShopStatements& statements_;
-  std::int64_t left_ = 0;
+  std::int64_t left_ = 0;  // The item's stock, less what this transaction has sold.
 };
 
 }  // namespace seckill::detail::sql

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -21,11 +20,12 @@
 
 namespace seckill::detail::sql {
 
-// The OrderStore behind every SQL adapter.
+// The OrderStore of every SQL adapter. Each call is one transaction on a pooled connection.
 class SqlStore final : public OrderStore {
  public:
-  // Where only one can write, writers queue for a connection of their own. That is prompter than
-  // the database's polling, and nobody else's write empties that connection's cache.
+  // If the database allows only one writer, as SQLite does, all writes share one connection.
+  // Waiting for it is faster than the database's polling, and no other connection invalidates its
+  // cache.
   SqlStore(const Dialect& dialect, const Pool::Connect& connect, const SqlOptions& options)
       : hook_(options.on_change),
         sole_writer_(dialect.single_writer && options.max_connections > 1
@@ -33,27 +33,31 @@ class SqlStore final : public OrderStore {
                          : nullptr),
         pool_(connect, options.max_connections - (sole_writer_ ? 1 : 0)) {}
 
-  absl::Status create_or_upgrade_tables() { return Migration::complete(writers()); }
+  // Checks the server's settings, and creates or upgrades the tables. Call it before anything else.
+  absl::Status prepare_database() {
+    SECKILL_TRY(writers().run([](Session& db) { return db.check_settings(); }));
+    return Migration::complete(writers());
+  }
 
   absl::StatusOr<SaleRecord> create(const SaleRecord& sale,
                                     std::span<const ItemRecord> items) override {
     SaleRecord stored;
-    SECKILL_TRY(writers().run([&](Session& db) {
-      return db.transaction(Access::write, [&] {
-        SECKILL_TRY(insert_sale(db, sale));
-        const auto found = find_sale(db, sale.id, Lock::row);
-        SECKILL_TRY(found);
-        if (!*found) return error(absl::StatusCode::kAborted, "sale '", sale.id, "' was erased");
-        stored = (*found)->record;
-        // If it equals ours and is not new, it has these very items.
-        return stored == sale ? SaleWriter(db, **found).save_items(items) : absl::OkStatus();
-      });
+    SECKILL_TRY(transaction(Access::write, [&](Session& db) {
+      SECKILL_TRY(insert_sale(db, sale));
+      const auto found = find_sale(db, sale.id, Lock::row);
+      if (absl::IsNotFound(found.status())) {
+        return error(absl::StatusCode::kAborted, "sale '", sale.id, "' was erased");
+      }
+      SECKILL_TRY(found);
+      stored = found->record;
+      // An older row can equal ours only if it has the same items, so saving them is harmless.
+      return stored == sale ? SaleWriter(db, *found).save_items(items) : absl::OkStatus();
     }));
     return stored;
   }
 
   absl::Status transact(std::string_view sale, Decide decide) override {
-    absl::Status refusal;  // The caller's own error, which is no reason to run it again.
+    absl::Status refusal;  // The error of `decide`. It is kept from the pool, which might retry it.
     const absl::Status status =
         with_sale(sale, Access::write, [&](Session& db, const StoredSale& stored) {
           SECKILL_TRY(decide_and_save(db, stored, decide, refusal));
@@ -64,9 +68,6 @@ class SqlStore final : public OrderStore {
 
   absl::StatusOr<SaleView> read(std::string_view sale, const Query& query) override {
     SaleView view;
-    const bool row_alone = query.list == Query::List::none && query.buyers.empty() &&
-                           query.payers.empty() && query.items.empty() && query.keys.empty();
-    if (row_alone) return read_row(sale);
     SECKILL_TRY(with_sale(sale, Access::read, [&](Session& db, const StoredSale& stored) {
       view = {{}, stored.record};
       return SaleReader(db, stored).load(query, view);
@@ -97,23 +98,23 @@ class SqlStore final : public OrderStore {
   absl::StatusOr<std::vector<SaleStamp>> sales(const SaleQuery& query) override {
     const std::vector<std::int64_t> uids = sorted({query.uids.begin(), query.uids.end()});
     std::vector<SaleStamp> stamps;
-    SECKILL_TRY(glance([&](Session& db, std::string_view condition) -> absl::StatusOr<bool> {
-      const std::string select = concat("SELECT sale, uid, stamp, ", db.dialect().clock,
-                                        " FROM seckill_sales WHERE 1 = 1", condition, " AND ");
+    const auto keep = [&](RowReader& column) {
+      SaleStamp& sale = stamps.emplace_back();
+      column("sale", sale.id);
+      column("uid", sale.uid);
+      column("stamp", sale.stamp);
+      sale.now = read_clock(column);
+    };
+    SECKILL_TRY(transaction(Access::read, [&](Session& db) {
       stamps.clear();
-      absl::Status fault;
-      const auto keep = [&](const SqlRow& row) {
-        RowReader column(row, fault);
-        SaleStamp& sale = stamps.emplace_back();
-        column("sale", sale.id);
-        column("uid", sale.uid);
-        column("stamp", sale.stamp);
-        sale.now = read_clock(column);
-      };
-      SECKILL_TRY(uids.empty() ? db.fetch(concat(select, "sale > ? ORDER BY sale LIMIT ?"),
-                                          Values{SqlBytes{query.after}, bounded(query.limit)}, keep)
-                               : db.fetch_any(concat(select, "uid"), uids, keep));
-      return !stamps.empty() && stamps.size() >= uids.size();
+      const std::string select =
+          concat("SELECT sale, uid, stamp, ", db.dialect().clock, " FROM seckill_sales WHERE ");
+      if (uids.empty()) {
+        return read_each(db, select + "sale > ? ORDER BY sale LIMIT ?",
+                         {SqlBytes{query.after}, bounded(query.limit)}, keep);
+      }
+      return read_each(
+          [&](Session::OnRow on_row) { return db.fetch_any(select + "uid", uids, on_row); }, keep);
     }));
     return stamps;
   }
@@ -121,50 +122,24 @@ class SqlStore final : public OrderStore {
  private:
   Pool& writers() { return sole_writer_ ? *sole_writer_ : pool_; }
 
-  // `work` may be run again.
+  // Runs `work` in a transaction. After a deadlock or a broken connection, it may be run again.
+  absl::Status transaction(Access access, absl::FunctionRef<absl::Status(Session&)> work) {
+    return (access == Access::write ? writers() : pool_).run([&](Session& db) {
+      return db.transaction(access, [&] { return work(db); });
+    });
+  }
+
+  // Runs `work` in a transaction, with the sale's row, which is locked if `work` will write.
   absl::Status with_sale(std::string_view sale, Access access,
                          absl::FunctionRef<absl::Status(Session&, const StoredSale&)> work) {
-    const bool writes = access == Access::write;
-    return (writes ? writers() : pool_).run([&](Session& db) {
-      return db.transaction(access, [&] {
-        const auto found = find_sale(db, sale, writes ? Lock::row : Lock::none);
-        SECKILL_TRY(found);
-        return *found ? work(db, **found) : no_such_sale(sale);
-      });
+    return transaction(access, [&](Session& db) {
+      const auto found = find_sale(db, sale, access == Access::write ? Lock::row : Lock::none);
+      return found.ok() ? work(db, *found) : found.status();
     });
   }
 
-  // Reads in one round trip where it can. `select` adds `condition` to its own, and says whether it
-  // found all that it sought. If not, the server may be a replica, whose old data would pass for a
-  // rollback: a transaction then asks again, or refuses.
-  absl::Status glance(
-      absl::FunctionRef<absl::StatusOr<bool>(Session&, std::string_view condition)> select) {
-    return pool_.run([&](Session& db) {
-      absl::StatusOr<bool> found = false;
-      if (answering_) found = select(db, db.dialect().and_writable);
-      if (found.ok() && !*found) {
-        const absl::Status asked =
-            db.transaction(Access::read, [&] { return select(db, "").status(); });
-        if (!asked.ok()) found = asked;
-      }
-      answering_ = found.ok();
-      return found.status();
-    });
-  }
-
-  absl::StatusOr<SaleView> read_row(std::string_view sale) {
-    std::optional<StoredSale> stored;
-    SECKILL_TRY(glance([&](Session& db, std::string_view condition) -> absl::StatusOr<bool> {
-      auto found = find_sale(db, sale, Lock::none, condition);
-      SECKILL_TRY(found);
-      stored = *std::move(found);
-      return stored.has_value();
-    }));
-    if (!stored) return no_such_sale(sale);
-    return SaleView{{}, std::move(stored->record)};
-  }
-
-  // A veto changes what the rules decide for the orders after it, so they decide again.
+  // Asks `decide` for an update, saves it, and runs the hook. If the hook vetoes a change, the
+  // writes are undone and `decide` is asked again, since the veto may change what later orders get.
   absl::Status decide_and_save(Session& db, StoredSale stored, Decide decide,
                                absl::Status& refusal) const {
     absl::Status loading;
@@ -191,20 +166,17 @@ class SqlStore final : public OrderStore {
       if (!hook_) return absl::OkStatus();
       const auto accepted = hook.accepts(update);
       if (!accepted.ok() || *accepted) return accepted.status();
-      // The hook may have cost us the row's lock for a moment.
+      // If the hook ended the whole transaction, the row was unlocked for a moment. So read it
+      // again.
       auto found = find_sale(db, stored.record.id, Lock::row);
       SECKILL_TRY(found);
-      if (!*found) return no_such_sale(stored.record.id);
-      stored = **std::move(found);
+      stored = *std::move(found);
     }
   }
 
   SqlHook hook_;
   std::unique_ptr<Pool> sole_writer_;
   Pool pool_;
-  // PostgreSQL limits waits only within a transaction. While reads fail they go there, or each one
-  // that we gave up on would keep a connection of the server's.
-  std::atomic<bool> answering_ = true;
 };
 
 }  // namespace seckill::detail::sql

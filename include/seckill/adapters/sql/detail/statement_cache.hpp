@@ -17,10 +17,11 @@ namespace seckill::detail {
 template <class Statement>
 class StatementCache {
  public:
-  // `prepare` returns a StatusOr<Statement>. The result is valid until the next call.
+  // Returns the statement for `sql`, which is valid until the next call. If it is not cached, this
+  // calls `prepare`, which returns a StatusOr<Statement>.
   absl::StatusOr<Statement*> get(std::string_view sql, const auto& prepare) {
     if (const auto found = cache_.find(sql); found != cache_.end()) return &found->second;
-    // The store needs a few dozen. Only a caller that builds its SQL anew each time gets here.
+    // The store needs a few dozen. Only a hook that builds new SQL each time fills the cache.
     if (cache_.size() == capacity) cache_.clear();
     absl::StatusOr<Statement> prepared = prepare();
     SECKILL_TRY(prepared);

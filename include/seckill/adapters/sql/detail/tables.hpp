@@ -2,9 +2,10 @@
 
 // The tables of version 3. This is their only description: changing it changes the format.
 //
-// Each sale has a slot, a small number that starts every key of its rows. So they lie together, in
-// order of arrival, under one integer; and the only index that takes writes at random places, that
-// of the tags, has one integer too.
+// Each sale has a "slot", a small number that forms the high bits of the `id` of each of its rows.
+// The low bits are the row's number in the sale's feed. So a sale's rows lie together in order of
+// arrival, and new rows are appended. Rows are found by name through a "tag", which is the slot and
+// a 32-bit hash of the name. The index of tags is the only one that is written at random places.
 
 #include <array>
 #include <cstddef>
@@ -26,6 +27,7 @@ inline constexpr std::int64_t schema_version = 3;
 inline constexpr std::int64_t ids_per_sale = std::int64_t{1} << 38U;
 inline constexpr std::int64_t max_slot = (std::int64_t{1} << 25U) - 1;
 
+// A row of seckill_sales.
 struct StoredSale {
   std::int64_t slot = 0;
   SaleRecord record{};
@@ -44,8 +46,8 @@ struct StoredSale {
 
 inline constexpr std::string_view in_range = "id > ? AND id <= ?";
 
-// Covers all of a sale's ids by calls of `run`, with parameters for `in_range`. Then no statement
-// meets the timeout, however large the sale is.
+// Calls `run` with the parameters of `in_range` for one part of the sale's ids after another. The
+// parts are small enough that no statement reaches the timeout, however large the sale is.
 absl::Status in_ranges(const StoredSale& sale, const auto& run) {
   constexpr std::uint64_t step = 32'768;
   std::uint64_t after = 0;
@@ -55,7 +57,7 @@ absl::Status in_ranges(const StoredSale& sale, const auto& run) {
   return run(Values{sale.id(after), sale.id(ids_per_sale - 1)});
 }
 
-// Version 1 had these too.
+// The columns of a sale that version 1 also had.
 void sale_basics(Is<SaleRecord> auto& sale, auto& column) {
   column("initial_stock", sale.terms.stock);
   column("max_per_buyer", sale.terms.max_per_buyer);
@@ -115,7 +117,8 @@ void record(Is<StoredSale> auto& sale, auto& column) {
   record(sale.record, column);
 }
 
-// What an order keeps for life, apart from its payload. Only a change of cart moves the quantity.
+// The columns that are set when an order is created. Only change_order can alter the quantity
+// later.
 void order_identity(Is<Order> auto& order, auto& column) {
   column("number", order.number);
   column("buyer", order.buyer);
@@ -124,7 +127,7 @@ void order_identity(Is<Order> auto& order, auto& column) {
   column("created_at", order.created_at);
 }
 
-// Version 1 had these too.
+// The columns of an order that version 1 also had.
 void order_basics(Is<Order> auto& order, auto& column) {
   column("state", order.state);
   column("seq", order.sequence);
@@ -134,6 +137,7 @@ void order_basics(Is<Order> auto& order, auto& column) {
   column("retakes", order.retakes, sparse);
 }
 
+// The columns that a change of an order rewrites.
 void order_state(Is<Order> auto& order, auto& column) {
   order_basics(order, column);
   column("order_lines", order.lines, sparse);
@@ -156,8 +160,8 @@ void record(Is<Order> auto& order, auto& column) {
   order_additions(order, column);
 }
 
-// Most changes merely place a new order. They get no row in the feed: the order's row keeps the
-// three values that tell them apart.
+// Returns whether the change only places a new order, as most do. Such a change gets no row in the
+// feed's table. It can be rebuilt from the order's row, with the help of the `first_` columns.
 inline bool is_placing(const Change& change) {
   const Order& order = change.order;
   return change.kind == ChangeKind::order && change.previous == OrderState::none &&
@@ -238,9 +242,10 @@ void record(Is<LedgerEntry> auto& entry, auto& column) {
 
 inline constexpr std::uint64_t longest_run = 256;
 
-// Orders of consecutive numbers that were given one deadline. They may have lost it since.
+// A row of seckill_holds: orders with consecutive numbers that were given the same deadline. Any of
+// them may have been paid, or given another deadline, since then.
 struct HoldRun {
-  std::int64_t id = 0;  // Of the change that began it.
+  std::int64_t id = 0;  // The id of the change that gave the first order its deadline.
   std::int64_t slot = 0;
   WallTime deadline{};
   std::uint64_t first = 0;
@@ -258,7 +263,8 @@ void record(Is<HoldRun> auto& run, auto& column) {
 void record(Is<ItemRecord> auto& item, auto& column) { visit_fields(item, column); }
 void record(Is<Adjustment> auto& adjustment, auto& column) { visit_fields(adjustment, column); }
 
-// A row of one of the smaller tables, which name their sale for those who read them.
+// A row of the ledger, the items or the adjustments. These tables include the sale's id as text,
+// since users read them directly.
 void named_row(const StoredSale& sale, std::uint64_t number, std::int64_t tag, const auto& fields,
                auto& column) {
   column("id", sale.id(number));
@@ -295,7 +301,8 @@ struct Tables {
                {{"seckill_orders_by_tag", "tag"}}};
   Table changes{"seckill_change_rows",
                 describe([&](Describer& column) { change_row(sale, change, column); })};
-  // These two stand in for indexes, which would cost every order a write, and every payment.
+  // These two tables replace indexes on the orders' deadline and state, which every order and every
+  // payment would have to update.
   Table holds{"seckill_holds",
               record_columns<HoldRun>(),
               {},
@@ -308,7 +315,7 @@ struct Tables {
   Table adjustments =
       named<Adjustment>("seckill_adjustments", {{"seckill_adjustments_by_tag", "tag"}});
 
-  // All but the first have rows under a sale's ids.
+  // In every table but the first, a sale's rows have ids that start with its slot.
   std::array<const Table*, 8> all{&sales,   &orders, &changes, &holds,
                                   &waiting, &ledger, &items,   &adjustments};
 
@@ -321,13 +328,13 @@ struct Tables {
   }
 };
 
-// Never destroyed, since a writer may still run while the program exits.
+// The result is never destroyed, since a writer may still run while the program exits.
 inline const Tables& tables() {
   static const auto* const described = new Tables();
   return *described;
 }
 
-// "SELECT …", to be followed by FROM.
+// Returns SELECT and the columns of a Record. The caller appends the FROM clause.
 template <class Record>
 const std::string& select_record() {
   static const auto* const text =

@@ -11,13 +11,14 @@
 
 namespace seckill::detail {
 
+// Returns the integer that the text starts with, or 0 if there is none or it is too large.
 inline std::int64_t leading_number(std::string_view digits) {
   std::int64_t number = 0;
   std::from_chars(digits.data(), digits.data() + digits.size(), number);
   return number;
 }
 
-// A row whose numbers arrive as digits. A column that it lacks reads as NULL, as in SQLite.
+// A row whose numbers arrive as digits. A column that does not exist reads as NULL, as in SQLite.
 class SqlTextRow final : public SqlRow {
  public:
   using Cell = std::optional<std::string_view>;

@@ -1,7 +1,8 @@
 #pragma once
 
-// Moves sales out of the tables of version 1, by writing their feeds again as this version would.
-// How far that has come is the new row's sequence, so any instance can take the next step.
+// Moves sales out of the tables of version 1, by writing each sale's feed again as this version
+// would. The new row's sequence number records the progress, so any instance can take the next
+// step.
 
 #include <algorithm>
 #include <cstddef>
@@ -25,7 +26,8 @@ namespace seckill::detail::sql {
 
 class OldSale {
  public:
-  // Moves one page of one sale's feed. False if no sale is left. Needs the schema's lock.
+  // Moves one page of one sale's feed, or returns false if no sale is left. The caller must hold
+  // the schema's lock.
   static absl::StatusOr<bool> move_some(Session& db) {
     std::optional<SaleRecord> old;
     const auto visit = [](auto& sale, auto& column) {
@@ -79,7 +81,7 @@ class OldSale {
 
   absl::Status find_or_create() {
     auto found = find_sale(db_, old_.id, Lock::none);
-    if (found.ok() && !*found) {
+    if (absl::IsNotFound(found.status())) {
       const auto secret = derive_secret();
       SECKILL_TRY(secret);
       const Terms& terms = old_.terms;
@@ -97,12 +99,13 @@ class OldSale {
       found = find_sale(db_, old_.id, Lock::none);
     }
     SECKILL_TRY(found);
-    stored_ = found->value_or(StoredSale{});
+    stored_ = *std::move(found);
     sale_ = stored_.record;
     return absl::OkStatus();
   }
 
-  // A subquery for each value leaves a planner only the lookup by key.
+  // Reads the next page of the old feed. It uses subqueries, since with a join the planner might
+  // scan all the orders.
   absl::Status read_page() {
     const auto of_order = [](std::string_view column) {
       return concat(", (SELECT ", column, " FROM seckill_v1_orders o WHERE o.sale = c.sale",
@@ -132,7 +135,7 @@ class OldSale {
                  sale_.sequence + 1, " to ", last);
   }
 
-  // Of the orders that earlier pages began.
+  // Loads the numbers of the orders that this page changes, and that earlier pages created.
   absl::Status load_numbers() {
     std::vector<std::uint32_t> tags;
     for (const Change& change : update_.changes) {
@@ -154,7 +157,7 @@ class OldSale {
     sale_.digest = change.digest = change.added_to(sale_.digest, sale_.uid);
   }
 
-  // It was filed as an order of the empty buyer.
+  // Version 1 stored a restock as an order with an empty buyer.
   void convert_restock(Change& change) {
     const Order filed = std::exchange(change.order, {});
     sale_.stock += filed.quantity;
@@ -184,7 +187,7 @@ class OldSale {
     if (order.deadline) {
       sale_.first_deadline = std::min(sale_.first_deadline, *order.deadline);
     }
-    // No order ever left this state.
+    // In version 1 no order ever left `refund_due`, so each such order is still owed its money.
     if (!change.entered(OrderState::refund_due)) return;
     ++sale_.ledger_entries;
     ++sale_.refunds_due;
@@ -200,7 +203,8 @@ class OldSale {
                                 .created_at = order.changed_at};
   }
 
-  // The balance is the old row's, even if its feed says otherwise: the audit reports that.
+  // Copies the old row's stock, even if the feed adds up to something else. The audit will report
+  // any difference.
   void finish_row() {
     sale_.stock = old_.stock;
     sale_.available = old_.available;

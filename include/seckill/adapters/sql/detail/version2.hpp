@@ -3,9 +3,9 @@
 // Upgrades the tables of version 2 in place. No order is copied: a few columns of the small tables
 // go, a few nullable ones come, and the ledger's entries get their keys.
 
-#include <array>
-#include <cstddef>
-#include <span>
+#include <functional>
+#include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -25,8 +25,8 @@ struct ColumnChange {
   std::string statement;
 };
 
-// The columns that go come first. Version 2 reads them in every transaction, so a process of that
-// version fails from then on, and writes nothing.
+// Returns the columns to drop, and then those to add. Version 2 reads the dropped ones in every
+// transaction, so a process of that version fails from then on, and writes nothing.
 inline std::vector<ColumnChange> changes_since_version_2(const Dialect& dialect) {
   const Tables& all = tables();
   std::vector<ColumnChange> changes;
@@ -52,23 +52,17 @@ inline std::vector<ColumnChange> changes_since_version_2(const Dialect& dialect)
   return changes;
 }
 
-// For a database whose user has no DDL rights.
-inline Script script_from_version_2(const Dialect& dialect) {
-  Script script;
-  for (ColumnChange& change : changes_since_version_2(dialect))
-    script.push_back(std::move(change.statement));
-  add_views(script, dialect);
-  script.push_back(recording_version());
-  return script;
-}
-
-// Makes those changes that are still to be made, since MySQL commits each one by itself.
+// Alters the tables. It skips the changes that an earlier attempt made, since MySQL commits each
+// one.
 inline absl::Status alter_version_2(Session& db) {
+  std::map<std::string_view, std::set<std::string, std::less<>>> columns_by_table;
   for (const ColumnChange& change : changes_since_version_2(db.dialect())) {
-    bool present = false;
-    SECKILL_TRY(read_each(db, db.dialect().count_columns, {change.table, change.column},
-                          [&](RowReader& column) { column("count", present); }));
-    if (present != change.adds) SECKILL_TRY(db.execute(change.statement));
+    auto& columns = columns_by_table[change.table];
+    if (columns.empty()) {
+      SECKILL_TRY(db.fetch(db.dialect().list_columns, Values{change.table},
+                           [&](const SqlRow& row) { columns.emplace(row.bytes(0)); }));
+    }
+    if (columns.contains(change.column) != change.adds) SECKILL_TRY(db.execute(change.statement));
   }
   Script views;
   add_views(views, db.dialect());
@@ -89,12 +83,12 @@ inline absl::StatusOr<bool> complete_old_refunds(Session& db) {
                         }));
   for (auto& [id, entry] : entries) {
     const auto found = find_sale(db, id, Lock::none);
-    SECKILL_TRY(found);
-    const StoredSale sale = found->value_or(StoredSale{});
-    if (sale.slot == 0) {
+    if (absl::IsNotFound(found.status())) {
       return error(absl::StatusCode::kDataLoss, "seckill_ledger has rows of sale '", id,
                    "', which is gone");
     }
+    SECKILL_TRY(found);
+    const StoredSale& sale = *found;
     Rows rows;
     SECKILL_TRY(SaleReader(db, sale).load({.buyers = {&entry.buyer_tag, 1}}, rows));
     for (const Order& order : rows.orders) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Writes rows of one sale, within a transaction that holds its lock.
+// Writes rows of one sale, within a transaction that has locked the sale's row.
 
 #include <algorithm>
 #include <cstddef>
@@ -12,13 +12,12 @@
 
 #include <absl/status/status.h>
 
-#include "seckill/adapters/sql/detail/session.hpp"
-#include "seckill/adapters/sql/detail/tables.hpp"
+#include "seckill/adapters/sql/detail/reading.hpp"
 #include "seckill/store/order_store.hpp"
 
 namespace seckill::detail::sql {
 
-// Keeps a sale of the same id, if there is one that has not been erased.
+// Inserts the sale's row. If a sale of that id exists and has not been erased, this does nothing.
 inline absl::Status insert_sale(Session& db, const SaleRecord& sale) {
   SECKILL_TRY(
       db.run("DELETE FROM seckill_sales WHERE sale = ? AND erased = 1", Values{SqlBytes{sale.id}}));
@@ -35,13 +34,12 @@ inline absl::Status insert_sale(Session& db, const SaleRecord& sale) {
 
   // If another new sale takes the same slot first, the insert does nothing, and we take the next.
   for (;;) {
-    SECKILL_TRY(db.fetch("SELECT MAX(slot) FROM seckill_sales", {},
-                         [&](const SqlRow& highest) { values.back() = highest.integer(0) + 1; }));
+    const auto highest = db.fetch_integer("SELECT MAX(slot) FROM seckill_sales");
+    SECKILL_TRY(highest);
+    values.back() = *highest + 1;
     SECKILL_TRY(db.run(insert, values));
-    bool exists = false;
-    SECKILL_TRY(db.fetch("SELECT 1 FROM seckill_sales WHERE sale = ?", Values{SqlBytes{sale.id}},
-                         [&](const SqlRow&) { exists = true; }));
-    if (exists) return absl::OkStatus();
+    absl::Status found = find_sale(db, sale.id, Lock::none).status();
+    if (!absl::IsNotFound(found)) return found;
   }
 }
 
@@ -49,6 +47,7 @@ class SaleWriter {
  public:
   SaleWriter(Session& db, const StoredSale& sale) : db_(db), sale_(sale) {}
 
+  // Writes the update, with a few statements for each table that it touches.
   absl::Status save(const Update& update) {
     if (sale_.slot > max_slot || (!update.changes.empty() && outgrows_ids(update))) {
       return error(absl::StatusCode::kResourceExhausted, "a database has room for ", max_slot,
@@ -83,7 +82,7 @@ class SaleWriter {
 
     const auto order = [&](const Change* change) { order_row(sale_, *change, rows_); };
     SECKILL_TRY(write(all_.orders, Write::insert, added, order));
-    SECKILL_TRY(write(all_.orders, Write::insert_or_replace, latest(changed, order_number), order));
+    SECKILL_TRY(write(all_.orders, Write::replace, latest(changed, order_number), order));
     SECKILL_TRY(write(all_.changes, Write::insert, in_feed,
                       [&](const Change* change) { change_row(sale_, *change, rows_); }));
     SECKILL_TRY(write(all_.ledger, Write::insert_or_replace, latest(entries, entry_number),
@@ -124,7 +123,7 @@ class SaleWriter {
   static std::uint64_t order_number(const Change& change) { return change.order.number; }
   static std::uint64_t entry_number(const Change& change) { return change.entry()->number; }
 
-  // The last change of each row, in the order of the table.
+  // Returns the last change for each row, sorted by the rows' numbers.
   static Changes latest(const Changes& changes, std::uint64_t (*number)(const Change&)) {
     std::vector<std::pair<std::uint64_t, const Change*>> numbered;
     numbered.reserve(changes.size());
@@ -138,6 +137,7 @@ class SaleWriter {
     return last;
   }
 
+  // Extends the last run if the order follows on from it, and otherwise starts a new run.
   void add_hold(std::vector<HoldRun>& runs, const Order& order) const {
     HoldRun* last = runs.empty() ? nullptr : &runs.back();
     if (last != nullptr && last->deadline == order.deadline &&
@@ -175,7 +175,8 @@ class SaleWriter {
                  [&](const Change* change) { rows_("id", sale_.id(change->order.number)); });
   }
 
-  // In parts that fit a server's packet, and take far less than a statement's timeout.
+  // Writes the row that `add_row` makes of each record. The rows go in parts that are small enough
+  // for a server's packet, and take far less time than a statement's timeout.
   absl::Status write(const Table& table, Write how, const auto& records, const auto& add_row) {
     constexpr std::size_t most_rows = 2048;
     constexpr std::size_t most_bytes = 1U << 20U;

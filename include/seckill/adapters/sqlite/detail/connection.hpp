@@ -15,7 +15,6 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/adapters/sql/detail/session.hpp"
-#include "seckill/adapters/sql/detail/settings.hpp"
 #include "seckill/adapters/sql/detail/statement_cache.hpp"
 #include "seckill/adapters/sql/sql_connection.hpp"
 #include "seckill/adapters/sqlite/detail/dialect.hpp"
@@ -24,7 +23,7 @@
 
 namespace seckill::detail::sqlite {
 
-// What SqliteConnection::open returns, with the calls that the store needs beyond it.
+// A Session on a SQLite file.
 class Connection final : public sql::Session {
  public:
   static absl::StatusOr<std::unique_ptr<Connection>> open(std::string path,
@@ -44,7 +43,8 @@ class Connection final : public sql::Session {
     std::string mode;
     const absl::Status switched = db->select("PRAGMA journal_mode = WAL", {},
                                              [&](const SqlRow& row) { mode = row.bytes(0); });
-    // Two openers that switch at once deadlock, and SQLite fails one without waiting.
+    // If two connections switch to WAL at once, SQLite fails one of them without waiting. The pool
+    // tries again after Aborted.
     if (absl::IsUnavailable(switched)) return absl::AbortedError(switched.message());
     SECKILL_TRY(switched);
     if (mode != "wal") {
@@ -86,8 +86,9 @@ class Connection final : public sql::Session {
 
   absl::Status check_settings() override {
     if (sqlite3_threadsafe() != 0) return absl::OkStatus();
-    return sql::bad_setting("this SQLite was built without thread safety",
-                            "Build it with SQLITE_THREADSAFE set to 1 or 2");
+    return error(absl::StatusCode::kFailedPrecondition,
+                 "this SQLite was built without thread safety. Build it with SQLITE_THREADSAFE set "
+                 "to 1 or 2");
   }
 
   absl::Status begin(sql::Access access) override {
@@ -159,12 +160,12 @@ class Connection final : public sql::Session {
     std::string_view rest = sql;
     auto first = prepare_next(rest);
     if (!first.ok() || rest.empty()) return first;
-    // Blanks and comments make no statement.
+    // Only blanks and comments may follow, and for those SQLite returns a null statement.
     if (const auto second = prepare_next(rest); second.ok() && !*second) return first;
     return error(absl::StatusCode::kInternal, "a call runs only one statement, not: ", sql);
   }
 
-  // Removes the first statement from `sql`.
+  // Prepares the first statement in `sql`, and removes it from `sql`.
   absl::StatusOr<Statement> prepare_next(std::string_view& sql) {
     sqlite3_stmt* raw = nullptr;
     const char* tail = nullptr;
@@ -184,7 +185,7 @@ class Connection final : public sql::Session {
       case SQLITE_BUSY:
       case SQLITE_LOCKED:
       case SQLITE_IOERR:
-      case SQLITE_CANTOPEN:  // As for want of descriptors.
+      case SQLITE_CANTOPEN:  // For example, the process has run out of file descriptors.
       case SQLITE_PROTOCOL:
         return absl::StatusCode::kUnavailable;
       case SQLITE_FULL:
@@ -208,7 +209,7 @@ class Connection final : public sql::Session {
   Handle<sqlite3, sqlite3_close> db_;
   StatementCache<Statement> statements_;  // After db_, so that it is finalised first.
   std::string path_;
-  bool writes_ = false;
+  bool writes_ = false;  // Whether it has been set up for writing.
 };
 
 }  // namespace seckill::detail::sqlite

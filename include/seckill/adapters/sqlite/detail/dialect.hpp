@@ -17,14 +17,15 @@ inline constexpr sql::Dialect dialect{
     .no_bytes = "x''",
     .replaces_views = false,
     .count_tables = "SELECT COUNT(*) FROM sqlite_master WHERE name = ?",
-    .count_columns = "SELECT COUNT(*) FROM pragma_table_info(?) WHERE name = ?",
+    .list_columns = "SELECT name FROM pragma_table_info(?)",
     // With foreign keys on, dropping an old table could delete the user's rows that refer to it.
     .before_schema = "PRAGMA foreign_keys = OFF",
     .after_schema = "PRAGMA foreign_keys = ON",
     .before_renaming = before_renaming,
     .lock_row = "",
     .use_index = {" INDEXED BY ", ""},
-    // A failure ends the transaction anyway. To undo one statement, SQLite would copy each page.
+    // OR FAIL spares SQLite from copying pages in case it has to undo one statement. After a
+    // failure we roll back the whole transaction anyway.
     .insert = "INSERT OR FAIL INTO ",
     .rows_per_insert = 32,
     .keys_per_select = 512,

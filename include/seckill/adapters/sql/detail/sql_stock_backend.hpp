@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -11,13 +10,12 @@
 
 #include <absl/status/statusor.h>
 
-#include "seckill/adapters/sql/detail/open_stock_backend.hpp"
+#include "seckill/adapters/sql/detail/pool.hpp"
 #include "seckill/adapters/sql/detail/shop_tables.hpp"
-#include "seckill/adapters/sql/sql_options.hpp"
 
 namespace seckill::detail::sql {
 
-// The StockBackend behind every SQL adapter.
+// The StockBackend of every SQL adapter. It stores each batch in one transaction if it can.
 class SqlStockBackend final : public StockBackend {
  public:
   SqlStockBackend(Pool::Connect connect, ShopStatements statements, const SqlStockOptions& options)
@@ -73,8 +71,9 @@ class SqlStockBackend final : public StockBackend {
     });
   }
 
-  // If the database refuses the batch's data, each half is tried as a transaction of its own, down
-  // to the guilty order. Savepoints would not catch a constraint that is checked at the commit.
+  // Stores the batch. If the database refuses its data, each half is tried as a transaction of its
+  // own, until the refused purchase is alone. Savepoints would be cheaper, but would not catch a
+  // constraint that is checked at the commit.
   // NOLINTNEXTLINE(misc-no-recursion): each level halves the batch.
   absl::Status store_or_split(std::span<const Purchase> purchases, std::span<Bought> answers) {
     absl::Status status = commit(purchases, answers, /*trust_index=*/false);
@@ -94,17 +93,5 @@ class SqlStockBackend final : public StockBackend {
   const bool unique_index_;
   const decltype(SqlStockOptions::on_rejected) on_rejected_;
 };
-
-SECKILL_INLINE absl::StatusOr<std::shared_ptr<StockBackend>> open_stock_backend(
-    Pool::Connect connect, const SqlStockOptions& options) {
-  SECKILL_TRY(SqlOptions{.timeout = options.timeout, .max_connections = options.max_connections}
-                  .validate());
-  auto statements = ShopStatements::parse(options);
-  SECKILL_TRY(statements);
-  auto backend =
-      std::make_shared<SqlStockBackend>(std::move(connect), *std::move(statements), options);
-  SECKILL_TRY(backend->try_statements());
-  return backend;
-}
 
 }  // namespace seckill::detail::sql
