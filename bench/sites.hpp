@@ -25,13 +25,18 @@ namespace seckill::bench {
 
 enum class Database : std::uint8_t { sqlite, postgres, mariadb };
 enum class Front : bool { journal, redis };
-enum class Route : bool { direct, pgbouncer };  // Of the store. A peer always goes direct.
+enum class Setup : std::uint8_t {
+  defaults,
+  pgbouncer,    // The store goes through PgBouncer. A peer always connects directly.
+  large_cache,  // MariaDB's buffer pool has 512 MB, which holds a million orders.
+};
 
 class Site {
  public:
-  Site(Database database, Front front, Route route = Route::direct)
-      : database_(database), front_(front) {
-    if (route == Route::pgbouncer) pooler_.emplace(server<test::PostgresServer>());
+  Site(Database database, Front front, Setup setup = Setup::defaults)
+      : database_(database), front_(front), setup_(setup) {
+    test::SqlServer::waits_for_disk = true;
+    if (setup == Setup::pgbouncer) pooler_.emplace(server<test::PostgresServer>());
     if (front == Front::redis) shared_redis().cli({"FLUSHALL"});
   }
   Site(const Site&) = delete;
@@ -115,6 +120,10 @@ class Site {
   }
 
   std::string url() const {
+    if (setup_ == Setup::large_cache) {
+      static const test::MysqlServer large({"--innodb-buffer-pool-size=512M"});
+      return large.url();
+    }
     return database_ == Database::postgres ? server<test::PostgresServer>().url()
                                            : server<test::MysqlServer>().url();
   }
@@ -128,6 +137,7 @@ class Site {
 
   Database database_;
   Front front_;
+  Setup setup_;
   std::optional<test::PgBouncer> pooler_;
   TempDir data_;
   TempDir journals_;

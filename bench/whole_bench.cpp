@@ -271,7 +271,10 @@ void mass_expiry(Trial& trial, Site& site) {
   const std::vector<std::string> buyers = buyer_ids(trial.quick ? 2000 : 1'000'000);
   ManualClock clock;
   const auto sale = site.open("sale", buyers.size(), clock);
+  const Stopwatch storing;
   flood(site, *sale, buyers);
+  const double stored_in = storing.ms();
+  trial.record("storing the orders, ms", stored_in);
   require(sale->stats().available == 0, "every unit was held");
 
   clock.advance(2h);
@@ -282,21 +285,22 @@ void mass_expiry(Trial& trial, Site& site) {
   trial.record("until the first unit is back, ms", watch.ms());
   poll(1ms, [&] { return std::cmp_equal(sale->stats().available, buyers.size()); });
   trial.record("until the last, ms", watch.ms());
+  trial.record("the rate of expiring, over the rate of storing", stored_in / watch.ms());
   must(drained.get());
   require(must(sale->audit()).placed == 0, "every hold expired");
 }
 
 void add_studies(Table& table, const std::string& store, Database database, Front front,
-                 Route route = Route::direct) {
+                 Setup setup = Setup::defaults) {
   const auto add = [&](const std::string& name, Runs runs, void (*play)(Trial&, Site&)) {
     table.studies.push_back({name, runs, [=](Trial& trial) {
-                               Site site(database, front, route);
+                               Site site(database, front, setup);
                                play(trial, site);
                              }});
   };
   add("whole/" + store + "/20k", Runs::each_round, whole_sale<20'000>);
   add("whole/" + store + "/1M", Runs::once, whole_sale<1'000'000>);
-  if (route == Route::pgbouncer) return;
+  if (setup != Setup::defaults) return;
   add("carts/" + store, Runs::once, carts);
   add("quiet/" + store, Runs::once, quiet_sale);
   add("watch/" + store, Runs::once, watched_sale);
@@ -308,8 +312,9 @@ void add_studies(Table& table, const std::string& store, Database database, Fron
 const Family whole_studies([](Table& table) {
   add_studies(table, "sqlite", Database::sqlite, Front::journal);
   add_studies(table, "postgres", Database::postgres, Front::journal);
-  add_studies(table, "pgbouncer", Database::postgres, Front::journal, Route::pgbouncer);
+  add_studies(table, "pgbouncer", Database::postgres, Front::journal, Setup::pgbouncer);
   add_studies(table, "mariadb", Database::mariadb, Front::journal);
+  add_studies(table, "mariadb-512MB", Database::mariadb, Front::journal, Setup::large_cache);
   add_studies(table, "redis", Database::postgres, Front::redis);
 });
 

@@ -19,13 +19,16 @@ TEST_CASE("a mistyped sale is not found, and is not created") {
 
 TEST_CASE("a running sale follows an admin, and goes on selling") {
   SECKILL_ON_EVERY_BACKEND();
-  const auto sale = shop.open({.workers = std::make_shared<Workers>(1), .items = {{"x", 1}}});
+  auto sale = shop.open({.workers = std::make_shared<Workers>(1), .items = {{"x", 1}}});
   SaleAdmin admin = shop.admin();
   CHECK(told(take(*sale, "A", {{"x"}})) == "queued");
   CHECK(admin.order_id({"A"}) == sale->order_id({"A"}));
   must(admin.pause());
   must(admin.add_item({"y", 5}));
   eventually([&] { return told(take(*sale, "B", {{"y"}})) == "not_open"; });
+  // It finds each request by itself, within a quarter of a second. From here the admin steps it.
+  sale.reset();
+  sale = shop.open({.items = {{"x", 1}}});
   must(admin.remove_stock(3, "cut", "y"));
   must(admin.amend({.max_per_buyer = 2}));
   must(admin.resume());
@@ -50,10 +53,7 @@ TEST_CASE("an admin's payments and cuts respect the orders that a running sale h
   CHECK(shop.open({.stock = 6, .pay_within = 900s})->buy({"late"}).outcome == Outcome::queued);
   expire_at(shop, *shop.open({.stock = 6, .pay_within = 900s}), 900s);
   // It writes one order, and then none while the clock stands still.
-  auto sale = shop.open({.stock = 6,
-                         .workers = std::make_shared<Workers>(1),
-                         .max_write_rate = 1,
-                         .pay_within = 900s});
+  auto sale = shop.open({.stock = 6, .max_write_rate = 1, .pay_within = 900s});
   CHECK(count_buys(*sale, 0, 6) == 6);
   SaleAdmin admin = shop.admin();
   CHECK(fails_with(admin.remove_stock(1, "cut"), "queued orders hold"));

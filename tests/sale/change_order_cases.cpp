@@ -97,6 +97,7 @@ TEST_CASE("a change takes neither the units nor the quota of an order that is st
   must(change(*sale, "A", "c", {{"adult", 2}}));
   CHECK(pay(*sale, "B") == Payment::paid);
   CHECK(must(sale->audit()).claimed == 0);
+  sale->shutdown(0s).IgnoreError();  // Or the destructor would wait for the queued order.
 }
 
 TEST_CASE("a change is safe to repeat, also after another, and after payment") {

@@ -28,6 +28,10 @@ class SqlServer {
     std::string options{};  // Such as "?sslmode=disable".
   };
 
+  // The tests crash servers, but never the machine, so eatmydata makes the servers' fsync return at
+  // once. A benchmark sets this before it starts a server.
+  static inline bool waits_for_disk = false;
+
   std::uint16_t port() const { return port_; }
   std::string url() const { return url(Login{}); }
   std::string url(const Login& login) const {
@@ -41,7 +45,7 @@ class SqlServer {
 
   // Returns once it takes connections.
   void start() {
-    process_.emplace(command_, dir_ / "server.log", fatal_signal_);
+    process_.emplace(with_disk(command_), dir_ / "server.log", fatal_signal_);
     process_->await_output(ready_);
   }
 
@@ -59,8 +63,12 @@ class SqlServer {
     return head;
   }
 
-  std::string run(Process::Command command) const {
-    return Process::run(std::move(command), dir_ / "setup.log");
+  static Process::Command with_disk(const Process::Command& command) {
+    return waits_for_disk ? command : join({"eatmydata"}, command);
+  }
+
+  std::string run(const Process::Command& command) const {
+    return Process::run(with_disk(command), dir_ / "setup.log");
   }
 
   // In its folder. PostgreSQL and PgBouncer refuse to run as root.
@@ -111,7 +119,8 @@ class PostgresServer : public SqlServer {
 
   explicit PostgresServer(const Process::Command& flags = {}) : PostgresServer(nullptr) {
     write_file(path("password"), Login{}.password);
-    run(as_postgres({postgres_tool("initdb"), "-D", "data", "-U", "shop", "-A", "scram-sha-256",
+    // A login with SCRAM is slow by design, and the tests log in thousands of times.
+    run(as_postgres({postgres_tool("initdb"), "-D", "data", "-U", "shop", "-A", "md5",
                      "--pwfile=password", "-E", "UTF8", "--no-sync"}));
     serve(flags);
     psql("postgres", "CREATE DATABASE shop");
@@ -190,6 +199,10 @@ class MysqlServer : public SqlServer {
     const std::string mysqld = environment("SECKILL_MYSQLD", "/usr/sbin/mariadbd");
     Process::Command common{"--no-defaults", "--datadir=" + path("data"), "--tmpdir=" + path("")};
     if (::geteuid() == 0) common.emplace_back("--user=root");
+    if (!waits_for_disk) {
+      common.insert(common.end(), {"--innodb-flush-method=fsync", "--innodb-log-file-size=16M",
+                                   "--loose-innodb-log-file-buffering"});
+    }
     if (run({mysqld, "--version"}).find("MariaDB") != std::string::npos) {
       run(join(join({"mariadb-install-db"}, common), {"--skip-test-db", "--skip-name-resolve"}));
     } else {
