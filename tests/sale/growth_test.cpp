@@ -15,7 +15,7 @@
 #include "seckill/reserve/local_reservations.hpp"
 #include "seckill/sale/detail/sweeper.hpp"
 #include "seckill/sale/reconciler.hpp"
-#include "seckill/store/detail/waiting_rules.hpp"
+#include "seckill/store/detail/list_server.hpp"
 #include "support/catch.hpp"
 #include "support/process.hpp"
 

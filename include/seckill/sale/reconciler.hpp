@@ -54,8 +54,9 @@ class Reconciler {
     // catch_up(), only rows that were edited by hand leave a surplus.
     [[nodiscard]] std::int64_t surplus() const noexcept {
       // After a restore, a queued order may name an item that the store has lost.
-      const bool murky = sale.items > 0 && sale.settings.rollbacks > 0 && reservations.backlog > 0;
-      if (!level() || murky) return 0;
+      const bool incomparable =
+          sale.items > 0 && sale.settings.rollbacks > 0 && reservations.backlog > 0;
+      if (!level() || incomparable) return 0;
       const std::int64_t queued = sale.terms.units_held(OrderState::queued, reservations.queued);
       return reservations.available + queued + reservations.claimed - sale.available;
     }
@@ -144,7 +145,7 @@ class Reconciler {
   std::shared_ptr<Mirror> mirror_;
   ReconcilerOptions options_;
   SaleClock clock_;
-  std::atomic<std::int64_t> incurable_surplus_{0};
+  std::atomic<std::int64_t> accepted_surplus_{0};
   mutable std::mutex mutex_;
   Marks marks_ = Marks(1);
 };

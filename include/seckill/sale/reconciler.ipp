@@ -23,8 +23,8 @@ SECKILL_INLINE absl::StatusOr<Reconciler::Progress> Reconciler::catch_up() {
   for (std::int64_t suspected = 0; progress.ok() && progress->rebuilt;) {
     const std::int64_t surplus = progress->surplus();
     if (surplus == 0 || surplus == std::exchange(suspected, surplus)) {
-      // The audit reports it. Rebuilding again and again would only keep buyers out.
-      incurable_surplus_.store(surplus);
+      // The audit will report the surplus. More rebuilds would only keep buyers out.
+      accepted_surplus_.store(surplus);
       break;
     }
     const std::uint64_t applied = progress->applied;
@@ -114,7 +114,7 @@ SECKILL_INLINE absl::StatusOr<Audit> Reconciler::audit(const absl::Status& last_
     for (const Change& change : *changes) auditor.undo(change);
     cursor = detail::FeedCursor::after(changes->back());
   }
-  auditor.believe(*balances);
+  auditor.use_balances(*balances);
   Audit audit = std::move(auditor).finish();
 
   if (!*intact) audit.diagnosis = Diagnosis::lost_orders;
@@ -207,7 +207,7 @@ SECKILL_INLINE absl::Status Reconciler::follow(Progress& progress) {
 SECKILL_INLINE bool Reconciler::drifted(const Progress& progress) const {
   const std::int64_t surplus = progress.surplus();
   return progress.reservations.place.generation == 0 ||
-         (surplus != 0 && surplus != incurable_surplus_.load());
+         (surplus != 0 && surplus != accepted_surplus_.load());
 }
 
 SECKILL_INLINE absl::Status Reconciler::rebuild(Progress& progress) {

@@ -11,7 +11,7 @@
 #include "seckill/core/detail/random.hpp"
 #include "seckill/sale/detail/stored_requests.hpp"
 
-#include "seckill/store/detail/waiting_rules.hpp"
+#include "seckill/store/detail/list_server.hpp"
 
 namespace seckill::detail {
 

@@ -36,9 +36,9 @@ class Announcer {
     }
     cursor_ = FeedCursor::at_end_of(row);
     SECKILL_TRY(list_.load(store_, row));
-    const auto greeted = watchers_.greet(store_, outbox_);
-    SECKILL_TRY(greeted);
-    return *greeted > 0 && watchers_.newcomers() > 0;
+    const auto reported = watchers_.report_to_newcomers(store_, outbox_);
+    SECKILL_TRY(reported);
+    return *reported > 0 && watchers_.newcomers() > 0;
   }
 
  private:
@@ -47,7 +47,7 @@ class Announcer {
     if (!own.empty() && own.back().order.sequence <= row.sequence &&
         own.front().order.sequence > cursor_.sequence) {
       SECKILL_TRY(read_up_to(row, own.front().order.sequence - 1));
-      if (cursor_.is_followed_by(own.front(), row)) tell(own);
+      if (cursor_.is_followed_by(own.front(), row)) notify(own);
     }
     SECKILL_TRY(read_up_to(row, row.sequence));
     return cursor_.digest == row.digest ? absl::OkStatus() : absl::OutOfRangeError("");
@@ -57,17 +57,17 @@ class Announcer {
     while (cursor_.sequence < last) {
       const auto changes = cursor_.next_page(store_, row, last);
       SECKILL_TRY(changes);
-      tell(*changes);
+      notify(*changes);
     }
     return absl::OkStatus();
   }
 
-  void tell(std::span<const Change> changes) {
+  void notify(std::span<const Change> changes) {
     for (const Change& change : changes) {
       cursor_ = FeedCursor::after(change);
       if (!change.has_order()) continue;
-      list_.hear(change);
-      watchers_.hear(change.order);
+      list_.on_change(change);
+      watchers_.on_change(change.order);
     }
   }
 

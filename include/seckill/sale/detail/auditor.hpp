@@ -54,8 +54,8 @@ class Auditor {
     }
   }
 
-  // What is on sale is from now on what the reservations say.
-  void believe(const Balances& balances) {
+  // Takes the available, queued and claimed units from the reservations, in place of the store's.
+  void use_balances(const Balances& balances) {
     audit_.available = balances.snapshot.available;
     audit_.queued = balances.snapshot.queued;
     audit_.claimed = balances.snapshot.claimed;

@@ -39,8 +39,9 @@ class Claims {
     const auto answers = reserve_all(txn, {claim});
     SECKILL_TRY(answers);
     const bool granted = answers->front();
-    // The units may be free, though the reservations are behind or hold them for a failed round.
-    if (!granted && (!attempt_.level || txn.freed_units())) return not_yet();
+    // The units may really be free, if the reservations are behind the store or still hold them for
+    // a failed round.
+    if (!granted && (!attempt_.caught_up || txn.freed_units())) return not_yet();
     return granted;
   }
 
@@ -53,11 +54,11 @@ class Claims {
       const auto snapshot = reservations_.snapshot();
       SECKILL_TRY(snapshot);
       attempt_.asked = true;
-      attempt_.level = snapshot->place.cursor == txn.opened_at() && !has_old_claims_;
+      attempt_.caught_up = snapshot->place.cursor == txn.start_sequence() && !has_old_claims_;
     }
     auto granted = make(claims);
     const bool refused = granted.ok() && std::ranges::count(*granted, false) > 0;
-    if (!refused || !attempt_.level || std::exchange(attempt_.tidied, true)) return granted;
+    if (!refused || !attempt_.caught_up || std::exchange(attempt_.tidied, true)) return granted;
     const auto released = release_leftovers();
     SECKILL_TRY(released);
     return *released ? make(claims) : granted;
@@ -98,7 +99,8 @@ class Claims {
  private:
   struct Attempt {
     bool asked = false;
-    bool level = false;  // The reservations have all that was stored, and no claim of an old round.
+    // The reservations have every stored change, and no claim from an earlier round of ours.
+    bool caught_up = false;
     bool tidied = false;
     std::size_t made = 0;
   };

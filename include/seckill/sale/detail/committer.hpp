@@ -16,7 +16,7 @@
 #include "seckill/sale/detail/source_tracker.hpp"
 #include "seckill/sale/detail/stored_requests.hpp"
 #include "seckill/sale/detail/sweeper.hpp"
-#include "seckill/store/detail/waiting_rules.hpp"
+#include "seckill/store/detail/list_server.hpp"
 
 namespace seckill::detail {
 
@@ -27,9 +27,9 @@ struct Batch {
   WallTime cutoff{};
   Commands commands{};
   std::vector<Order> pending{};
-  std::vector<const Order*> put_off{};  // Those of `pending` that the store would not take yet.
-  Commands requested{};                 // What admins had left in the sale's row.
-  std::vector<Command*> finished{};     // Those of `commands` that are to be answered.
+  std::vector<const Order*> delayed{};  // The orders of `pending` that the hook has delayed.
+  Commands requested{};                 // The requests that admins had left in the sale's row.
+  std::vector<Command*> finished{};     // The commands whose callbacks are to be called.
 };
 
 // Returns whether the reservations have a pause that the store lacks. Sale::pause puts it there
@@ -66,8 +66,8 @@ class Committer {
 
   [[nodiscard]] Outages& outages() noexcept { return outages_; }
 
-  // Returns whether it needs a commit, even with an empty batch.
-  [[nodiscard]] bool owes() const noexcept {
+  // Returns whether a commit is needed even if the batch is empty.
+  [[nodiscard]] bool needs_commit() const noexcept {
     return !kept_.empty() || outages_.undecided() || source_.has_corrections();
   }
 
@@ -134,9 +134,9 @@ class Committer {
   // Returns whether the last commit left work that is due.
   [[nodiscard]] bool more() const { return swept_.value_or(false) || more_; }
 
-  // Sorts the batch's commands into those that are finished, and those that need another round,
-  // which it returns. It keeps the notices that failed.
-  Commands sort_out(Batch& batch, const absl::Status& committed) {
+  // Moves the batch's finished commands to `batch.finished`, and returns the commands that need
+  // another round. Notices of payments that failed are kept for a retry.
+  Commands split_finished(Batch& batch, const absl::Status& committed) {
     Commands again;
     for (auto& command : batch.commands) {
       if (!committed.ok()) command->result = committed;
@@ -189,9 +189,9 @@ class Committer {
     }
     txn.load_payers(tags);
     rules::prepare(txn, batch.pending, std::move(tags));
-    batch.put_off.clear();
+    batch.delayed.clear();
     for (const Order& order : batch.pending) {
-      if (!rules::place(txn, order)) batch.put_off.push_back(&order);
+      if (!rules::place(txn, order)) batch.delayed.push_back(&order);
     }
 
     claims_.begin_attempt();
@@ -217,7 +217,7 @@ class Committer {
   // Serves the waiting list. The shop may lack the units if its count could not be read, or if this
   // transaction has changed the stock since the two counts were compared.
   void serve(SaleTransaction& txn, rules::ListServer& list) const {
-    list.serve(source_.active() && (count_failed_ || txn.sale().sequence > txn.opened_at()));
+    list.serve(source_.active() && (count_failed_ || txn.sale().sequence > txn.start_sequence()));
   }
 
   // Stores the orders that the commands name and that are still queued. Such an order may be far
@@ -227,17 +227,18 @@ class Committer {
   // true.
   absl::Status place_queued(SaleTransaction& txn, const std::vector<Command*>& commands) {
     std::vector<OrderRef> missing;
-    std::vector<Claim> bars;
+    std::vector<Claim> buyer_claims;
     for (const Command* command : commands) {
       const OrderName& order = command->order;
       if (order.empty() || txn.find(order.ref())) continue;
       missing.push_back(order.ref());
       if (command->creates)
-        bars.push_back({.name = order.buyer, .buyer = order.buyer, .kind = ClaimKind::buyer});
+        buyer_claims.push_back(
+            {.name = order.buyer, .buyer = order.buyer, .kind = ClaimKind::buyer});
     }
     if (missing.empty() || txn.sale().sellers.empty()) return absl::OkStatus();
     SECKILL_TRY(ownership_.check_outbox(txn.sale()));
-    if (!bars.empty()) SECKILL_TRY(claims_.make(std::move(bars)));
+    if (!buyer_claims.empty()) SECKILL_TRY(claims_.make(std::move(buyer_claims)));
     const auto queued = reservations_.queued(missing);
     SECKILL_TRY(queued);
     for (const Order& order : *queued) rules::place(txn, order);
@@ -296,8 +297,8 @@ class Committer {
     SECKILL_TRY(ownership_.check_outbox(txn.sale()));
     const auto now = reservations_.snapshot();
     SECKILL_TRY(now);
-    return rules::erase(txn,
-                        kept_.empty() && now->backlog == 0 && now->place.cursor == txn.opened_at());
+    return rules::erase(
+        txn, kept_.empty() && now->backlog == 0 && now->place.cursor == txn.start_sequence());
   }
 
   OrderStore& store_;

@@ -38,16 +38,17 @@ class Dispatcher {
     if (!batch.commands.empty()) small_until_ = now + std::chrono::seconds(1);
     const std::size_t wanted = now < small_until_ ? small_batch : large_batch;
     const std::size_t limit = std::min(pacer_.batch(), relay_ ? relayed_batch : wanted);
-    auto pending = outbox_.pending(limit + put_off_.size());
+    auto pending = outbox_.pending(limit + delayed_.size());
     SECKILL_TRY(pending);
     if (relay_) {
       SECKILL_TRY(relay_->send(sale_, *std::move(pending)));
       return Duration::zero();
     }
-    // An order that the store put off slows its whole batch, so it joins others only now and then.
-    retrying_ = now >= retry_at_ || pending->size() <= put_off_.size();
+    // An order that the hook has delayed slows its whole batch, so it is retried alongside other
+    // orders only once a second.
+    retrying_ = now >= retry_at_ || pending->size() <= delayed_.size();
     if (!retrying_)
-      std::erase_if(*pending, [&](const Order& order) { return put_off_.contains(name(order)); });
+      std::erase_if(*pending, [&](const Order& order) { return delayed_.contains(name(order)); });
     const Duration wait = pacer_.wait_for(std::min(pending->size(), limit));
     if (wait == Duration::zero()) batch.pending = *std::move(pending);
     return wait;
@@ -56,13 +57,13 @@ class Dispatcher {
   // Call after a commit, to remember which orders the hook has delayed.
   void note(const Batch& batch) {
     if (retrying_) {
-      put_off_.clear();
-      retry_at_ = batch.put_off.empty() ? Duration::min() : clock_.now() + std::chrono::seconds(1);
+      delayed_.clear();
+      retry_at_ = batch.delayed.empty() ? Duration::min() : clock_.now() + std::chrono::seconds(1);
     }
-    for (const Order* order : batch.put_off) put_off_.insert(name(*order));
+    for (const Order* order : batch.delayed) delayed_.insert(name(*order));
   }
 
-  [[nodiscard]] std::size_t put_off() const noexcept { return put_off_.size(); }
+  [[nodiscard]] std::size_t delayed() const noexcept { return delayed_.size(); }
 
  private:
   static constexpr std::size_t relayed_batch = 4096;
@@ -78,7 +79,7 @@ class Dispatcher {
   const Clock clock_;
   Pacer pacer_;
   std::optional<Relay> relay_;
-  std::set<std::pair<std::string, std::string>> put_off_;
+  std::set<std::pair<std::string, std::string>> delayed_;
   Duration retry_at_ = Duration::min();
   Duration small_until_ = Duration::min();
   bool retrying_ = false;

@@ -254,7 +254,7 @@ class Engine {
   // store, it needs one just to find out when the store is back.
   bool needs_commit(const Batch& batch) {
     return alarm_.store_failed.exchange(false) || alarm_.until.load() <= batch.cutoff ||
-           !batch.pending.empty() || committer_.owes() ||
+           !batch.pending.empty() || committer_.needs_commit() ||
            std::ranges::any_of(batch.commands,
                                [](const auto& command) { return command->rule != nullptr; });
   }
@@ -277,11 +277,11 @@ class Engine {
     const bool gone = absl::IsNotFound(end.status);
     end.status.Update(held_back.status());
     if (commits) end.status.Update(committer_.swept());
-    Commands again = committer_.sort_out(batch, written.status());
+    Commands again = committer_.split_finished(batch, written.status());
     end.kept_notices = committer_.kept_notices();
     if (!gone)
-      reporter.note(end.status, written, took, dispatcher_.put_off() + committer_.waiting());
-    // Only now that the feed is applied, so that callers see their own effects.
+      reporter.note(end.status, written, took, dispatcher_.delayed() + committer_.waiting());
+    // Call the callbacks only after the feed is applied, so that callers see their own changes.
     for (Command* command : batch.finished) command->answer();
     end.answered = commands_.put_back(std::move(again));
 
@@ -315,8 +315,8 @@ class Engine {
   Duration longest_rest(const RoundEnd& end, const Batch& batch) {
     if (!end.swept || end.answered < commands_.issued()) return Duration::zero();
     const std::size_t backlog = end.snapshot.backlog;
-    if (backlog > dispatcher_.put_off())
-      return batch.pending.size() == batch.put_off.size() ? busy_rest : Duration::zero();
+    if (backlog > dispatcher_.delayed())
+      return batch.pending.size() == batch.delayed.size() ? busy_rest : Duration::zero();
     const bool settled = backlog == 0 && committer_.settled() && end.snapshot.place.ready() &&
                          watchers_.newcomers() == 0;
     return settled ? Duration::max() : StoreWatcher::interval;

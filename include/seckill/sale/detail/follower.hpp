@@ -45,8 +45,9 @@ class Follower {
   absl::Status apply(std::span<const Change> changes) {
     const bool has_list = sale_.settings.max_waiting > 0 || sale_.count(OrderState::waiting) > 0 ||
                           std::ranges::count(changes, OrderState::waiting, &Change::previous) > 0;
-    return tell(changes, [&](News& news, const Change& change) {
-      // The list may have had these units in a later slice, so until then nobody may buy them.
+    return apply_news(changes, [&](News& news, const Change& change) {
+      // A later change of the same transaction may give these units to the waiting list, so keep
+      // buyers out until all the changes are applied.
       if (has_list && may_free_units(change)) {
         news.to.ready_at = std::max(news.to.ready_at, sale_.sequence);
       }
@@ -77,7 +78,7 @@ class Follower {
     if (page->items.empty()) {
       return error(absl::StatusCode::kDataLoss, "sale '", sale_.id, "' has no item after ", after);
     }
-    return tell(std::span(page->items), [](News& news, const ItemRecord& item) {
+    return apply_news(std::span(page->items), [](News& news, const ItemRecord& item) {
       news.items.push_back(&item);
       news.to.items = item.number;
     });
@@ -98,20 +99,20 @@ class Follower {
       newest = std::max(newest, order.sequence);
       end.orders = order.number;
     }
-    SECKILL_TRY(tell(std::span(page->orders), [&](News& news, const Order& order) {
+    SECKILL_TRY(apply_news(std::span(page->orders), [&](News& news, const Order& order) {
       if (order.sequence <= start.cursor) news.orders.push_back(&order);
       news.to.orders = order.number;
     }));
     if (page->orders.size() == page_size) return absl::OkStatus();
     News last{.from = end, .to = end};
     last.to.ready_at = newest;
-    return tell(last);
+    return apply_news(last);
   }
 
   // Applies `rows` to the mirror in slices. `add` puts one row into a slice. It stops early if
   // another follower has moved the mirror.
   template <class Row>
-  absl::Status tell(std::span<const Row> rows, const auto& add) {
+  absl::Status apply_news(std::span<const Row> rows, const auto& add) {
     News news{.to = now_.place};
     while (!rows.empty() && now_.place == news.to) {
       news = {.from = now_.place, .to = now_.place};
@@ -119,12 +120,12 @@ class Follower {
       news.orders.reserve(count);
       for (const Row& row : rows.first(count)) add(news, row);
       rows = rows.subspan(count);
-      SECKILL_TRY(tell(news));
+      SECKILL_TRY(apply_news(news));
     }
     return absl::OkStatus();
   }
 
-  absl::Status tell(const News& news) {
+  absl::Status apply_news(const News& news) {
     const auto after = mirror_.apply(news);
     SECKILL_TRY(after);
     now_ = *after;

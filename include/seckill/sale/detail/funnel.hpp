@@ -37,7 +37,7 @@ class Funnel {
         limiters_(options.buyer_limiter, options.limiter) {}
 
   Reply buy(const Purchase& purchase) {
-    return in_form(purchase, [this](const Purchase& formed, std::string_view why) {
+    return with_normalized(purchase, [this](const Purchase& formed, std::string_view why) {
       if (const auto refused = refuse_from_memory(formed, why)) return counted(*refused);
       if (const auto refused = throttle(formed.buyer)) return counted(*refused);
       return counted(admission_.reserve(formed));
@@ -47,7 +47,7 @@ class Funnel {
   // See Sale::start_buying.
   std::optional<Reply> start_buying(const Purchase& purchase,
                                     absl::FunctionRef<Admission::Completion()> later) {
-    return in_form(purchase, [&](const Purchase& formed, std::string_view why) {
+    return with_normalized(purchase, [&](const Purchase& formed, std::string_view why) {
       auto refused = refuse_from_memory(formed, why);
       if (!refused && !limiters_.remote()) refused = throttle(formed.buyer);
       if (refused) {
@@ -62,9 +62,10 @@ class Funnel {
   // Handles a purchase that is sold out. It gets the order, the `sold_out` reply and the callback.
   using Otherwise = std::function<void(Order, const Reply&, Admission::Completion)>;
 
-  // Here a loser may yet cost the store a row, so they meet the guards and the limiters too.
-  void buy_or(const Purchase& purchase, Otherwise otherwise, Admission::Completion tell) {
-    in_form(purchase, [&](const Purchase& formed, std::string_view why) {
+  // Buys, but passes a purchase that is sold out to `otherwise`. That may write a row to the store,
+  // so here even a sold-out purchase must pass the guards and the limiters.
+  void buy_or(const Purchase& purchase, Otherwise otherwise, Admission::Completion callback) {
+    with_normalized(purchase, [&](const Purchase& formed, std::string_view why) {
       auto refused = refuse_from_memory(formed, why);
       if (refused && refused->outcome == Outcome::sold_out) {
         refused.reset();
@@ -72,11 +73,11 @@ class Funnel {
       }
       if (!refused && !limiters_.remote()) refused = throttle(formed.buyer);
       if (refused) {
-        std::move(tell)(counted(*refused));
+        std::move(callback)(counted(*refused));
         return;
       }
       finish_buying(formed, [order = order_of(formed), otherwise = std::move(otherwise),
-                             done = counting(std::move(tell))](const Reply& reply) mutable {
+                             done = counting(std::move(callback))](const Reply& reply) mutable {
         if (reply.outcome == Outcome::sold_out) {
           otherwise(std::move(order), reply, std::move(done));
         } else {
@@ -107,15 +108,15 @@ class Funnel {
   // Calls `next` with the purchase, its cart sorted and merged, and with the reason why it is
   // invalid, which is empty if it is valid.
   template <class Next>
-  Result<Next> in_form(const Purchase& purchase, const Next& next) const {
+  Result<Next> with_normalized(const Purchase& purchase, const Next& next) const {
     if (!has_items_ && purchase.lines.empty()) return next(purchase, defect(purchase));
-    return in_cart_form(purchase, next);
+    return with_normalized_cart(purchase, next);
   }
 
   // This is not inlined, so that a purchase without a cart needs no stack space for one.
   template <class Next>
-  ABSL_ATTRIBUTE_NOINLINE Result<Next> in_cart_form(const Purchase& purchase,
-                                                    const Next& next) const {
+  ABSL_ATTRIBUTE_NOINLINE Result<Next> with_normalized_cart(const Purchase& purchase,
+                                                            const Next& next) const {
     std::string_view why = defect(purchase);
     if (why.empty() && purchase.lines.empty()) why = "the cart is empty";
     if (why.empty() && !has_items_) why = unknown_item;
@@ -156,9 +157,9 @@ class Funnel {
     return decision ? std::nullopt : std::optional(refusal(decision));
   }
 
-  Admission::Completion counting(Admission::Completion tell) {
-    return [this, tell = std::move(tell)](const Reply& reply) mutable {
-      std::move(tell)(counted(reply));
+  Admission::Completion counting(Admission::Completion callback) {
+    return [this, callback = std::move(callback)](const Reply& reply) mutable {
+      std::move(callback)(counted(reply));
     };
   }
 

@@ -47,8 +47,9 @@ class Sweeper {
     }
     if (next == WallTime::max()) {
       for (const Order* order : txn.list(query(cutoff, WallTime::max(), 1))) {
-        // This transaction may have moved it, and then its old deadline is unknown.
-        const bool moved = order->sequence > txn.opened_at();
+        // If this transaction has changed the order, its stored deadline is unknown, so assume the
+        // earliest.
+        const bool moved = order->sequence > txn.start_sequence();
         next = moved ? cutoff + Duration(1) : order->deadline.value_or(first);
       }
     }

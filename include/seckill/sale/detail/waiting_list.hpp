@@ -12,7 +12,7 @@
 #include <string>
 
 #include "seckill/order/detail/order_id.hpp"
-#include "seckill/store/detail/waiting_rules.hpp"
+#include "seckill/store/detail/list_server.hpp"
 #include "seckill/store/order_store.hpp"
 
 namespace seckill::detail {
@@ -84,8 +84,8 @@ class WaitingList {
   // Returns whether the copy is loaded, in which case on_change() must be called for every change.
   [[nodiscard]] bool follows() const noexcept { return loaded_; }
 
-  // Hearing again what load() has seen does no harm.
-  void hear(const Change& change) {
+  // Updates the copy. It is harmless to pass a change that load() has already seen.
+  void on_change(const Change& change) {
     const bool waits = change.order.state == OrderState::waiting;
     if (loaded_ && (waits || change.previous == OrderState::waiting)) set(change.order, waits);
   }
@@ -95,9 +95,10 @@ class WaitingList {
   absl::Status load(OrderStore& store, const SaleRecord& row) {
     constexpr std::size_t page_size = 4096;
     const auto count = static_cast<std::size_t>(row.count(OrderState::waiting));
-    // A page may be ahead of the row. Once it is not, they differ only if it saw a lost commit.
-    const bool astray = row.sequence >= read_at_ && entries_.size() != count;
-    if (!loaded_ || count == 0 || astray) forget();
+    // The pages that were loaded may be newer than the row. Once the row has caught up, the counts
+    // can differ only if a page included a commit that was later lost.
+    const bool diverged = row.sequence >= read_at_ && entries_.size() != count;
+    if (!loaded_ || count == 0 || diverged) forget();
     for (std::int64_t after = 0; count > 0 && !loaded_;) {
       const auto page =
           store.read(row.id, {.list = Query::List::waiting, .after = after, .limit = page_size});

@@ -58,40 +58,40 @@ class Watchers {
     return registry_->newcomers.size();
   }
 
-  void hear(const Order& order) {
+  void on_change(const Order& order) {
     const OrderId id = OrderId::of(sale_, order.ref());
-    Some found;
+    WatcherList found;
     std::unique_lock lock(registry_->mutex);
     for (auto [entry, end] = registry_->all.equal_range(id); entry != end; ++entry) {
       found.push_back(entry->second);
     }
     lock.unlock();
     for (const auto& watcher : found) {
-      if (watcher->greeted && order.sequence > watcher->seen && watcher->is_of(sale_, order)) {
-        watcher->tell(order);
+      if (watcher->reported && order.sequence > watcher->seen && watcher->is_of(sale_, order)) {
+        watcher->notify(order);
       }
     }
   }
 
-  // Gives a batch of newcomers their first answers. Returns how many. Blocks.
-  absl::StatusOr<std::size_t> greet(OrderStore& store, Outbox& outbox) {
-    const Some batch = first_newcomers();
+  // Reports their orders' present state to a batch of newcomers, and returns how many. Blocks.
+  absl::StatusOr<std::size_t> report_to_newcomers(OrderStore& store, Outbox& outbox) {
+    const WatcherList batch = first_newcomers();
     if (batch.empty()) return std::size_t{0};
-    SECKILL_TRY(answer(batch, store, outbox));
-    std::size_t greeted = 0;
+    SECKILL_TRY(report_present_state(batch, store, outbox));
+    std::size_t reported = 0;
     const std::lock_guard lock(registry_->mutex);
     for (const auto& watcher : batch) {
-      if (watcher->greeted) registry_->newcomers.erase(watcher->serial);
-      greeted += watcher->greeted ? 1U : 0U;
+      if (watcher->reported) registry_->newcomers.erase(watcher->serial);
+      reported += watcher->reported ? 1U : 0U;
     }
-    return greeted;
+    return reported;
   }
 
   // Makes every watcher a newcomer again. Call it when the store has lost commits.
   void forget() {
     const std::lock_guard lock(registry_->mutex);
     for (const auto& [id, watcher] : registry_->all) {
-      if (std::exchange(watcher->greeted, false))
+      if (std::exchange(watcher->reported, false))
         registry_->newcomers.emplace(watcher->serial, watcher);
     }
   }
@@ -108,8 +108,8 @@ class Watchers {
       return names(sale, name.ref(), order.ref());
     }
 
-    void tell(const Order& order) {
-      greeted = true;
+    void notify(const Order& order) {
+      reported = true;
       seen = order.number == 0 ? 0 : order.sequence;
       const std::lock_guard lock(mutex_);
       if (ended_) return;
@@ -127,9 +127,9 @@ class Watchers {
 
     const OrderName name;
     const OrderId id;
-    std::uint64_t serial = 0;  // In order of arrival.
-    bool greeted = false;
-    std::uint64_t seen = 0;  // The sequence of the last change that it was told.
+    std::uint64_t serial = 0;  // Numbers the watchers in order of arrival.
+    bool reported = false;
+    std::uint64_t seen = 0;  // The sequence number of the last change that was reported.
 
    private:
     std::recursive_mutex mutex_;  // Guards the rest.
@@ -137,7 +137,7 @@ class Watchers {
     bool ended_ = false;
   };
 
-  using Some = std::vector<std::shared_ptr<Watcher>>;
+  using WatcherList = std::vector<std::shared_ptr<Watcher>>;
 
   // Shared with each Watch, which may outlive the sale.
   struct Registry {
@@ -147,8 +147,8 @@ class Watchers {
     std::uint64_t added = 0;
   };
 
-  Some first_newcomers() const {
-    Some batch;
+  WatcherList first_newcomers() const {
+    WatcherList batch;
     const std::lock_guard lock(registry_->mutex);
     for (const auto& [serial, watcher] : registry_->newcomers) {
       if (batch.size() == largest_batch) break;
@@ -157,8 +157,10 @@ class Watchers {
     return batch;
   }
 
-  // While the reservations cannot be asked, only a stored order can be told of.
-  absl::Status answer(const Some& batch, OrderStore& store, Outbox& outbox) const {
+  // Reads the watchers' orders and reports them. While the reservations cannot be reached, an order
+  // that is not stored may be queued, so its watcher stays a newcomer.
+  absl::Status report_present_state(const WatcherList& batch, OrderStore& store,
+                                    Outbox& outbox) const {
     std::vector<OrderRef> refs;
     std::vector<std::uint32_t> tags;
     for (const auto& watcher : batch) {
@@ -182,9 +184,9 @@ class Watchers {
     for (const auto& watcher : batch) {
       const auto entry = found.find(watcher->id);
       if (entry != found.end() && watcher->is_of(sale_, *entry->second)) {
-        watcher->tell(*entry->second);
+        watcher->notify(*entry->second);
       } else if (queued.ok() || stored->sale.sellers.empty()) {
-        watcher->tell({.buyer = watcher->name.buyer, .key = watcher->name.key});
+        watcher->notify({.buyer = watcher->name.buyer, .key = watcher->name.key});
       }
     }
     return absl::OkStatus();

@@ -110,7 +110,7 @@ inline bool place(SaleTransaction& txn, const Order& pending) {
 // whose tags are in `others`.
 inline void prepare(SaleTransaction& txn, std::span<const Order> pending,
                     std::vector<std::uint32_t> others = {}) {
-  txn.expect(pending.size() + others.size());
+  txn.reserve_changes(pending.size() + others.size());
   others.reserve(pending.size() + others.size());
   for (const Order& order : pending) others.push_back(txn.tag(order.ref()));
   txn.load_buyers(std::move(others));
@@ -230,7 +230,7 @@ inline absl::StatusOr<OrderState> leave_tombstone(SaleTransaction& txn, OrderRef
   SaleRecord& sale = txn.sale();
   constexpr std::int64_t spare_tombstones = 1000;
   if (ref.key.empty() || !ref.id.empty() || sale.tombstones >= spare_tombstones + sale.stock ||
-      txn.orders_near(ref).size() >= max_orders_per_buyer) {
+      txn.orders_with_same_tag(ref).size() >= max_orders_per_buyer) {
     return OrderState::none;
   }
   Order tombstone{.buyer = std::string(ref.buyer),

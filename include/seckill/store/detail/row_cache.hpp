@@ -86,8 +86,9 @@ class RowCache {
     return orders;
   }
 
-  // Every order whose buyer has the same tag. It is valid until the next call.
-  std::span<const Order* const> orders_near(OrderRef order) {
+  // Returns every order whose buyer has the same tag as this order's, which may include other
+  // buyers' orders. The span is valid until the next call.
+  std::span<const Order* const> orders_with_same_tag(OrderRef order) {
     const std::uint32_t buyer = tag(order);
     if (const auto found = buyers_.find(buyer); found != buyers_.end() && found->second.whole) {
       return found->second.rows;
@@ -97,7 +98,7 @@ class RowCache {
   }
 
   const Order* find(OrderRef ref) {
-    for (const Order* order : orders_near(ref)) {
+    for (const Order* order : orders_with_same_tag(ref)) {
       if (names(sale(), ref, order->ref())) return order;
     }
     return nullptr;
@@ -138,10 +139,10 @@ class RowCache {
  protected:
   ~RowCache() = default;
 
-  const ItemRecord* item(std::string_view id) { return shelved(id).item; }
+  const ItemRecord* item(std::string_view id) { return cached_item(id).item; }
 
   ItemRecord* edit_item(std::string_view id) {
-    Shelved& found = shelved(id);
+    CachedItem& found = cached_item(id);
     if (found.item != nullptr && !std::exchange(found.edited, true)) edited_.push_back(found.item);
     return found.item;
   }
@@ -182,7 +183,7 @@ class RowCache {
     }
   };
 
-  struct Shelved {
+  struct CachedItem {
     ItemRecord* item = nullptr;
     bool edited = false;
   };
@@ -207,7 +208,7 @@ class RowCache {
 
   void remember(ItemRecord& item) { items_[item.id].item = &item; }
 
-  Shelved& shelved(std::string_view id) {
+  CachedItem& cached_item(std::string_view id) {
     auto found = items_.find(id);
     if (found == items_.end()) {
       load_items_named({id});
@@ -223,10 +224,10 @@ class RowCache {
   absl::flat_hash_map<std::uint32_t, Group<Order>> buyers_;
   // The remaining indexes are seldom used, and standard maps compile faster.
   std::unordered_map<std::uint32_t, Group<LedgerEntry>> payers_;
-  std::unordered_map<std::string_view, Shelved> items_;
+  std::unordered_map<std::string_view, CachedItem> items_;
   std::unordered_map<std::string_view, const Adjustment*> adjustments_;
   std::vector<const ItemRecord*> edited_;
-  Shelved no_item_;
+  CachedItem no_item_;
 };
 
 }  // namespace seckill::detail

@@ -74,8 +74,9 @@ class SaleTransaction : public RowCache {
     return !std::ranges::all_of(vetoes_, &Veto::deferred);
   }
 
-  // The sequence of the last change before this transaction, and its own holds' earliest end.
-  [[nodiscard]] std::uint64_t opened_at() const noexcept { return opened_at_; }
+  // Returns the sequence number of the last change before this transaction.
+  [[nodiscard]] std::uint64_t start_sequence() const noexcept { return start_sequence_; }
+  // Returns the earliest deadline that this transaction has given to an order.
   [[nodiscard]] WallTime first_deadline_given() const noexcept { return first_deadline_given_; }
 
   // Returns whether this transaction has made units available. The reservations cannot know of
@@ -155,7 +156,7 @@ class SaleTransaction : public RowCache {
       }
     });
     std::int64_t owned = 0;
-    for (const Order* other : orders_near(order.ref())) {
+    for (const Order* other : orders_with_same_tag(order.ref())) {
       const bool counts =
           is_live(other->state) || (state == OrderState::waiting && other->state == state);
       if (!counts || other->buyer != order.buyer || other->key == order.key) continue;
@@ -202,10 +203,10 @@ class SaleTransaction : public RowCache {
     const bool shrinks = kind == ChangeKind::units_returned || kind == ChangeKind::cart_changed;
     if (is_live(previous) && (!is_live(next.state) || shrinks)) {
       freed_units_ = true;
-      give_to_list(*order, +1);
-      if (is_live(next.state)) give_to_list(next, -1);
+      count_freed(*order, +1);
+      if (is_live(next.state)) count_freed(next, -1);
     } else if (drops_out(previous, next.state)) {
-      give_to_list(next, +1);
+      count_freed(next, +1);
     }
     if (next.state != OrderState::placed) next.deadline.reset();
     if (next.deadline) {
@@ -229,7 +230,7 @@ class SaleTransaction : public RowCache {
 
   void write(const Settings& settings) {
     sale_.settings = settings;
-    alert_list();
+    mark_list_may_fit();
     append({}, OrderState::none, ChangeKind::amended, settings);
   }
 
@@ -240,7 +241,7 @@ class SaleTransaction : public RowCache {
               std::optional<ChangeKind> kind = std::nullopt) {
     if (units > 0) {
       freed_units_ = true;
-      alert_list();
+      mark_list_may_fit();
     }
     adjust_unrecorded(id, units);
     append({}, OrderState::none,
@@ -288,8 +289,8 @@ class SaleTransaction : public RowCache {
     adjust(id, -units);
   }
 
-  // Room for this many changes saves moving them at the end.
-  void expect(std::size_t changes) { changes_.emplace_back().reserve(changes); }
+  // Reserves room for this many changes, which saves moving them in finish().
+  void reserve_changes(std::size_t changes) { changes_.emplace_back().reserve(changes); }
 
   // Returns what the store should write. Returns an error if any rows could not be loaded, since
   // the rules then decided on incomplete data.
@@ -321,10 +322,12 @@ class SaleTransaction : public RowCache {
     return stable_hash({}, sum) >> 1U;
   }
 
-  void alert_list() noexcept { sale_.waiting_may_fit = sale_.count(OrderState::waiting) > 0; }
+  void mark_list_may_fit() noexcept {
+    sale_.waiting_may_fit = sale_.count(OrderState::waiting) > 0;
+  }
 
-  void give_to_list(const Order& order, std::int64_t sign) {
-    alert_list();
+  void count_freed(const Order& order, std::int64_t sign) {
+    mark_list_may_fit();
     if (sale_.waiting_may_fit) freed_buyers_.insert(order.buyer);
     order.for_each_line([&](std::string_view id, std::int64_t units) {
       freed_[std::string(id)] += sign * units;
@@ -348,19 +351,20 @@ class SaleTransaction : public RowCache {
 
   const Change& append(Order&& order, OrderState previous, ChangeKind kind,
                        Change::Detail&& detail) {
-    // The cache points at changes, so a part never grows past its capacity.
-    if (changes_.empty() || changes_.back().size() == changes_.back().capacity()) expect(256);
+    // The cache points at the changes, so a full vector is never grown. A new one is started.
+    if (changes_.empty() || changes_.back().size() == changes_.back().capacity())
+      reserve_changes(256);
     Change& change = changes_.back().emplace_back(
         Change{std::move(order), previous, kind, 0, std::move(detail)});
     change.order.sequence = ++sale_.sequence;
     change.order.changed_at = sale_.changed_at = now_;
     change.digest = sale_.digest = change.added_to(sale_.digest, sale_.uid);
-    if (auto* entry = std::get_if<LedgerEntry>(&change.detail)) file(*entry);
+    if (auto* entry = std::get_if<LedgerEntry>(&change.detail)) number_and_count(*entry);
     if (const Adjustment* adjustment = change.adjustment()) remember(*adjustment);
     return change;
   }
 
-  void file(LedgerEntry& entry) {
+  void number_and_count(LedgerEntry& entry) {
     if (entry.number == 0) {
       entry.number = sale_.sequence;
       entry.created_at = now_;
@@ -376,7 +380,7 @@ class SaleTransaction : public RowCache {
   std::multimap<std::string_view, const Veto*> vetoes_by_buyer_;
   WallTime now_;
   bool has_hook_;
-  std::uint64_t opened_at_ = sale_.sequence;
+  std::uint64_t start_sequence_ = sale_.sequence;
   WallTime first_deadline_given_ = WallTime::max();
   bool freed_units_ = false;
   std::map<std::string, std::int64_t, std::less<>> freed_;
