@@ -101,7 +101,7 @@ class LocalReservations final : public Reservations {
   }
 
   absl::StatusOr<std::vector<Order>> pending(std::size_t limit) override {
-    stop_unless_intact();
+    stop_if_journal_is_gone();
     return feed<std::vector<Order>>([&] { return mirror_.pending(limit); });
   }
 
@@ -206,14 +206,14 @@ class LocalReservations final : public Reservations {
     std::unique_lock lock(feed_);
     bool finished = false;
     absl::StatusOr<Result> result = unless_exhausted([&]() -> absl::StatusOr<Result> {
-      if (std::exchange(in_disarray_, false)) mirror_.forget();
+      if (std::exchange(needs_reload_, false)) mirror_.forget();
       absl::StatusOr<Result> done = work();
       finished = true;
       return done;
     });
     // Work that ran out of memory may be half done, so all is loaded anew.
     if (!finished) {
-      in_disarray_ = true;
+      needs_reload_ = true;
       sale_.checkout.restart();
     }
     const std::vector<std::string> losses = mirror_.take_losses();
@@ -231,7 +231,7 @@ class LocalReservations final : public Reservations {
   }
 
   // Orders that a restart would not find must not be accepted.
-  void stop_unless_intact() {
+  void stop_if_journal_is_gone() {
     if (sale_.journal.intact() || !sale_.checkout.close("the journal was deleted or replaced"))
       return;
     report(loss("was deleted or replaced, so the sale has stopped selling; open it again"));
@@ -243,7 +243,7 @@ class LocalReservations final : public Reservations {
     if (next.again) flush_timer_.arm();
     if (!next.range) return;
     report(unless_exhausted([&] {
-      stop_unless_intact();
+      stop_if_journal_is_gone();
       SECKILL_TRY(flush(*next.range));
       flushed_.store(next.accepted);
       return absl::OkStatus();
@@ -269,7 +269,7 @@ class LocalReservations final : public Reservations {
 
   std::mutex feed_;  // Guards these two.
   detail::OrderMirror mirror_{sale_};
-  bool in_disarray_ = false;
+  bool needs_reload_ = false;
 
   std::recursive_mutex reporting_;  // Recursive, since on_error may call close().
   bool silenced_ = false;

@@ -254,7 +254,7 @@ class Checkout {
   bool make_room(Receipt& receipt) {
     absl::Status status = journal_.make_room();
     out_of_room_ = !status.ok();
-    if (!std::exchange(fault_told_, out_of_room_)) receipt.fault = std::move(status);
+    if (!std::exchange(fault_reported_, out_of_room_)) receipt.fault = std::move(status);
     publish();
     return !out_of_room_;
   }
@@ -290,7 +290,7 @@ class Checkout {
   alignas(cache_line_bytes) SpinLock lock_;
   bool flushing_ = false;
   bool out_of_room_ = false;
-  bool fault_told_ = false;
+  bool fault_reported_ = false;
   Deduct deduct_ = Deduct::on_order;
   Counts counts_;
   Backlog backlog_;

@@ -47,7 +47,7 @@ class LocalSale {
     const std::uint64_t buyer_hash = hash(purchase.buyer);
     if (binding.sale.terms.has_items() || !purchase.lines.empty())
       return screen_cart(purchase, buyer_hash, view);
-    return screen_stranger(purchase, buyer_hash, view, {purchase.quantity});
+    return screen_new_buyer(purchase, buyer_hash, view, {purchase.quantity});
   }
 
   // If it throws before `receipt.reply` says `queued`, nothing has changed.
@@ -86,10 +86,9 @@ class LocalSale {
   const SellingStatus& status() const noexcept { return checkout.status(); }
 
   // Each reply is built where it is returned: copying one just written stalls the processor.
-  ABSL_ATTRIBUTE_ALWAYS_INLINE std::optional<Reply> screen_stranger(const Purchase& purchase,
-                                                                    std::uint64_t buyer_hash,
-                                                                    View view,
-                                                                    const Basket& basket) noexcept {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE std::optional<Reply> screen_new_buyer(
+      const Purchase& purchase, std::uint64_t buyer_hash, View view,
+      const Basket& basket) noexcept {
     // The stock first, then the filter. A buyer whose other click took the last unit is in it.
     const std::optional<Shortfall> missing = checkout.shortfall(basket, Owner{});
     if (winners.may_contain(buyer_hash) || status().view() != view) [[unlikely]] {
@@ -110,7 +109,7 @@ class LocalSale {
     if (checkout.inventory().look_up(purchase.lines, parts)) [[likely]] {
       const Basket basket{purchase.quantity, parts.all()};
       auto shut = outside_item_hours(basket);
-      if (!shut) return screen_stranger(purchase, buyer_hash, view, basket);
+      if (!shut) return screen_new_buyer(purchase, buyer_hash, view, basket);
       // The hours first, then the filter. A buyer who won just before they ended is in it.
       return winners.may_contain(buyer_hash) ? screen_with_lock(purchase) : shut;
     }

@@ -15,6 +15,7 @@
 
 #include <boost/asio/post.hpp>
 
+#include "seckill/adapters/asio/detail/operation.hpp"
 #include "seckill/sale/sale_interface.hpp"
 
 namespace seckill::detail::async {
@@ -84,12 +85,29 @@ auto bound(Method method, Sale& sale, const Args&... args) {
   };
 }
 
-// Turns a call that blocks into one that runs on `pool`, and then calls back.
-template <class Executor, class Call>
-auto on(Executor pool, Call call) {
-  return [pool = std::move(pool), call = std::move(call)](auto done) {
-    boost::asio::post(pool, [call, done = std::move(done)]() mutable { std::move(done)(call()); });
+// Is never called. Its type is the result that a Sale's callback takes.
+template <class Result>
+Result result_of(const Sale::Callback<Result>&);
+
+// Returns an Asio operation that calls an _async method of the sale with copies of `args`. It
+// completes with what the method passes to its callback, which is its last parameter.
+template <asio::cancellation_type obeyed = writes, class Token, class... Params>
+auto call(Token&& token, void (Sale::*method)(Params...), Sale& sale, const auto&... args) {
+  using Callback = std::tuple_element_t<sizeof...(Params) - 1, std::tuple<Params...>>;
+  using Result = decltype(async::result_of(std::declval<Callback>()));
+  return launch<Result>(obeyed, bound(method, sale, args...), std::forward<Token>(token));
+}
+
+// Returns an Asio operation that runs a blocking method of the sale on `pool`, and completes with
+// what the method returns.
+template <asio::cancellation_type obeyed = writes, class Token>
+auto call_on(auto pool, Token&& token, auto method, Sale& sale, const auto&... args) {
+  auto work = bound(method, sale, args...);
+  using Result = decltype(work());
+  auto start = [pool = std::move(pool), work = std::move(work)](auto done) {
+    asio::post(pool, [work, done = std::move(done)]() mutable { std::move(done)(work()); });
   };
+  return launch<Result>(obeyed, std::move(start), std::forward<Token>(token));
 }
 
 }  // namespace seckill::detail::async
