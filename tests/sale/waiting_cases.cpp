@@ -501,7 +501,7 @@ TEST_CASE("places stay right when an entry has another number after a restore") 
   const SaleRecord row = shop.record();
   detail::WaitingList list(row, shop.clock);
   must(list.load(*shop.store, row));
-  list.hear(
+  list.on_change(
       {.order = {.buyer = "ann", .state = cancelled, .number = row.sequence}, .previous = waiting});
   CHECK(list.place({"bob"}) == 1);
   CHECK(list.place({"cat"}) == 2);

@@ -154,7 +154,7 @@ inline absl::Status check_finished(SaleTransaction& txn) {
     return error(absl::StatusCode::kFailedPrecondition, "sale '", sale.id,
                  "' is not finished: ", why...);
   };
-  if (sale.refunds_due > 0) return refuse("it needs_commit ", sale.refunds_due, " refunds");
+  if (sale.refunds_due > 0) return refuse("it owes ", sale.refunds_due, " refunds");
   if (sale.count(OrderState::waiting) > 0)
     return refuse("buyers are on its waiting list; close it first");
   const auto holds = txn.list(
