@@ -1,6 +1,8 @@
 #pragma once
 
-// Helps you test code that uses seckill. It needs no test framework.
+// Helps you test code that uses seckill, with any test framework or none. ManualClock and
+// FaultyStore control time and failures. The check_ functions in the _conformance headers test your
+// own implementation of a store, a broker, reservations or a stock backend.
 
 #include "seckill/testing/broker_conformance.hpp"
 #include "seckill/testing/faulty_store.hpp"

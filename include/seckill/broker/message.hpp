@@ -16,7 +16,8 @@
 
 namespace seckill {
 
-// The newest version. A message is written in version 2 unless it is of a kind that version lacks.
+// The newest version of the format. A message is written in version 2, unless it is of a kind that
+// version 2 lacks.
 inline constexpr std::int64_t message_version = 3;
 inline constexpr std::string_view message_content_type = "application/x-www-form-urlencoded";
 inline constexpr std::size_t max_message_bytes = 524'288;
@@ -38,11 +39,12 @@ struct ChangeMessage {
   bool operator==(const ChangeMessage&) const = default;
 };
 
+// Each returns the message to publish, with the sale's id as its key.
 Message encode(const OrderMessage& message);
 Message encode(const ChangeMessage& message);
 
-// Both read versions 1 to 3, and give InvalidArgument, with the reason, for anything but a
-// well-formed message of their type.
+// Each parses a body of version 1 to 3. It returns InvalidArgument, with the reason, unless the
+// body is a well-formed message of its type.
 absl::StatusOr<OrderMessage> decode_order(std::string_view body);
 absl::StatusOr<ChangeMessage> decode_change(std::string_view body);
 

@@ -15,7 +15,7 @@ namespace seckill {
 
 namespace detail {
 
-// The fields that both types have.
+// Visits the fields that OrderMessage and ChangeMessage have in common.
 void visit_order(auto& sale, Is<Order> auto& order, std::int64_t version, auto& visit) {
   visit("sale", sale);
   visit("buyer", order.buyer);
@@ -61,7 +61,7 @@ UrlEncodedWriter write_message(std::string type, std::int64_t version, const aut
   return form;
 }
 
-// Returns the form, which has any fault, and the version.
+// Parses `body` into `message`. Returns the reader, whose status() has any error, and the version.
 std::pair<UrlEncodedReader, std::int64_t> read_message(std::string_view body, std::string_view type,
                                                        auto& message) {
   const bool fits = body.size() <= max_message_bytes;
@@ -80,7 +80,7 @@ std::pair<UrlEncodedReader, std::int64_t> read_message(std::string_view body, st
   return {std::move(form), version};
 }
 
-// Why no funnel could have accepted this order; empty if one could.
+// Returns why no sale could have accepted this order, or an empty string if one could.
 inline std::string_view defect_of_queued(const Order& order) {
   if (order.quantity > max_units) return "quantity is above 10^12";
   return as_purchase(order, [&](const Purchase& purchase) -> std::string_view {

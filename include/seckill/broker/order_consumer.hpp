@@ -16,12 +16,15 @@
 
 namespace seckill {
 
+// Options for OrderConsumer::start.
 struct OrderConsumerOptions {
-  std::size_t prefetch = 50;    // Messages in each thread's hands, and so the largest batch.
-  std::size_t concurrency = 1;  // Threads. More help only if several sales share the queue.
-  std::optional<std::int64_t> max_write_rate{};  // Messages a second, over all threads.
-  // Hears of each failure and each dead letter, on one of the threads. It must not throw, and must
-  // not destroy the consumer.
+  // How many messages each thread may hold, which is also its largest batch.
+  std::size_t prefetch = 50;
+  // The number of threads. More than one helps only if several sales share the queue.
+  std::size_t concurrency = 1;
+  std::optional<std::int64_t> max_write_rate{};  // The most messages a second, over all threads.
+  // Is called on one of the consumer's threads for each failure and each dead letter. It must not
+  // throw, and must not destroy the consumer.
   std::function<void(const absl::Status&)> on_error{};
   Clock clock{};
 
@@ -41,14 +44,16 @@ struct OrderConsumerOptions {
 //            filed as a dead letter. Failures of either side are retried, with back-off.
 class OrderConsumer {
  public:
-  // Since it started.
+  // What the consumer has done since it started.
   struct Counts {
-    std::uint64_t stored = 0;  // Repeats are not counted.
+    std::uint64_t stored = 0;  // Orders that it has stored, not counting repeats.
     std::uint64_t dead_letters = 0;
     std::uint64_t errors = 0;
   };
 
-  // Subscribes, and consumes until it is destroyed. Blocks.
+  // Subscribes, and starts threads that consume until the returned object is destroyed. Blocks
+  // while it subscribes. Returns InvalidArgument for a wrong option or a null pointer, or the
+  // broker's error.
   static absl::StatusOr<std::unique_ptr<OrderConsumer>> start(std::shared_ptr<OrderStore> store,
                                                               std::shared_ptr<Broker> broker,
                                                               OrderConsumerOptions options = {});

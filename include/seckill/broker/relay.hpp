@@ -10,8 +10,8 @@
 
 namespace seckill {
 
-// Publishes the next changes of `feed`, and returns how many. The feed moves on only once the
-// broker has confirmed them. Blocks.
+// Publishes the next changes of `feed` as ChangeMessages, and returns how many. Blocks. If the feed
+// or the broker fails, it returns that error, and the next call publishes the same changes again.
 absl::StatusOr<std::size_t> publish_changes(ChangeFeed& feed, Broker& broker);
 
 }  // namespace seckill

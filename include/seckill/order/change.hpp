@@ -15,15 +15,16 @@
 
 namespace seckill {
 
+// What a Change records.
 enum class ChangeKind : std::uint8_t {
   order,           // An order entered a state. If money is to go back, there is an entry().
   hold_extended,   // A placed order got a later deadline; see payment_grace.
   units_returned,  // Part of a paid order was refunded; see entry().
-  payment,         // A notice that moved no order; see entry().
-  stock_added,     // For these three, see adjustment().
+  payment,         // A ledger entry was written, and no order changed; see entry().
+  stock_added,     // For this and the next two, see adjustment().
   stock_removed,
   item_added,
-  amended,        // See settings().
+  amended,        // The sale's settings changed; see settings().
   cart_changed,   // A placed order got another cart. The last of its `old_carts` is the one before.
   payment_begun,  // begin_payment() let the buyer of a placed order be charged.
   item_amended,   // An item got other hours; see adjustment().
@@ -40,16 +41,18 @@ constexpr std::string_view to_string(ChangeKind kind) noexcept {
   return names[static_cast<std::size_t>(kind)];
 }
 
-// One entry of the change feed.
+// One entry of a sale's change feed, the log of everything that has happened to the sale.
 struct Change {
   using Detail = std::variant<std::monostate, LedgerEntry, Adjustment, Settings>;
 
-  // As it was written, if has_order(). Otherwise its state is `none`, and only `sequence`, which is
-  // the change's place in the feed, and `changed_at` are set; for a payment, also its names.
+  // If has_order(), this is the order after the change. Otherwise its state is `none`, and only
+  // `sequence` and `changed_at` are set, plus the buyer, key and payment id for a `payment`. In
+  // both cases, `sequence` is the change's position in the feed.
   Order order{};
+  // The order's stored state before the change, which is `none` for a new order.
   OrderState previous = OrderState::none;
   ChangeKind kind = ChangeKind::order;
-  std::uint64_t digest = 0;  // Of the feed up to here; see added_to().
+  std::uint64_t digest = 0;  // A hash of the feed up to and including this change; see added_to().
   Detail detail{};
 
   [[nodiscard]] bool has_order() const noexcept {
@@ -65,7 +68,7 @@ struct Change {
     return order.state == state && previous != state && !renewed;
   }
 
-  // Each is null unless the change has one.
+  // Each of these returns a detail of the change, or null if the change has no such detail.
   [[nodiscard]] const KeyedCart* old_cart() const noexcept {
     const bool changed = kind == ChangeKind::cart_changed && !order.old_carts.empty();
     return changed ? &order.old_carts.back() : nullptr;
@@ -78,16 +81,17 @@ struct Change {
   }
   [[nodiscard]] const Settings* settings() const noexcept { return std::get_if<Settings>(&detail); }
 
-  // Returns the key of the refund or of the change of cart, which tells it from others of its
-  // order. It is empty for any other change.
+  // Returns the key of the refund or of the change of cart, which distinguishes it from others of
+  // the same order. It is empty for any other change.
   [[nodiscard]] std::string_view request_key() const noexcept {
     if (const LedgerEntry* refund = entry()) return refund->refund_key;
     return old_cart() ? std::string_view(old_cart()->key) : "";
   }
 
-  // Its digest, given that of the change before it; the first follows zero. A store that is
-  // restored from a backup and written to again repeats sequence numbers, but not digests, and nor
-  // does a new sale of the same id. It has 52 bits, so that a Lua number holds it.
+  // Returns this change's digest, given the digest of the change before it, or zero for the first,
+  // and the sale's uid. A store that is restored from a backup and written to again repeats
+  // sequence numbers, as does a new sale with the same id, but neither repeats digests. A digest
+  // has 52 bits, so that a Lua number can hold it.
   [[nodiscard]] std::uint64_t added_to(std::uint64_t before, std::int64_t uid) const noexcept {
     const auto time = std::bit_cast<std::uint64_t>(order.changed_at);
     const auto what =

@@ -15,14 +15,15 @@
 
 namespace seckill {
 
-// What became of a payment. The first two are kept for goods, and the next three are owed back.
+// What became of a payment. With `paid` and `already_paid` the shop keeps the money. With
+// `paid_twice`, `refund_due` and `no_such_order` it owes the money back; see refunds_due().
 enum class Payment : std::uint8_t {
-  paid,           // The order is paid, by this notice.
-  already_paid,   // This notice is a repeat, and the order is still paid.
-  paid_twice,     // Another payment came first.
+  paid,           // This payment has paid for the order.
+  already_paid,   // This payment was reported before, and the order is still paid.
+  paid_twice,     // Another payment for the order came first.
   refund_due,     // The order has no stock, or was refunded.
-  no_such_order,  // Nobody had bought under this name when it came.
-  refunded,       // The provider has returned it.
+  no_such_order,  // The order did not exist when the payment came.
+  refunded,       // The provider has already returned the payment.
 };
 
 constexpr std::string_view to_string(Payment payment) noexcept {
@@ -40,11 +41,13 @@ struct Refund {
   bool restock = true;            // If false, the units leave the sale's stock.
 };
 
-// What becomes of an order's units when the provider has taken its payment back.
+// Says what happens to an order's units when the provider takes its payment back.
 struct Reversal {
-  bool restock = false;  // They may have been shipped, so they go on sale again only if you ask.
+  // Whether the units go on sale again. By default they do not, since they may have been shipped.
+  bool restock = false;
 };
 
+// The state of a LedgerEntry. Only the entries that are `due` are listed by refunds_due().
 enum class RefundState : std::uint8_t {
   due,
   done,
@@ -57,19 +60,21 @@ constexpr std::string_view to_string(RefundState state) noexcept {
   return names[static_cast<std::size_t>(state)];
 }
 
-// Money that goes back: one order's share of one payment, or a part of that share. The same payment
-// may also have paid for other orders, so return the price of these units and no more.
+// An entry of the sale's ledger, which records the money that is owed back or has gone back. An
+// entry covers one order's share of one payment, or a part of that share. The same payment may also
+// have paid for other orders, so return the price of the entry's units and no more.
 struct LedgerEntry {
   std::string buyer{};  // Empty, with the key, if the notice gave only the id of an unknown order.
   std::string key{};
   std::string payment_id{};
   std::string order_id{};
-  std::string refund_key{};        // The key of a partial refund, or else one that we made up.
-  std::int64_t quantity = 0;       // The units to be priced. It is zero if the order is unknown.
+  // Identifies the refund. It is the key of a partial refund, or else a generated one.
+  std::string refund_key{};
+  std::int64_t quantity = 0;  // The units whose price is owed, or zero if the order is unknown.
   std::vector<OrderLine> lines{};  // The same units, by item.
   Payment verdict = Payment::refund_due;
   RefundState state = RefundState::due;
-  std::uint64_t number = 0;     // The sequence of its first change. It names the entry.
+  std::uint64_t number = 0;  // Identifies the entry. It is the sequence number of its first change.
   std::uint32_t buyer_tag = 0;  // See SaleRecord::tag().
   WallTime created_at{};
   bool written_off = false;  // The units left the sale's stock, and did not go on sale again.

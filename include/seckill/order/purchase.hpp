@@ -12,6 +12,7 @@
 
 namespace seckill {
 
+// A number of units of one item, in a cart.
 struct Line {
   std::string_view item{};
   std::int64_t quantity = 1;
@@ -20,10 +21,13 @@ struct Line {
 // What a buyer asks for. The text is copied if the purchase is accepted.
 struct Purchase {
   std::string_view buyer{};
-  std::string_view key{};  // The client's idempotency key. Left empty, every click is one order.
+  // The client's idempotency key. A purchase with the same buyer and key is a repeat. If the key is
+  // always empty, a buyer gets one order however often they click.
+  std::string_view key{};
   std::int64_t quantity = 1;
-  std::string_view payload{};     // Opaque bytes stored with the order, such as an address id.
-  std::span<const Line> lines{};  // In a sale of items, in place of `quantity`. All or none.
+  std::string_view payload{};  // Opaque bytes stored with the order, such as an address id.
+  // The cart, which replaces `quantity` in a sale of items. It is bought whole or not at all.
+  std::span<const Line> lines{};
 };
 
 // The cart that change_order() gives an order. Set either `quantity` or `lines`.
@@ -33,6 +37,7 @@ struct CartChange {
   std::span<const Line> lines{};  // The whole new cart, in a sale of items.
 };
 
+// What became of a purchase.
 enum class Outcome : std::uint8_t {
   queued,          // Accepted. The order will end as placed or failed.
   duplicate,       // This order exists already; see Reply::state.
@@ -40,14 +45,14 @@ enum class Outcome : std::uint8_t {
   sold_out,        // Fewer units are on sale than were asked for.
   quota_exceeded,  // The buyer would pass a max_per_buyer.
   throttled,       // A limiter refused; see Reply::retry_after.
-  busy,            // A full backlog, or the buyer's own join. Nothing was taken; retry.
+  busy,            // The backlog is full, or the buyer is joining the waiting list. Retry.
   not_open,        // Before opens_at, or paused.
   closed,          // At or after closes_at.
   blocked,         // A guard refused this buyer.
   invalid,         // See Reply::reason.
   unavailable,     // This instance cannot sell now. Nothing was taken.
   in_doubt,        // It may have been accepted. Retry with the same key.
-  waiting,         // It is on the waiting list.
+  waiting,         // The order is on the waiting list.
 };
 
 inline constexpr std::size_t outcome_count = static_cast<std::size_t>(Outcome::waiting) + 1;
@@ -59,18 +64,21 @@ constexpr std::string_view to_string(Outcome outcome) noexcept {
   return names[static_cast<std::size_t>(outcome)];
 }
 
+// The result of Sale::buy.
 struct [[nodiscard]] Reply {
   Outcome outcome = Outcome::unavailable;
-  OrderState state = OrderState::none;  // With queued, duplicate, mismatch and waiting.
-  bool holds_remain = false;  // With sold_out: unpaid holds may yet expire and return stock.
-  Duration retry_after{};     // With throttled, and with not_open before opens_at.
-  std::string_view reason{};  // With invalid and unavailable. Static text.
+  // The order's state, for queued, duplicate, mismatch and waiting.
+  OrderState state = OrderState::none;
+  // For sold_out: whether unpaid orders may yet expire and return their stock.
+  bool holds_remain = false;
+  Duration retry_after{};     // How long to wait, for throttled, and for not_open before opens_at.
+  std::string_view reason{};  // The cause, for invalid and unavailable. The text is static.
   // The item or pool whose stock, cap or hours refused the purchase, if one did. The text lasts as
   // long as the sale.
   std::string_view item{};
 };
 
-// Why no sale could accept this; empty if it is well formed.
+// Each returns why no sale could accept its argument, or an empty string if that is well formed.
 constexpr std::string_view defect(OrderRef order) noexcept {
   if (order.buyer.empty()) return "buyer is empty";
   if (order.buyer.size() > max_id_bytes) return "buyer is longer than 255 bytes";

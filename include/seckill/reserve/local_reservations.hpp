@@ -22,18 +22,24 @@
 
 namespace seckill {
 
-// Reservations in this process's memory, whose queued orders lie in a journal. docs/journal.md
-// says what survives what.
+// Reservations in this process's memory. Queued orders are kept in a journal, a memory-mapped file,
+// so that they survive the process. docs/journal.md says what survives which failure.
 //
-// Progress: a loser takes no lock and allocates nothing. A winner takes spin locks, and makes no
-//           system call unless a thread must be woken or the journal must grow.
-// Locks:    feed_, then those of the LocalSale. None is held during on_error.
+// In detail/, local_sale.hpp decides a purchase, using known_buyers.hpp for repeats and caps, and
+// checkout.hpp for the stock (inventory.hpp) and the queue (backlog.hpp and journal.hpp).
+// order_mirror.hpp applies the store's changes to all of those. In these files a winner is a buyer
+// whose purchase is accepted, and a loser is one whose purchase is refused.
+//
+// Progress: a loser without an earlier order usually takes no lock, and allocates nothing. A winner
+//           takes spin locks, and makes no system call unless a thread must be woken or the journal
+//           must grow.
+// Locks: feed_ is taken before those of the LocalSale. None is held during on_error.
 class LocalReservations final : public Reservations {
  public:
-  // With a journal in memory, whose queued orders end with the process.
+  // Keeps the journal in memory, so queued orders are lost when the process ends.
   LocalReservations() = default;
 
-  // What is still queued goes to disk first.
+  // Flushes any orders that are still queued to disk.
   ~LocalReservations() override {
     if (process_.in_child() || !sale_.journal.file().on_disk()) return;
     if (last_snapshot().backlog > 0) {
@@ -41,8 +47,9 @@ class LocalReservations final : public Reservations {
     }
   }
 
-  // Locks the file, which is made if it is missing, and checks that it is new or a journal of this
-  // sale. Writes nothing.
+  // Returns reservations with a journal at `path`, which it creates if need be and locks. It writes
+  // nothing to the file yet. Returns FailedPrecondition if the file is locked or is not a journal
+  // of this sale, and DataLoss if its header is damaged.
   static absl::StatusOr<std::shared_ptr<LocalReservations>> open(const std::filesystem::path& path,
                                                                  std::string_view sale_id) {
     return unless_exhausted([&]() -> absl::StatusOr<std::shared_ptr<LocalReservations>> {
@@ -52,8 +59,8 @@ class LocalReservations final : public Reservations {
     });
   }
 
-  // Whether the journal may serve the sale with this uid; null stands for one that is yet to be
-  // created.
+  // Returns FailedPrecondition if the journal belongs to a sale with another uid. Pass nullopt for
+  // a sale that is about to be created.
   absl::Status check_store(std::optional<std::int64_t> uid) const {
     return sale_.journal.check_store(uid);
   }
@@ -95,7 +102,7 @@ class LocalReservations final : public Reservations {
     return known ? known->state_now(sale_.binding.clock) : OrderState::none;
   }
 
-  // For "", the total over all items.
+  // An empty `item` returns the total of all items.
   [[nodiscard]] std::int64_t available(std::string_view item) override {
     return sale_.checkout.inventory().available(item);
   }
@@ -169,8 +176,8 @@ class LocalReservations final : public Reservations {
 
   absl::Status discard(const SaleRecord& erased) override { return sale_.journal.discard(erased); }
 
-  // All that was accepted up to this (see Snapshot::accepted) has been flushed to disk, unless the
-  // store had it first.
+  // Returns the value of Snapshot::accepted up to which every order has been flushed to disk, or
+  // was stored first.
   [[nodiscard]] std::uint64_t flushed() const noexcept { return flushed_.load(); }
 
  private:
@@ -200,7 +207,8 @@ class LocalReservations final : public Reservations {
     return absl::OkStatus();
   }
 
-  // Runs `work` as the feed's one thread, and reports what it found damaged.
+  // Runs `work` under the lock that serialises all use of the mirror, and reports any damaged
+  // records that it met.
   template <class Result>
   absl::StatusOr<Result> feed(const auto& work) {
     std::unique_lock lock(feed_);
@@ -211,7 +219,7 @@ class LocalReservations final : public Reservations {
       finished = true;
       return done;
     });
-    // Work that ran out of memory may be half done, so all is loaded anew.
+    // Work that ran out of memory may be half done, so everything must be loaded again.
     if (!finished) {
       needs_reload_ = true;
       sale_.checkout.restart();
@@ -230,14 +238,16 @@ class LocalReservations final : public Reservations {
     return sale_.journal.file().refusal(what, absl::StatusCode::kDataLoss);
   }
 
-  // Orders that a restart would not find must not be accepted.
+  // Stops selling if the journal was deleted or replaced, since a restart would not find new
+  // orders.
   void stop_if_journal_is_gone() {
     if (sale_.journal.intact() || !sale_.checkout.close("the journal was deleted or replaced"))
       return;
     report(loss("was deleted or replaced, so the sale has stopped selling; open it again"));
   }
 
-  // On the timer's thread.
+  // Flushes the journal if orders are waiting longer than usual for the store. It runs on the
+  // timer's thread.
   void flush_if_lagging() {
     const detail::Checkout::Flush next = sale_.checkout.next_flush();
     if (next.again) flush_timer_.arm();
@@ -254,7 +264,7 @@ class LocalReservations final : public Reservations {
     return sale_.journal.file().flush(range.from, range.to);
   }
 
-  // False after close(), when nobody listens.
+  // Passes an error to on_error. Returns false if it could not, because close() has been called.
   bool report(const absl::Status& status) {
     if (status.ok()) return true;
     const std::lock_guard lock(reporting_);

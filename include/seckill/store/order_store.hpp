@@ -7,6 +7,7 @@
 // and lookup.hpp and change_feed.hpp read from it. All order logic is in the detail/*_rules.hpp
 // files. A rule reads and writes through a SaleTransaction (detail/sale_transaction.hpp), which
 // collects the changes into one Update for the store to commit.
+
 #include <cstddef>
 #include <cstdint>
 #include <limits>

@@ -11,10 +11,11 @@
 
 namespace seckill {
 
+// The ways in which a FaultyStore can fail.
 enum class StoreFault : std::uint8_t {
   none,
   down,           // Every call fails.
-  refuse_writes,  // As when it is locked or full: only reads work.
+  refuse_writes,  // Only reads work, as when the database is locked or full.
   lose_replies,   // Writes commit, and then report failure.
   rerun,          // Each transaction is decided twice, as after a deadlock.
 };
@@ -31,6 +32,7 @@ class FaultyStore final : public OrderStore {
     inner_.swap(inner);
   }
 
+  // Makes calls fail in this way from now on. StoreFault::none ends the fault.
   void set(StoreFault fault) noexcept { fault_.store(fault); }
 
   absl::StatusOr<SaleRecord> create(const SaleRecord& sale,

@@ -6,7 +6,8 @@
 
 namespace seckill {
 
-// Time that moves only when told to. It starts at 0, which as wall time is the Unix epoch.
+// A clock for tests, which moves only when advance() or set() is called. It starts at 0, which as
+// wall time is the Unix epoch.
 //
 // Pass it wherever a Clock is taken; it must outlive whatever it was passed to.
 // Threads: any thread may call any method.
@@ -14,7 +15,7 @@ class ManualClock {
  public:
   void advance(Duration by) noexcept { now_.fetch_add(by.count()); }
 
-  // May step back, as real wall clocks do.
+  // Sets the time. It may go backwards, as real wall clocks can.
   void set(Duration to) noexcept { now_.store(to.count()); }
 
   [[nodiscard]] Duration now() const noexcept { return Duration(now_.load()); }

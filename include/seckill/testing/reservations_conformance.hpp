@@ -18,8 +18,9 @@
 
 namespace seckill {
 
-// Returns a line for each check that failed. `make` gives a new, unattached object for each. It
-// works in sales of its own, and erases them. It cannot see what survives a crash. Blocks.
+// Runs the checks, and returns a line for each that failed. Blocks. `make` is called for each
+// check, and must return a new, unattached object. The checks use sales of their own and erase
+// them. They cannot see what survives a crash.
 [[nodiscard]] inline std::vector<std::string> check_reservations(
     absl::FunctionRef<std::shared_ptr<Reservations>()> make) {
   using namespace detail::conformance;

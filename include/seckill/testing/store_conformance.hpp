@@ -14,9 +14,9 @@
 
 namespace seckill {
 
-// Returns a line for each check that failed. It works in sales of its own, and erases them, so the
-// store need not be empty. It cannot see whether a commit is durable, or a read cheap, and
-// a narrow race may escape it. Blocks.
+// Runs the checks, and returns a line for each that failed. Blocks. It creates sales of its own and
+// erases them, so the store need not be empty. It cannot see whether a commit is durable or a read
+// is cheap, and it may miss a narrow race.
 [[nodiscard]] inline std::vector<std::string> check_order_store(OrderStore& store) {
   using namespace detail::conformance;
   using NamedCheck = std::pair<std::string_view, absl::Status (*)(StoreProbe&)>;

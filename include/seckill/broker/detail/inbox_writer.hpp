@@ -17,7 +17,7 @@ namespace seckill::detail {
 // Takes messages from one inbox to the store, a batch at a time. Threads: one at a time.
 class InboxWriter {
  public:
-  // What a step did. Each reason is that of a dead letter or of the hook.
+  // What commit() did. `reasons` has the error of each dead letter and of each veto by the hook.
   struct Report {
     std::size_t stored = 0;
     std::size_t dead_letters = 0;
@@ -36,7 +36,7 @@ class InboxWriter {
     return absl::OkStatus();
   }
 
-  // Unless it holds a batch, waits up to `wait` for one. Returns how many messages it holds.
+  // Waits up to `wait` for a batch, unless one is held already. Returns how many messages are held.
   absl::StatusOr<std::size_t> fetch(std::size_t most, Duration wait) {
     SECKILL_TRY(subscribe());
     if (bodies_.empty()) {
@@ -74,12 +74,12 @@ class InboxWriter {
         continue;
       }
       SECKILL_TRY(written);
-      // An order that the store puts off is still in its seller's outbox, and will come again.
+      // An order that the hook delays is still queued in its sale, which will send it again.
       report.stored += written->changes.size();
       for (const Veto& veto : written->vetoes) report.reasons.push_back(veto.reason);
     }
     for (const auto& [body, why] : dead) {
-      // Cut short, or a broker that refused the copy for its size would hold up the rest for good.
+      // Truncate the copy. If the broker refused it for its size, the whole batch would be stuck.
       const std::string_view copy = std::string_view(*body).substr(0, max_message_bytes);
       SECKILL_TRY(checked(inbox_->dead_letter(copy, std::string(why.message()))));
       ++report.dead_letters;
@@ -90,7 +90,7 @@ class InboxWriter {
   }
 
  private:
-  // The broker delivers again whatever a failed inbox held.
+  // Drops the inbox after an error. The broker will deliver its messages again.
   absl::Status checked(absl::Status status) {
     if (!status.ok()) {
       inbox_.reset();

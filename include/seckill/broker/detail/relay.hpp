@@ -20,7 +20,8 @@ class Relay {
   Relay(std::shared_ptr<Broker> broker, Duration resend_after, Clock clock)
       : broker_(std::move(broker)), resend_after_(resend_after), clock_(clock) {}
 
-  // `pending` is the front of the outbox. Blocks.
+  // Publishes those of `pending`, the oldest queued orders, that are new or due to be sent again.
+  // Blocks.
   absl::Status send(const SaleRecord& sale, std::vector<Order> pending) {
     const Duration now = clock_.now();
     Schedule next;
@@ -30,7 +31,8 @@ class Relay {
       const auto known = sent_.find(identity);
       Sent sent = known == sent_.end() ? Sent{now, resend_after_} : known->second;
       if (now >= sent.again_at) {
-        // Ever more rarely, so that a stopped consumer does not come back to a flood of repeats.
+        // Double the wait each time, so that a stopped consumer does not return to a flood of
+        // repeats.
         sent = {now + sent.wait, std::min(2 * sent.wait, 64 * resend_after_)};
         messages.push_back(encode(OrderMessage{sale.id, sale.uid, std::move(order)}));
       }

@@ -1,7 +1,8 @@
 #pragma once
 
-// Who may have what. The store's rules and the in-process reservations both call these, and one
-// table of cases holds Redis's script to the same answers.
+// The checks that decide whether a purchase is accepted: caps, stock, hours and repeats. The
+// store's rules and the in-process reservations both call these. Redis's script implements them
+// again, and testing/detail/admission_cases.hpp checks that the results agree.
 
 #include <algorithm>
 #include <cstdint>
@@ -23,7 +24,7 @@ inline constexpr std::string_view unknown_item = "the sale has no such item";
 inline constexpr std::string_view store_went_back =
     "the store has lost commits; see accept_rollback";
 
-// One line of a cart, beside all that decides on it.
+// One line of a cart, with the figures that decide whether it can be bought.
 struct Want {
   std::string_view item{};
   std::int64_t units = 0;
@@ -34,13 +35,15 @@ struct Want {
   std::int64_t pool_available = 0;
 };
 
+// The stock or cap that keeps a cart from being bought.
 struct Shortfall {
-  Outcome outcome = Outcome::sold_out;  // Or quota_exceeded.
-  std::string_view item{};              // Or pool. Empty for the sale's cap and the unnamed item.
+  Outcome outcome = Outcome::sold_out;  // Either sold_out or quota_exceeded.
+  // The item or pool. It is empty for the sale's own cap, and in a sale without items.
+  std::string_view item{};
 };
 
-// Why a cart cannot be taken whole by a buyer who has `owned` live units: the sale's cap, then the
-// items' caps, then each line's stock and pool.
+// Returns what keeps a buyer who has `owned` live units from taking the whole cart, if anything. It
+// checks the sale's cap first, then the items' caps, and then each line's stock and pool.
 ABSL_ATTRIBUTE_ALWAYS_INLINE constexpr std::optional<Shortfall> shortfall(
     std::span<const Want> cart, std::int64_t cap, std::int64_t owned) noexcept {
   std::int64_t quota = cap - owned;
@@ -63,7 +66,7 @@ ABSL_ATTRIBUTE_ALWAYS_INLINE constexpr std::optional<Shortfall> shortfall(
   return std::nullopt;
 }
 
-// Why the hours or a pause keep a new order out.
+// Returns the refusal for a new order if the sale is closed, not yet open or paused.
 constexpr std::optional<Reply> check_hours(const Settings& settings, WallTime now) noexcept {
   if (now >= settings.closes_at) return Reply{.outcome = Outcome::closed};
   if (now < settings.opens_at) {
@@ -99,8 +102,8 @@ struct Hours {
   bool operator==(const Hours&) const = default;
 };
 
-// Returns a hash of what was asked for, which tells a repeated purchase from a mismatch. Redis
-// stores it.
+// Returns a hash of what was asked for, which distinguishes a repeated purchase from a mismatch.
+// Redis stores it, so it must not change.
 std::uint64_t fingerprint(std::string_view payload, const auto& cart) noexcept {
   std::uint64_t hash = stable_hash(payload, static_cast<std::uint64_t>(cart.quantity));
   for (const auto& line : cart.lines) {
@@ -119,7 +122,8 @@ inline std::uint64_t fingerprint(const Order& order) noexcept {
                                  : fingerprint(order.payload, order.old_carts.front());
 }
 
-// The answer to a purchase that names an order which exists. A tombstone is `same` as any.
+// Returns the reply to a purchase whose order exists already. `same` says whether the two ask for
+// the same thing. Callers pass true for a tombstone, which has no cart to compare.
 constexpr Reply repeat_of(OrderState state, bool same) noexcept {
   return {.outcome = same ? Outcome::duplicate : Outcome::mismatch, .state = state};
 }

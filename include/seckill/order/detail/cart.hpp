@@ -12,13 +12,13 @@
 
 namespace seckill::detail {
 
-// Lines in their one form: sorted, and each item once. So the order in which a client lists them
-// makes no difference, and an item on two lines cannot slip past a check.
+// A cart in canonical form: its lines sorted, and each item once. The order in which a client lists
+// the lines then makes no difference, and an item on two lines cannot slip past a check.
 class Cart {
  public:
-  // At most max_lines, each of a positive quantity.
+  // There must be at most max_lines lines, each with a positive quantity.
   explicit Cart(std::span<const Line> lines) noexcept {
-    // No sale has this many, so clamping changes no answer and keeps sums from overflowing.
+    // No sale has this many units, so clamping to it changes no outcome, and sums cannot overflow.
     constexpr std::int64_t too_many = 2 * max_units;
     for (const Line& line : lines) {
       auto* place = std::ranges::lower_bound(lines_, line.item, {}, &Line::item);

@@ -1,6 +1,6 @@
 #pragma once
 
-// What options and calls may say about items and terms.
+// Checks the items and settings that users pass in options and calls.
 
 #include <chrono>
 #include <cstdint>

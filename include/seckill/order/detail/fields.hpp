@@ -1,6 +1,7 @@
 #pragma once
 
-// The model as text. Messages and tables hold these names, so they are part of the stored format.
+// Converts the types of this folder to and from text. Messages and tables hold these field names,
+// so the names are part of the stored format.
 
 #include <array>
 #include <optional>
@@ -27,7 +28,7 @@ struct Text<Deduct> : EnumText<Deduct::on_payment> {};
 template <>
 struct Text<Keeper::Kind> : EnumText<Keeper::Kind::shared> {};
 
-// "adult:2", or "adult:2:1" once one is returned.
+// "adult:2", or "adult:2:1" after one unit was refunded.
 template <>
 struct Text<OrderLine> {
   static std::string write(const OrderLine& line) {
@@ -58,7 +59,7 @@ struct Text<KeyedCart> {
   }
 };
 
-// "123", or "123:456" while the seller is in doubt.
+// The token, followed by `doubted_at` if that is set: "123" or "123:456".
 template <>
 struct Text<Seller> {
   static std::string write(const Seller& seller) {
@@ -126,7 +127,7 @@ void visit_fields(Is<Adjustment> auto& adjustment, auto& visit) {
   visit_fields(adjustment.item, visit);
 }
 
-// What an amendment can set.
+// Visits the fields that Settings and Amendment have in common.
 void visit_amendable(auto& settings, auto& visit) {
   visit("max_per_buyer", settings.max_per_buyer);
   visit("pay_within", settings.pay_within);
@@ -144,7 +145,8 @@ void visit_fields(Is<Settings> auto& settings, auto& visit) {
   visit("rollbacks", settings.rollbacks);
 }
 
-// A detail starts with the name of its type, and an empty one has no fields at all.
+// A Change::Detail is written as the name of its type and then its fields. An empty one writes
+// nothing.
 inline constexpr std::array<std::string_view, 4> detail_names{"", "entry", "adjustment",
                                                               "settings"};
 
@@ -164,7 +166,7 @@ inline void read_detail(Change::Detail& detail, UrlEncodedReader& form) {
   form.expect(!name || detail.index() != 0, "has an unknown detail");
 }
 
-// A struct within one value.
+// Writes a whole struct as one URL-encoded value.
 template <class Record>
 struct UrlEncodedText {
   static std::string write(const Record& record) {

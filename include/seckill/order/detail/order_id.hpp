@@ -15,23 +15,25 @@
 
 namespace seckill::detail {
 
-// An order's id is derived from its name, so it costs a winner nothing. Its parts lead to the sale
-// and to the buyer's index; the rest tells the buyer's orders apart. As text: 13, 7 and 12 digits
-// of base 32.
+// An order's id. It is computed from the buyer and the key, so accepting an order need not generate
+// or store one. `uid` finds the sale, `tag` finds the buyer's orders in the store's index, and
+// `check` picks one of those. As text, the three are 13, 7 and 12 digits in base 32.
 struct OrderId {
   std::int64_t uid = 0;
   std::uint32_t tag = 0;
   std::uint64_t check = 0;
 
-  // `sale` is a SaleRecord. `order` is named by buyer and key, or by an id that parses.
+  // Returns the id of an order of `sale`, which is a SaleRecord. `order` must be named by buyer and
+  // key, or by a well-formed id.
   static OrderId of(const auto& sale, OrderRef order) noexcept {
     if (!order.id.empty()) return parse(order.id).value_or(OrderId{});
-    // The check owes nothing to the tag's hash, or two buyers would share ids at 64 bits, not 92.
+    // `check` hashes the buyer with another key than the tag does. Otherwise two buyers' ids would
+    // collide as often as 64-bit hashes do, and not 92-bit ones.
     return {sale.uid, sale.tag(order.buyer),
             keyed_hash(order.key, keyed_hash(order.buyer, ~sale.secret)) >> 4U};
   }
 
-  // In either case, and with any space around it.
+  // Parses an id in upper or lower case, ignoring any space around it.
   static std::optional<OrderId> parse(std::string_view text) noexcept {
     text = trimmed(text);
     OrderId id;
@@ -58,7 +60,7 @@ struct OrderId {
   auto operator<=>(const OrderId&) const = default;
 };
 
-// Whether `ref`, in either form, names the order that `name` gives by buyer and key.
+// Returns whether `ref`, which may be an id, names the order with the buyer and key of `name`.
 bool names(const auto& sale, OrderRef ref, OrderRef name) noexcept {
   if (ref.id.empty()) return ref.buyer == name.buyer && ref.key == name.key;
   return OrderId::of(sale, ref) == OrderId::of(sale, name);

@@ -19,7 +19,8 @@ class Arena {
     return (bytes + sizeof(Word) - 1) / sizeof(Word);
   }
 
-  // What it takes from the system is touched at once.
+  // Makes sure that this many words can be allocated. New memory is touched at once, so that using
+  // it causes no page fault.
   void reserve(std::size_t words) {
     if (words <= rest_.size()) return;
     const Pages<Word>& chunk = chunks_.emplace_front(std::max(words, next_chunk_));
@@ -28,11 +29,11 @@ class Arena {
     next_chunk_ = std::min(2 * next_chunk_, largest_chunk);
   }
 
-  // Needs reserved words.
+  // Returns memory for which reserve() has made room.
   void* allocate(std::size_t bytes) noexcept {
     void* start = rest_.data();
     rest_ = rest_.subspan(words_for(bytes));
-    // The next allocation then finds its lines in the cache.
+    // Prefetch the cache lines that the next allocation will use.
     if (rest_.size() > 2 * line_words) {
       prefetch(&rest_[line_words]);
       prefetch(&rest_[2 * line_words]);

@@ -21,7 +21,8 @@ class Backlog {
     Journal::Slot slot;
     std::uint64_t ticket = 0;
     WallTime created_at{};
-    // What finds the order when its record is damaged. The lock of the buyer guards the pointers.
+    // These find the order if its journal record is damaged. The lock of the buyer's shard guards
+    // the pointers.
     std::uint64_t buyer_hash = 0;
     KnownBuyer* buyer = nullptr;
     KnownOrder* order = nullptr;
@@ -41,7 +42,7 @@ class Backlog {
     }
   };
 
-  // So that this many pushes need not allocate.
+  // Allocates entries now, so that this many calls of push() cannot fail.
   void reserve(std::size_t count) {
     while (spare_.size() < count) spare_.emplace_back();
   }
@@ -49,12 +50,12 @@ class Backlog {
   [[nodiscard]] std::uint64_t accepted() const noexcept { return accepted_; }
   [[nodiscard]] std::size_t size() const noexcept { return queued_.size(); }
 
-  // All that was accepted up to this has left.
+  // Returns the ticket up to which every order has left the queue.
   [[nodiscard]] std::uint64_t settled() const noexcept {
     return queued_.empty() ? accepted_ : queued_.front().ticket - 1;
   }
 
-  // Needs a reserved entry.
+  // Appends an order. reserve() must have made room for it.
   Position push(Journal::Slot slot, const Journal::Head& head, std::uint64_t buyer_hash) noexcept {
     const auto position = spare_.begin();
     *position = {slot, head.ticket, WallTime(Duration(head.created_at)), buyer_hash};

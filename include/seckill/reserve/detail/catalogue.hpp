@@ -14,8 +14,9 @@
 
 namespace seckill::detail {
 
-// A sale's items and pools by name, each with its fixed facts and a `State` of the owner's.
-// No Abseil table can be read while it grows, so this one is written out.
+// A hash table of a sale's items and pools by id. Each entry has the item's fixed facts, and a
+// `State` that the owner defines. It is hand-written because no Abseil table can be read while it
+// grows.
 //
 // Invariant: an entry never moves, and lives as long as the catalogue. Nothing is forgotten, so
 //            after a reset the owner must tell from `State` whether the store still has an item.
@@ -34,7 +35,7 @@ class Catalogue {
 
     State state{};
     const std::string id;
-    Entry* const pool;  // Null unless it draws on one.
+    Entry* const pool;  // Null unless the item draws on a pool.
     const std::int64_t max_per_buyer;
     const std::uint32_t number;  // ItemRecord::number.
     const bool is_pool;
@@ -42,14 +43,14 @@ class Catalogue {
 
   Catalogue() { grow(2); }
 
-  // Null for a name that was never added.
+  // Returns the entry with this id, or null if none was added.
   [[nodiscard]] Entry* find(std::string_view id) const noexcept {
-    // Acquire, here and in probe(): what is published was complete before.
+    // Acquire, here and in probe(), so that a table or entry is complete when it is seen.
     return probe(*current_.load(std::memory_order_acquire), id).entry;
   }
 
-  // The entry of this item, which is made if need be. Add a pool before its items. A store that
-  // went back may give an old name other facts; a new entry then takes that name over.
+  // Returns the item's entry, creating it if need be. Add a pool before its items. After a restore,
+  // the store may have different facts for a known id, and a new entry then takes over that id.
   Entry& add(const ItemRecord& item) {
     Entry* pool = item.pool.empty() ? nullptr : find(item.pool);
     if (Entry* known = find(item.id);
@@ -63,7 +64,7 @@ class Catalogue {
     return entry;
   }
 
-  // Calls `visit(entry)` on all, oldest first, with those whose name was taken over.
+  // Calls `visit(entry)` on every entry, oldest first, including those whose id was taken over.
   void for_each(const auto& visit) {
     for (Entry& entry : entries_) visit(entry);
   }

@@ -22,11 +22,12 @@ namespace seckill::detail {
 
 // The stock, the backlog and the settings, which change together under one lock.
 //
-// A winner is judged, recorded and given their units in one short critical section, so nothing is
-// ever rolled back, and a snapshot or a close() sees each order whole or not at all. Losers never
-// enter it: they read what it publishes.
+// A purchase is checked, recorded and given its units in one short critical section, so nothing is
+// ever rolled back, and snapshot() and close() see each order whole or not at all. Most refusals
+// need no lock, since they only read the atomics that this class publishes.
 //
-// Threads: the methods under "The feed" have one thread at a time. Any thread may call the others.
+// Threads: the methods from bind() on apply the store's changes, and only one thread at a time may
+//          call them. Any thread may call the others.
 class Checkout {
  public:
   using View = SellingStatus::View;
@@ -39,7 +40,8 @@ class Checkout {
     absl::Status fault{};
   };
 
-  // What to write to disk, if anything, and whether to ask again.
+  // The range of the journal to write to disk, if any, and whether to call next_flush() again
+  // later.
   struct Flush {
     std::optional<Journal::Range> range{};
     std::uint64_t accepted = 0;
@@ -51,7 +53,7 @@ class Checkout {
   const SellingStatus& status() const noexcept { return status_; }
   const Inventory& inventory() const noexcept { return inventory_; }
 
-  // Why the caps or the stock refuse a new order. It takes no lock.
+  // Returns the cap or stock that refuses a new order, if any. It takes no lock.
   ABSL_ATTRIBUTE_ALWAYS_INLINE std::optional<Shortfall> shortfall(
       const Basket& basket, const auto& owner) const noexcept {
     return inventory_.shortfall(basket, status_.max_per_buyer(), owner);
@@ -69,8 +71,8 @@ class Checkout {
     return std::nullopt;
   }
 
-  // Accepts the purchase, or refuses and changes nothing. `first` runs before any stock is taken,
-  // and may throw.
+  // Accepts the purchase, or refuses and changes nothing. Once the purchase has passed every check,
+  // `first` is called before any stock is taken, and may throw.
   Reply take(const Purchase& purchase, std::uint64_t hash, const Basket& basket, const auto& owner,
              WallTime now, const auto& first, Receipt& receipt) {
     Journal::Head head = journal_format::head_of(purchase, 0, now);
@@ -91,7 +93,7 @@ class Checkout {
     receipt.start_flushing = !std::exchange(flushing_, true);
     ++counts_.unpaid;
     counts_.queued_units += basket.units;
-    publish();  // First, so that whoever finds the units gone also finds that a hold remains.
+    publish();  // Publish first, so that a buyer who finds the units gone also sees `holds_remain`.
     if (deduct_ == Deduct::on_order) inventory_.reserve(basket, +1);
     return {.outcome = Outcome::queued, .state = OrderState::queued};
   }
@@ -106,7 +108,8 @@ class Checkout {
     const std::int64_t cap =
         basket.capped ? std::min(settings_.max_per_buyer, no_cap - given_up) + given_up : no_cap;
     const std::optional<Shortfall> missing = inventory_.shortfall(basket, cap, owner);
-    if (!takes_stock) return !missing || missing->outcome == Outcome::sold_out;  // Caps rank first.
+    // A cap is reported before the stock, so sold_out means that the caps fit.
+    if (!takes_stock) return !missing || missing->outcome == Outcome::sold_out;
     if (missing) return false;
     count_claim(basket, +1);
     return true;
@@ -127,7 +130,8 @@ class Checkout {
     return describe();
   }
 
-  // The store lags if an order that the last call saw is still queued.
+  // Returns what to flush. A flush is needed only if the store is lagging, which is when an order
+  // that the previous call saw is still queued.
   Flush next_flush() noexcept {
     const std::lock_guard lock(lock_);
     Flush flush{.accepted = backlog_.accepted()};
@@ -143,7 +147,7 @@ class Checkout {
     return journal_.take_unflushed();
   }
 
-  // The feed.
+  // The methods from here on apply the store's changes.
 
   void bind(const Reservations::Binding& binding, const Journal::Recovery& found) {
     uid_ = binding.sale.uid;
@@ -169,13 +173,14 @@ class Checkout {
     leaving_.clear();
   }
 
-  // While it is not selling. With too little disk, buyers meet the error when they need the room.
+  // Allocates room for this many orders. Call it while not selling. If the disk is too small, the
+  // error is reported later, when a purchase needs the room.
   void prepare(std::size_t orders, std::size_t bytes_each) {
     backlog_.reserve(orders);
     if (!released_) journal_.prepare(orders * bytes_each).IgnoreError();
   }
 
-  // Each call lets buyers try a full disk again.
+  // Returns the oldest queued orders. Each call also lets purchases try a full disk again.
   std::vector<Backlog::Position> oldest(std::size_t limit) {
     std::unique_lock lock(lock_);
     out_of_room_ = false;
@@ -187,7 +192,7 @@ class Checkout {
 
   void stage(const ItemRecord& item) { inventory_.stage(item); }
 
-  // An order in this state starts to count or, with a sign of -1, stops.
+  // Stages that an order in this state starts to count or, with a sign of -1, stops counting.
   void stage(OrderState state, const Basket& basket, std::int64_t sign) {
     const bool queued = state == OrderState::queued;
     if (is_unpaid(state)) staged_.unpaid += sign;
@@ -197,9 +202,9 @@ class Checkout {
 
   void stage_removal(Backlog::Position position) { leaving_.push_back(position); }
 
-  // Buyers meet all that was staged at once.
+  // Makes everything that was staged visible to buyers.
   void commit(const Place& place, const Settings& settings) noexcept {
-    // The cursor first: once a record is gone, only the cursor can show that the store had it.
+    // Save the cursor first. Once a record is wiped, only the cursor shows that the store had it.
     if (!released_ && place.generation != 0) {
       journal_.remember(place.cursor, place.digest, settings);
     }
@@ -224,7 +229,7 @@ class Checkout {
     status_.set(SellingStatus::loading, !place.ready());
   }
 
-  // Once it is closed and drained, the file is free for its next owner.
+  // Unlocks the journal for its next owner, if the sale is closed here and nothing is queued.
   void release_if_finished() noexcept {
     if (released_ || !status_.view().has(SellingStatus::closed) || snapshot().backlog > 0) return;
     released_ = true;
@@ -250,7 +255,7 @@ class Checkout {
     std::int64_t queued_units = 0;
   };
 
-  // A run of failures is one fault.
+  // Returns whether the journal has room now. Of a run of failures, only the first is reported.
   bool make_room(Receipt& receipt) {
     absl::Status status = journal_.make_room();
     out_of_room_ = !status.ok();
@@ -303,7 +308,8 @@ class Checkout {
   std::int64_t claimed_units_ = 0;
   std::uint64_t seen_by_flusher_ = 0;
 
-  alignas(cache_line_bytes) Counts staged_;  // These are the feed's.
+  // These three belong to the thread that applies changes.
+  alignas(cache_line_bytes) Counts staged_;
   std::vector<Backlog::Position> leaving_;
   bool released_ = false;
 };

@@ -25,8 +25,8 @@ namespace seckill::detail {
 struct StockLevel {
   Atomic<std::int64_t> available{0};
   std::int64_t reserved = 0;   // Held by queued orders and claims.
-  std::int64_t stock = 0;      // As the store last had it.
-  Atomic<bool> listed{false};  // Loaded since the last reset.
+  std::int64_t stock = 0;      // The total stock, as the store last reported it.
+  Atomic<bool> listed{false};  // Whether the item has been loaded since the last reset.
   AtomicHours hours;
 };
 
@@ -48,7 +48,7 @@ class PerLine {
   };
 };
 
-// What an order or a claim is for.
+// The units that an order or a claim takes, with its items looked up.
 struct Basket {
   struct Part {
     StockItem* item;
@@ -57,27 +57,28 @@ struct Basket {
   using Parts = PerLine<Part>;
 
   std::int64_t units = 0;
-  std::span<const Part> parts{};  // Empty for the unnamed item.
-  bool removal = false;           // It is of an item's own stock, and not of its pool's.
-  bool capped = true;             // False for a claim that is no buyer's.
+  std::span<const Part> parts{};  // Empty in a sale without items.
+  bool removal = false;  // If true, it takes from the item's own stock only, and not from its pool.
+  bool capped = true;    // False for a claim that has no buyer, and so no caps.
 };
 
-// What is on sale. A cart is decided whole before any of it is taken, so a level that a reader sees
-// is never one that is about to be rolled back.
+// The units on sale of each item and pool. A cart is decided whole before any of it is taken, so a
+// reader never sees a level that is about to be rolled back.
 //
-// Threads: any thread may look. reserve(), commit() and clear() need the owner's lock. The feed has
-//          one thread at a time, which stages changes without that lock and then commits them.
+// Threads: any thread may read. reserve(), commit() and clear() need the owner's lock. One thread
+//          at a time applies the store's changes: it stages them without that lock, and then
+//          commits them.
 class Inventory {
  public:
   void sell_items(bool has_items) noexcept { has_items_ = has_items; }
 
-  // Null unless the store has it.
+  // Returns the item or pool, or null unless it has been loaded from the store.
   StockItem* find(std::string_view id) const noexcept {
     StockItem* item = items_.find(id);
     return item && item->state.listed.load(std::memory_order_acquire) ? item : nullptr;
   }
 
-  // Finds the items of these lines. False if the sale lacks one.
+  // Adds the items of these lines to `parts`. Returns false if the sale lacks one of them.
   bool look_up(const auto& lines, Basket::Parts& parts, bool pools_too = false) const noexcept {
     if (lines.size() > max_lines) return false;
     for (const auto& line : lines) {
@@ -99,7 +100,8 @@ class Inventory {
     return std::max<std::int64_t>(units, 0);
   }
 
-  // `owner` tells its `units()`, and its `units(item)`.
+  // Returns the stock or cap that the basket does not fit, if any. `owner.units()` must return how
+  // many units the buyer owns, and `owner.units(item)` how many of one item.
   ABSL_ATTRIBUTE_ALWAYS_INLINE std::optional<Shortfall> shortfall(
       const Basket& basket, std::int64_t cap, const auto& owner) const noexcept {
     if (!basket.parts.empty()) return cart_shortfall(basket, cap, owner);
@@ -114,7 +116,7 @@ class Inventory {
     });
   }
 
-  // Its stock is on sale once that is committed.
+  // Stages an item's stock and hours, which buyers see after commit().
   void stage(const ItemRecord& record) {
     if (record.number == 0) {
       if (!has_items_) restock(total_, record.stock);
@@ -126,7 +128,7 @@ class Inventory {
     staged(level).hours = Hours::of(record);
   }
 
-  // An order holds these units or, with a sign of -1, no longer does.
+  // Stages that an order holds these units or, with a sign of -1, no longer does.
   void stage(const Basket& basket, bool queued, std::int64_t sign) {
     for_each_level(basket, [&](StockLevel& level, std::int64_t units) {
       Movement& change = staged(level);
@@ -135,7 +137,7 @@ class Inventory {
     });
   }
 
-  // Whether the store has it, as of what is staged.
+  // Does what find() does, but also finds items that are only staged.
   StockItem* find_staged(std::string_view id) const noexcept {
     StockItem* item = items_.find(id);
     const bool known = item != nullptr && (item->state.listed.load(std::memory_order_relaxed) ||
@@ -143,10 +145,11 @@ class Inventory {
     return known ? item : nullptr;
   }
 
-  // Each level moves once, so no buyer sees units that one order freed and the next took.
+  // Publishes what was staged. Each level moves once, so no buyer sees units that one order freed
+  // and the next took.
   void commit() noexcept {
     for (const auto& [level, change] : changes_) move(*level, change);
-    // Only now, or a new item could be found before its pool has stock.
+    // List new items last, or one could be found before its pool has stock.
     for (const auto& [level, change] : changes_) {
       if (change.hours) level->hours.store(*change.hours);
       if (!level->listed.load(std::memory_order_relaxed))
@@ -168,7 +171,7 @@ class Inventory {
     total_change_ = {};
   }
 
-  // By number. For the feed's thread.
+  // Returns the loaded items, sorted by number. Only the thread that stages may call it.
   std::vector<const StockItem*> listed() {
     std::vector<const StockItem*> found;
     items_.for_each([&](const StockItem& item) {
@@ -178,7 +181,8 @@ class Inventory {
     return found;
   }
 
-  // Acquire: whoever sees a level also sees the winners who brought it there in the filter.
+  // Acquire: a thread that sees a level also finds the buyers who took those units in the
+  // WinnerFilter.
   static std::int64_t on_sale(const StockLevel& level) noexcept {
     return level.available.load(std::memory_order_acquire);
   }
@@ -226,7 +230,7 @@ class Inventory {
     level.stock = stock;
   }
 
-  // Storing an equal level would still take the line away from every loser who is reading it.
+  // Writes only if the level changes, since any store takes the cache line away from all readers.
   static void move(StockLevel& level, const Movement& change) noexcept {
     level.reserved += change.reserved;
     if (change.available == 0) return;

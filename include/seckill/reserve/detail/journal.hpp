@@ -37,7 +37,7 @@ class Journal {
   using Head = journal_format::Head;
   using Checkpoint = journal_format::Checkpoint;
 
-  // Where a record lies.
+  // The location of a record.
   struct Slot {
     char* start = nullptr;
     std::uint32_t block = 0;
@@ -68,7 +68,8 @@ class Journal {
   [[nodiscard]] const Keeper& keeper() const noexcept { return keeper_; }
   [[nodiscard]] const MappedFile& file() const noexcept { return *file_; }
 
-  // Whether it may serve the sale with this uid; null stands for one that is yet to be created.
+  // Returns an error if the journal belongs to a sale with another uid. Pass nullopt for a sale
+  // that is about to be created.
   absl::Status check_store(std::optional<std::int64_t> uid) const {
     if (header_.version == 0 || uid == header_.uid) return absl::OkStatus();
     return file_->refusal(concat("belongs to sale '", header_.sale(), "' in another store"));
@@ -83,7 +84,7 @@ class Journal {
     return open(path, erased.id);
   }
 
-  // Ties it to one sale in one store for good, and returns what it holds.
+  // Ties the journal to one sale in one store for good, and returns the records that it holds.
   absl::StatusOr<Recovery> bind(const SaleRecord& sale) {
     SECKILL_TRY(check_store(sale.uid));
     if (header_.version == journal_format::version) return recover();
@@ -92,7 +93,8 @@ class Journal {
     return Recovery{};
   }
 
-  // Claims and touches about this much now, so that a rush meets no system call or page fault.
+  // Allocates and touches about this much space now, so that a rush of buyers causes no system call
+  // or page fault.
   absl::Status prepare(std::size_t bytes) {
     const std::size_t blocks = bytes / block_bytes + 1;
     if (blocks > blocks_.size()) SECKILL_TRY(grow(blocks - blocks_.size()));
@@ -117,7 +119,7 @@ class Journal {
     return absl::OkStatus();
   }
 
-  // Needs room.
+  // Writes a record. has_room() must be true.
   Slot append(const Head& head, const Purchase& purchase) noexcept {
     const Slot slot = occupy(current_, fill_, head);
     fill_ += slot.size;
@@ -127,12 +129,12 @@ class Journal {
     return slot;
   }
 
-  // Null if it has been damaged.
+  // Returns the record's order, or nullopt if the record is damaged.
   [[nodiscard]] std::optional<Order> read(Slot slot) const {
     return journal_format::read({slot.start, slot.size}, header_.id + offset(slot));
   }
 
-  // A record goes in two steps, since only the second needs the owner's lock.
+  // To remove a record, call wipe() and then free(). Only free() needs the owner's lock.
   static void wipe(Slot slot) noexcept { journal_format::wipe({slot.start, slot.size}); }
 
   void free(Slot slot) noexcept {
@@ -144,7 +146,7 @@ class Journal {
     }
   }
 
-  // What was appended or recovered since the last call.
+  // Returns the range of the file that was appended to or recovered since the last call.
   Range take_unflushed() noexcept { return std::exchange(unflushed_, {}); }
 
   [[nodiscard]] const Checkpoint& checkpoint() const noexcept { return checkpoint_; }
@@ -160,7 +162,7 @@ class Journal {
     journal_format::store(start_ + pause_offset, paused_at_);
   }
 
-  // False if the file was deleted, replaced, cut short or overwritten.
+  // Returns false if the file was deleted, replaced, truncated or overwritten.
   [[nodiscard]] bool intact() const {
     return file_->check() &&
            std::string_view(start_, sizeof header_) == journal_format::bytes_of(header_);
@@ -223,7 +225,8 @@ class Journal {
     header_.checksum = journal_format::seal(header_);
     SECKILL_TRY(file_->write_start(journal_format::bytes_of(header_)));
     SECKILL_TRY(grow(1));
-    journal_format::store(start_, header_);  // For a journal in memory.
+    // A journal in memory has no file, so write_start() did nothing.
+    journal_format::store(start_, header_);
     return absl::OkStatus();
   }
 
@@ -241,7 +244,8 @@ class Journal {
             found.records.emplace_back(occupy(block, at, head), head);
           },
           [&](std::size_t at) { litter.push_back(at); });
-      // Backwards, so that a mark goes after all that it excuses.
+      // Zero the litter backwards, so that an `unfinished` mark outlasts the bytes that it
+      // explains.
       for (; !litter.empty(); litter.pop_back()) {
         journal_format::store(blocks_[block].start + litter.back(), std::uint64_t{0});
       }
@@ -251,7 +255,8 @@ class Journal {
     return found;
   }
 
-  // The old file stays whole and locked until the new one has its name.
+  // Rewrites a version 1 journal. The old file stays whole and locked until the new one has its
+  // name.
   absl::StatusOr<Recovery> migrate(const SaleRecord& sale) {
     const absl::StatusOr<journal_v1::Contents> contents = journal_v1::read(*file_, sale.uid);
     SECKILL_TRY(contents);
@@ -301,10 +306,10 @@ class Journal {
   }
 
   std::uint32_t current_ = no_block;
-  std::size_t fill_ = block_bytes;  // Of the current block.
+  std::size_t fill_ = block_bytes;  // How much of the current block is used.
   Range unflushed_;
   std::vector<Block> blocks_;
-  std::vector<std::uint32_t> empty_;  // The last is used first.
+  std::vector<std::uint32_t> empty_;  // The empty blocks. The last is used first.
 
   Header header_{};  // Its version is zero while the file is new.
   Checkpoint checkpoint_;

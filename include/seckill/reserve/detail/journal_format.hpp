@@ -23,7 +23,7 @@ inline constexpr std::uint32_t version = 2;
 inline constexpr std::array<char, 16> magic{'s', 'e', 'c', 'k', 'i', 'l', 'l', ' ',
                                             'j', 'o', 'u', 'r', 'n', 'a', 'l', '\n'};
 inline constexpr std::size_t block_bytes = 65'536;
-inline constexpr std::size_t header_bytes = 512;  // The start of the first block.
+inline constexpr std::size_t header_bytes = 512;  // The header takes this much of the first block.
 inline constexpr std::size_t word_bytes = sizeof(std::uint64_t);
 
 template <class T>
@@ -48,12 +48,12 @@ std::string_view bytes_of(const T& value) noexcept {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-// Of a struct whose last word is its checksum.
+// Returns the checksum for a struct whose last word is its checksum.
 std::uint64_t seal(const auto& value) noexcept {
   return stable_hash(bytes_of(value).substr(0, sizeof value - word_bytes)) | 1U;
 }
 
-// Written once. Version 1 has the same fields up to `sale_bytes`.
+// The start of the file, which is written once. Version 1 has the same fields up to `sale_bytes`.
 struct Header {
   std::array<char, 16> magic;
   std::uint32_t version;
@@ -68,7 +68,8 @@ struct Header {
   }
 };
 
-// Two follow the header and are written in turn, so that a torn one leaves the other.
+// The position in the store's feed. Two checkpoints follow the header and are written in turn, so
+// that one is intact even if a write is torn.
 struct Checkpoint {
   std::uint64_t serial = 0;
   std::uint64_t cursor = 0;
@@ -77,9 +78,9 @@ struct Checkpoint {
   std::uint64_t checksum = 0;
 };
 
-// A record is this, then the buyer, the key, the payload and the lines.
+// The start of a record. The buyer, the key, the payload and the lines follow it.
 struct Head {
-  std::uint64_t checksum = 0;  // Odd.
+  std::uint64_t checksum = 0;  // Always odd, and so never zero.
   std::uint64_t ticket = 0;    // Its place in the order of acceptance.
   std::uint64_t sequence = 0;
   std::int64_t created_at = 0;
@@ -126,16 +127,17 @@ inline std::uint64_t checksum(std::string_view record, std::uint64_t seed) noexc
   return keyed_hash(record.substr(word_bytes), seed) | 1U;
 }
 
-// While a record is written or wiped, its first word is this mark, with its size in the low bits.
-// Recovery can so tell the work of a killed process from damage.
+// While a record is being written or wiped, its first word is this mark, with its size in the low
+// bits. That lets recovery distinguish the work of a killed process from damage.
 inline constexpr std::uint64_t unfinished = 0xD0D0'D0D0'D0D0'0000;
 
-// The size of the unfinished record that starts with this word, or zero.
+// Returns the size of the unfinished record that starts with this word, or zero if it is no mark.
 constexpr std::size_t unfinished_bytes(std::uint64_t word) noexcept {
   return word >> 16U == unfinished >> 16U ? padded(word & 0xFFFFU) : 0;
 }
 
-// A kill may come between any two stores, as a signal does.
+// Marks the record as unfinished, calls `fill` to write its body, and then stores the first word
+// that `fill` returns. A kill may come between any two stores, as a signal can, hence the fences.
 void change(char* record, std::size_t size, const auto& fill) noexcept {
   store(record, unfinished | padded(size));
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -157,7 +159,7 @@ inline void write(char* record, std::uint64_t seed, const Head& head,
   });
 }
 
-// Free space is all zeros.
+// Erases a record. Free space is all zeros.
 inline void wipe(std::span<char> record) noexcept {
   change(record.data(), record.size(), [&](char* out) {
     std::memset(out, 0, record.size() - word_bytes);
@@ -165,7 +167,7 @@ inline void wipe(std::span<char> record) noexcept {
   });
 }
 
-// Of the record that `bytes` starts with, if that is whole.
+// Returns the head of the record that `bytes` starts with, if that record is intact.
 inline std::optional<Head> read_head(std::string_view bytes, std::uint64_t seed) noexcept {
   if (bytes.size() < sizeof(Head)) return std::nullopt;
   const auto head = load<Head>(bytes);
@@ -199,9 +201,10 @@ inline std::optional<Order> read(std::string_view bytes, std::uint64_t seed) {
   return order;
 }
 
-// Finds the records in a block that starts at `seed`, from byte `at` on: `whole(at, head)` for
-// each, and `litter(at)` for each other word that is not zero. Returns how many stretches of the
-// litter are damage. It trusts no size that it has not checked, so one bad record hides no other.
+// Scans a block from byte `at` on. `seed` is the checksum seed of the block's first byte. It calls
+// `whole(at, head)` for each intact record, and `litter(at)` for every other nonzero word. Returns
+// how many stretches of litter are damage, and not unfinished records. It skips ahead only by a
+// size that a checksum has confirmed, so one bad record hides no other.
 std::size_t scan(std::string_view block, std::size_t at, std::uint64_t seed, const auto& whole,
                  const auto& litter) {
   std::size_t damaged = 0;

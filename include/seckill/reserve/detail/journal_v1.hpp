@@ -1,7 +1,7 @@
 #pragma once
 
-// Reads the journal of release 0.1, for its migration: groups of 256 heads, then their 256 spill
-// areas for text that does not fit a head.
+// Reads a journal of release 0.1, in order to migrate it. The file consists of groups of 256 record
+// heads, each group followed by 256 spill areas for text that does not fit in its head.
 
 #include <algorithm>
 #include <cstddef>
@@ -40,7 +40,8 @@ struct Contents {
   std::size_t damaged = 0;
 };
 
-// A renewal was promised to nobody, so it is left out.
+// Adds the slot's order to `contents`. It skips the renewal of a hold, since no buyer was told that
+// one had succeeded.
 inline void read_slot(std::string_view slot, std::string_view text, std::uint64_t seed,
                       Contents& contents) {
   const auto head = journal_format::load<Head>(slot);

@@ -22,17 +22,17 @@
 
 namespace seckill::detail {
 
-// What it takes to answer a repeat of one order, and to undo what it holds. Its key follows it in
-// memory.
+// What is remembered of one order: enough to reply to a repeat, and to give back its units. The
+// text of its key follows it in memory.
 struct KnownOrder {
   std::uint64_t fingerprint = 0;
   WallTime deadline = WallTime::max();
-  Backlog::Position position{};  // While it is queued.
+  Backlog::Position position{};  // Its place in the backlog, while it is queued.
   std::int64_t units = 0;
   Basket::Part* parts = nullptr;
   std::uint8_t part_count = 0;
   std::uint8_t key_size = 0;
-  OrderState state = OrderState::none;  // Also once its record was lost.
+  OrderState state = OrderState::none;  // It goes back to `none` if its journal record is lost.
   bool tombstone = false;
 
   std::string_view key() const noexcept {
@@ -51,22 +51,25 @@ struct KnownOrder {
   }
 };
 
-// Most buyers have one order, which lies within. After its key comes the buyer's id.
+// A buyer who has an order or a claim. Most buyers have one order, so the first is embedded. That
+// order's key follows in memory, and then the buyer's id.
 struct KnownBuyer {
-  std::int64_t live_units = 0;  // With claims.
+  std::int64_t live_units = 0;  // Includes the units of the buyer's claims.
   std::uint32_t orders = 0;
-  std::uint16_t bars = 0;  // Claims of the kind `buyer`.
+  std::uint16_t bars = 0;  // How many claims of the kind `buyer` stop this buyer from buying.
   std::uint8_t id_size = 0;
   KnownOrder first;
 
   std::string_view id() const noexcept { return {first.key().data() + first.key_size, id_size}; }
 };
 
-// Some of a sale's buyers, and their orders. No step depends on how many orders a buyer has, and
-// nothing moves. Not thread-safe. A `hash` is the buyer's, and must not be guessable.
+// One shard of a sale's buyers, with their orders. No operation's cost depends on how many orders a
+// buyer has, and no buyer or order ever moves in memory. It is not thread-safe. Each `hash`
+// argument is the buyer's hash, which buyers must not be able to guess.
 class BuyerShard {
  public:
-  // A buyer, or with nulls a stranger, as the caps see them.
+  // The result of looking a buyer up, which reports what they own. `buyer` is null if they are
+  // unknown.
   struct Owner {
     const BuyerShard* shard = nullptr;
     KnownBuyer* buyer = nullptr;
@@ -79,7 +82,7 @@ class BuyerShard {
       return found == shard->capped_units_.end() ? 0 : found->second;
     }
 
-    // Null unless it exists.
+    // Returns the buyer's order with this key, or null.
     const KnownOrder* order(std::string_view key) const noexcept {
       const KnownOrder* order = buyer ? shard->find(*buyer, key) : nullptr;
       return order && order->state != OrderState::none ? order : nullptr;
@@ -88,7 +91,7 @@ class BuyerShard {
 
   explicit BuyerShard(std::uint64_t secret) : later_orders_(0, NameHash{secret}) {}
 
-  // By member, since g++ 12 warns wrongly of a move assignment to an Abseil table.
+  // Swaps member by member, since g++ 12 warns wrongly about move-assigning an Abseil table.
   void swap(BuyerShard& other) noexcept {
     std::swap(arena_, other.arena_);
     buyers_.swap(other.buyers_);
@@ -101,7 +104,7 @@ class BuyerShard {
     return {this, found == buyers_.end() ? nullptr : found->buyer};
   }
 
-  // Claims and touches memory now, so that a rush meets no page fault.
+  // Allocates and touches memory now, so that a rush of buyers causes no page faults.
   void prepare(std::size_t buyers, std::size_t bytes_each) {
     reserve(buyers_, buyers);
     arena_.reserve(buyers * Arena::words_for(bytes_each));
@@ -109,7 +112,8 @@ class BuyerShard {
 
   void prefetch(std::uint64_t hash) const noexcept { buyers_.prefetch(Probe{hash, {}}); }
 
-  // All that can throw, for one add() and one update(). `buyer` is null for a new one.
+  // Allocates all that one add() and one update() need, so that those cannot throw. `buyer` is null
+  // for a new buyer.
   void make_room(const KnownBuyer* buyer, OrderRef name, const Basket& basket) {
     arena_.reserve(Arena::words_for(sizeof(KnownBuyer) + name.buyer.size() + name.key.size()) +
                    Arena::words_for(basket.parts.size_bytes()));
@@ -121,7 +125,8 @@ class BuyerShard {
     reserve(capped_units_, basket.parts.size());
   }
 
-  // The order of this name, which is made if need be, as is its `buyer`.
+  // Returns the order with this name, creating it if need be. If `buyer` is null, it creates the
+  // buyer too, and sets `buyer`.
   KnownOrder& add(std::uint64_t hash, KnownBuyer*& buyer, OrderRef name) noexcept {
     if (!buyer) {
       buyer = make<KnownBuyer>(name.key, name.buyer);
@@ -152,7 +157,7 @@ class BuyerShard {
     order.state = state;
   }
 
-  // Towards the buyer's caps.
+  // Adds the basket to what counts towards the buyer's caps or, with a sign of -1, takes it away.
   void count(KnownBuyer& buyer, const Basket& basket, std::int64_t sign) noexcept {
     buyer.live_units += sign * basket.units;
     for (const auto& [item, units] : basket.parts) {
@@ -161,7 +166,7 @@ class BuyerShard {
   }
 
  private:
-  // With its hash at hand, the table grows without visiting any buyer.
+  // A cell keeps the hash, so that the table can grow without reading any buyer.
   struct Cell {
     std::uint64_t hash;
     KnownBuyer* buyer;
@@ -176,7 +181,7 @@ class BuyerShard {
     std::string_view id() const noexcept { return text; }
   };
 
-  // Both the hash and the equality of the two.
+  // Serves as both the hash function and the equality, for cells and probes.
   struct ByBuyer {
     using is_transparent = void;
 
@@ -200,7 +205,8 @@ class BuyerShard {
     }
   };
 
-  // An Abseil table that fails to grow cannot even be destroyed, so a new one is made instead.
+  // Makes room for `more` elements by building a new table, since an Abseil table that fails to
+  // grow in place cannot even be destroyed.
   template <class Table>
   static void reserve(Table& table, std::size_t more) {
     const std::size_t capacity = (table.size() + more) * 8 / 7 + 2;
@@ -249,7 +255,7 @@ class KnownBuyers {
     BuyerShard* shard_;
   };
 
-  // Forgets all, and makes room for about so many.
+  // Forgets every buyer, and allocates room for about `buyers` new ones.
   void reset(std::uint64_t secret, std::size_t buyers, std::size_t bytes_each) {
     for (Guarded& guarded : shards_) {
       BuyerShard fresh(secret);

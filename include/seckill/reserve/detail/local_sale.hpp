@@ -14,7 +14,7 @@
 
 namespace seckill::detail {
 
-// All that this process knows of one sale, and a buyer's way through it.
+// Everything that this process knows of one sale, and the code that decides a purchase from it.
 //
 // Threads: any thread may call any method.
 // Locks:   one buyer's shard, then the checkout's, then the filter's.
@@ -29,12 +29,12 @@ class LocalSale {
   Checkout checkout{journal};
   KnownBuyers buyers;
 
-  // Its upper half is the tag in the buyer's order ids.
+  // Returns the buyer's hash. Its upper half is the tag in the buyer's order ids.
   ABSL_ATTRIBUTE_ALWAYS_INLINE std::uint64_t hash(std::string_view buyer) const noexcept {
     return binding.sale.hash(buyer);
   }
 
-  // Most strangers cost no look at the table.
+  // Looks the buyer up. For most unknown buyers, the filter saves searching the table.
   Owner find(const Shard& shard, std::uint64_t buyer_hash, std::string_view buyer) const noexcept {
     return winners.may_contain(buyer_hash) ? shard->find(buyer_hash, buyer) : Owner{};
   }
@@ -50,7 +50,8 @@ class LocalSale {
     return screen_new_buyer(purchase, buyer_hash, view, {purchase.quantity});
   }
 
-  // If it throws before `receipt.reply` says `queued`, nothing has changed.
+  // Decides the purchase, and fills in `receipt`. If it throws before `receipt.reply` says
+  // `queued`, nothing has changed.
   void reserve(const Purchase& purchase, Checkout::Receipt& receipt) {
     const std::uint64_t buyer_hash = hash(purchase.buyer);
     const Shard shard(buyers, buyer_hash);
@@ -75,7 +76,7 @@ class LocalSale {
     shard->update(*owner.buyer, known, OrderState::queued, basket);
     known.fingerprint = fingerprint(purchase);
     known.queue_at(receipt.position, *owner.buyer);
-    // Under the lock, so that close() can wait for it.
+    // Call this under the shard's lock, so that close() can wait for it.
     if (binding.on_work) binding.on_work();
   }
 
@@ -85,11 +86,13 @@ class LocalSale {
 
   const SellingStatus& status() const noexcept { return checkout.status(); }
 
-  // Each reply is built where it is returned: copying one just written stalls the processor.
+  // Screens a purchase without a lock, assuming that its buyer has no order. Each reply is built
+  // where it is returned, since copying one that was just written stalls the processor.
   ABSL_ATTRIBUTE_ALWAYS_INLINE std::optional<Reply> screen_new_buyer(
       const Purchase& purchase, std::uint64_t buyer_hash, View view,
       const Basket& basket) noexcept {
-    // The stock first, then the filter. A buyer whose other click took the last unit is in it.
+    // Read the stock before the filter. If this buyer's other click took the last unit, the filter
+    // then has them, and they get `duplicate` and not `sold_out`.
     const std::optional<Shortfall> missing = checkout.shortfall(basket, Owner{});
     if (winners.may_contain(buyer_hash) || status().view() != view) [[unlikely]] {
       return screen_with_lock(purchase);
@@ -99,24 +102,24 @@ class LocalSale {
     return obstacle(view);
   }
 
-  // Out of line, so that a purchase without a cart does not pay for its stack.
+  // This is not inlined, so that a purchase without a cart needs no stack space for one.
   ABSL_ATTRIBUTE_NOINLINE std::optional<Reply> screen_cart(const Purchase& purchase,
                                                            std::uint64_t buyer_hash,
                                                            View view) noexcept {
-    // An early look at the filter, so that the waits for it and for the items overlap.
+    // Check the filter early too, so that its cache miss overlaps with those of the items.
     if (winners.may_contain(buyer_hash)) return screen_with_lock(purchase);
     Basket::Parts parts;
     if (checkout.inventory().look_up(purchase.lines, parts)) [[likely]] {
       const Basket basket{purchase.quantity, parts.all()};
       auto shut = outside_item_hours(basket);
       if (!shut) return screen_new_buyer(purchase, buyer_hash, view, basket);
-      // The hours first, then the filter. A buyer who won just before they ended is in it.
+      // Read the filter again after the hours, in case this buyer won just before the item closed.
       return winners.may_contain(buyer_hash) ? screen_with_lock(purchase) : shut;
     }
     return status().view() == view ? no_such_item : screen_with_lock(purchase);
   }
 
-  // For a buyer who may have orders, or who saw the status change.
+  // The slow path, for a buyer who may have orders, or if the status changed during the fast path.
   ABSL_ATTRIBUTE_NOINLINE std::optional<Reply> screen_with_lock(const Purchase& purchase) noexcept {
     const std::uint64_t buyer_hash = hash(purchase.buyer);
     const Shard shard(buyers, buyer_hash);
@@ -134,7 +137,8 @@ class LocalSale {
     }
   }
 
-  // The refusals that rank above the caps. If there is none, it has filled `parts`.
+  // Returns a refusal that takes precedence over the hours, the caps and the stock. If there is
+  // none, `parts` holds the purchase's items.
   std::optional<Reply> objection(const Purchase& purchase, View view, Owner owner,
                                  Basket::Parts& parts) const noexcept {
     if (!view.selling()) return status().unavailable(view);

@@ -48,7 +48,7 @@ class MappedFile {
     if (!file_.is_regular()) return refusal("is not a regular file");
     real_path_ = std::filesystem::canonical(path, no_such_folder);
     const std::error_code unlocked = file_.lock();
-    // Its last holder may have put another file in its place just before we got the lock.
+    // The previous holder of the lock may have replaced the file just before releasing it.
     if (unlocked == std::errc::operation_would_block || displaced()) {
       return refusal("is locked by another open sale");
     }
@@ -56,14 +56,14 @@ class MappedFile {
     return checked(file_.measure(found_bytes_), "cannot be read");
   }
 
-  // Opens an empty file that is to replace() `old`.
+  // Opens an empty file next to `old`, to be passed to replace() later.
   absl::Status open_beside(const MappedFile& old) {
     const auto path = std::filesystem::path(old.real_path_) += ".migrating";
-    std::ignore = SystemFile::remove(path);  // What a killed migration left.
+    std::ignore = SystemFile::remove(path);  // A migration that was killed may have left one.
     return open(path);
   }
 
-  // Takes the name of `old`, in one step and durably.
+  // Flushes this file, and renames it over `old`, atomically and durably.
   absl::Status replace(const MappedFile& old) {
     SECKILL_TRY(flush(0, mapped_bytes()));
     std::error_code failed;
@@ -77,18 +77,20 @@ class MappedFile {
 
   [[nodiscard]] bool on_disk() const noexcept { return file_.is_open(); }
 
-  // The absolute path. On Windows it is in UTF-8.
+  // Returns the absolute path. On Windows it is in UTF-8.
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
 
-  // The size of the file when it was opened.
+  // Returns the size that the file had when it was opened.
   [[nodiscard]] std::uint64_t found_bytes() const noexcept { return found_bytes_; }
 
-  // Unlike a read through the mapping, it leaves nothing resident. Past the end lie zeros.
+  // Reads without the mapping, so that the pages do not stay resident in this process. Any part
+  // past the end reads as zeros.
   absl::Status read(std::uint64_t offset, std::span<char> into) const {
     return checked(file_.read(offset, into), "cannot be read");
   }
 
-  // Durable on return, so that a power cut cannot leave a large file without its header.
+  // Writes the header, and returns once it is on disk, so that a power cut cannot leave a large
+  // file without one.
   absl::Status write_start(std::string_view bytes) const {
     if (!on_disk()) return absl::OkStatus();
     SECKILL_TRY(checked(file_.write_start(bytes), "cannot be written"));
@@ -96,8 +98,8 @@ class MappedFile {
     return absl::OkStatus();
   }
 
-  // Maps the next `size` bytes. It claims their disk first, since a full disk that is met through
-  // the mapping is a SIGBUS.
+  // Maps the next `size` bytes, and returns their address. It allocates their disk space first,
+  // since writing through the mapping to a full disk raises SIGBUS.
   absl::StatusOr<char*> extend(std::size_t size) {
     const std::lock_guard lock(mutex_);
     pieces_.reserve(pieces_.size() + 1);
@@ -129,8 +131,8 @@ class MappedFile {
     return absl::OkStatus();
   }
 
-  // Whether a restart would find this file, whole. One that was cut short gets its length back, so
-  // that its mapping is safe to read.
+  // Returns whether a restart would find this file, whole. A file that was truncated is extended
+  // again, so that its mapping is safe to read.
   [[nodiscard]] bool check() const {
     if (!on_disk()) return true;
     const std::uint64_t mapped = mapped_bytes();
@@ -140,10 +142,10 @@ class MappedFile {
     return !cut && !displaced();
   }
 
-  // Hands the file to its next owner. Nothing may be written after this.
+  // Releases the lock, so that another instance can open the file. Write nothing after this.
   void unlock() const noexcept { file_.unlock(); }
 
-  // Leaves alone any other file that now has its name.
+  // Deletes the file, unless another file has taken its name.
   absl::Status remove() const {
     if (!on_disk() || displaced()) return absl::OkStatus();
     return checked(SystemFile::remove(real_path_), "cannot be deleted");
@@ -172,7 +174,7 @@ class MappedFile {
 
   SystemFile file_;
   std::string name_;
-  std::filesystem::path real_path_;  // Without links.
+  std::filesystem::path real_path_;  // The path with symbolic links resolved.
   std::uint64_t found_bytes_ = 0;
 
   mutable std::mutex mutex_;  // Guards the rest.

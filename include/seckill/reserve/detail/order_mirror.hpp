@@ -18,16 +18,17 @@
 
 namespace seckill::detail {
 
-// Keeps a LocalSale's buyers and stock in step with the store and the journal.
+// Keeps a LocalSale's buyers and stock in step with the store and the journal, and holds its
+// claims.
 //
-// Its tables are the standard ones, which survive running out of memory.
+// It uses standard containers, which unlike Abseil's stay valid when memory runs out.
 //
 // Threads: one at a time, beside any number of buyers. If a method throws, call forget().
 class OrderMirror {
  public:
   explicit OrderMirror(LocalSale& sale) : sale_(sale), checkout_(sale.checkout) {}
 
-  // Stands at generation 0, and knows only the queued orders.
+  // Goes back to generation 0, keeping only the queued orders and what the journal remembers.
   void forget() {
     restart(0);
     const Journal::Checkpoint& last = sale_.journal.checkpoint();
@@ -59,7 +60,8 @@ class OrderMirror {
     commit(news.to, news.settings.value_or(checkout_.settings()));
   }
 
-  // Those whose records are damaged are dropped on the way.
+  // Returns the oldest queued orders. Any whose journal record is damaged is dropped from the
+  // queue.
   std::vector<Order> pending(std::size_t limit) {
     std::vector<Order> orders;
     for (bool dropped = true; dropped && orders.empty();) {
@@ -96,7 +98,7 @@ class OrderMirror {
         found(*position, [](const Order&) { return true; });
       }
     }
-    // An index of ids would cost every winner. One pass over the backlog serves the whole call.
+    // An index by id would slow down every purchase, so scan the backlog once for all the ids.
     for (const auto position : checkout_.oldest(ids.empty() ? 0 : all)) {
       const auto tagged = ids.find(position->buyer_hash >> 32U);
       if (tagged == ids.end()) continue;
@@ -122,7 +124,8 @@ class OrderMirror {
         held.capped ? shard->find(held.hash, claim.buyer) : BuyerShard::Owner{};
     if (held.capped) shard->make_room(owner.buyer, {claim.buyer}, held.basket());
     if (takes && !checkout_.claim(held.basket(), owner, held.takes_stock())) return false;
-    // It counts towards the caps, or an order could slip in while its transaction commits.
+    // Count the claim towards the buyer's caps, or they could buy more while its transaction
+    // commits.
     if (held.capped) {
       if (!owner.buyer) {
         sale_.winners.add(held.hash);
@@ -149,7 +152,8 @@ class OrderMirror {
     return listed;
   }
 
-  // The damaged records since the last call, each as its buyer's id if that is known.
+  // Returns one string for each damaged record found since the last call: its buyer's id, or an
+  // empty string if that is unknown.
   std::vector<std::string> take_losses() noexcept { return std::exchange(losses_, {}); }
 
  private:
@@ -175,7 +179,8 @@ class OrderMirror {
     }
   };
 
-  // How many winners are worth preparing for. Thousands of small sales must cost next to nothing.
+  // Returns how many orders to allocate memory for in advance. It is zero for a small sale, since a
+  // process may have thousands of those.
   std::size_t expected_rush(const SaleRecord& row) const {
     constexpr std::int64_t few = 4096;
     const Reservations::Binding& binding = sale_.binding;
@@ -185,7 +190,7 @@ class OrderMirror {
     return std::min(binding.max_backlog, static_cast<std::size_t>(most));
   }
 
-  // What to expect of an order beyond its fixed part: a UUID, and in a sale of items a few lines.
+  // Returns the expected size of an order's text: a UUID, and in a sale of items a few lines.
   std::size_t usual_bytes() const noexcept {
     return sale_.binding.sale.terms.has_items() ? 96 : 40;
   }
@@ -198,7 +203,7 @@ class OrderMirror {
     for (const auto position : checkout_.oldest(all)) {
       const std::optional<Order> order = sale_.journal.read(position->slot);
       if (!order) losses_.emplace_back();
-      // After a power cut, a record that had been wiped can come back beside its successor.
+      // After a power cut, a wiped record can reappear alongside a newer record of the same order.
       if (!order || !count_queued(*order, position)) checkout_.stage_removal(position);
     }
   }
@@ -215,7 +220,7 @@ class OrderMirror {
     });
   }
 
-  // Counts again the queued orders that name these items, which they could not hold before.
+  // Now that these items are loaded, counts the queued orders that name them against their stock.
   void count_awaited(std::span<const ItemRecord* const> items) {
     std::set<std::pair<std::string, std::string>> names;
     for (const ItemRecord* item : items) {
@@ -238,14 +243,16 @@ class OrderMirror {
     return known->position;
   }
 
-  // In a large sale, each order would otherwise wait for memory twice.
+  // Prefetches the buyer's entries. In a large sale, each order would otherwise miss the cache
+  // twice.
   void prefetch(const Order& order) {
     const std::uint64_t hash = sale_.hash(order.buyer);
     sale_.winners.prefetch(hash);
     KnownBuyers::Locked(sale_.buyers, hash)->prefetch(hash);
   }
 
-  // Makes `order` what is known of it, unless `accept(known)` is false.
+  // Replaces what is known of the order, and stages the change of stock. It first calls `accept`
+  // with the old value, and returns false without replacing it if that does.
   bool edit(const Order& order, const auto& accept) {
     Basket::Parts parts;
     for (const OrderLine& line : order.lines) {

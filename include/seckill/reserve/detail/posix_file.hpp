@@ -28,11 +28,11 @@ class SystemFile {
   SystemFile& operator=(const SystemFile&) = delete;
 
   ~SystemFile() {
-    unlock();  // Closing would not, while a forked child has the descriptor.
+    unlock();  // Closing would not unlock while a forked child has the descriptor.
     if (is_open()) ::close(fd_);
   }
 
-  // Creates the file if it is missing, for its owner's eyes only.
+  // Opens the file. If it is missing, it is created with access for its owner only.
   std::error_code open(const std::filesystem::path& path) {
     fd_ = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
     return unless(is_open() && ::fstat(fd_, &opened_) == 0);
@@ -41,15 +41,16 @@ class SystemFile {
   [[nodiscard]] bool is_open() const noexcept { return fd_ >= 0; }
   [[nodiscard]] bool is_regular() const noexcept { return S_ISREG(opened_.st_mode); }
 
-  // Whether `path` now names another file or none. A folder that cannot be searched for a moment
-  // proves nothing.
+  // Returns whether `path` now names another file, or none. Any other error, such as a folder that
+  // cannot be searched for a moment, proves nothing and returns false.
   [[nodiscard]] bool displaced_from(const std::filesystem::path& path) const noexcept {
     struct stat named{};
     if (::stat(path.c_str(), &named) != 0) return errno == ENOENT || errno == ENOTDIR;
     return named.st_dev != opened_.st_dev || named.st_ino != opened_.st_ino;
   }
 
-  // Fails with operation_would_block if another has the lock. The system unlocks after a kill.
+  // Fails with operation_would_block if the file is locked already. The system releases the lock if
+  // the process is killed.
   std::error_code lock() const { return unless(::flock(fd_, LOCK_EX | LOCK_NB) == 0); }
 
   void unlock() const noexcept {
@@ -63,28 +64,28 @@ class SystemFile {
     return failed;
   }
 
-  // Past the end lie zeros.
+  // Fills `into` from the file, with zeros for any part that is past the end.
   std::error_code read(std::uint64_t offset, std::span<char> into) const {
     const ssize_t count = ::pread(fd_, into.data(), into.size(), static_cast<off_t>(offset));
     if (count >= 0) std::ranges::fill(into.subspan(static_cast<std::size_t>(count)), '\0');
     return unless(count >= 0);
   }
 
-  // Durable on return.
+  // Writes `bytes` at the start of the file, and returns once they are on disk.
   std::error_code write_start(std::string_view bytes) const {
-    errno = ENOSPC;  // What a short write means.
+    errno = ENOSPC;  // A short write sets no errno, and means that the disk is full.
     return unless(::pwrite(fd_, bytes.data(), bytes.size(), 0) == std::ssize(bytes) &&
                   ::fsync(fd_) == 0 && empty_drive_cache());
   }
 
-  // Claims the disk for these bytes, and makes the file at least that long.
+  // Allocates disk space for this range, and makes the file at least that long.
   std::error_code reserve(std::uint64_t offset, std::uint64_t size) const {
 #ifndef __APPLE__
     int code = EINTR;
     while (code == EINTR) {
       code = ::posix_fallocate(fd_, static_cast<off_t>(offset), static_cast<off_t>(size));
     }
-    // Those two come from a file system that can promise no room, such as FreeBSD's ZFS.
+    // These two errors come from file systems that cannot allocate ahead, such as FreeBSD's ZFS.
     if (code != EINVAL && code != EOPNOTSUPP) return {code, std::generic_category()};
 #endif
     const std::uint64_t end = offset + size;
@@ -97,14 +98,14 @@ class SystemFile {
     return unless(::ftruncate(fd_, static_cast<off_t>(end)) == 0);
   }
 
-  // Plain zeroed memory if the file is not open.
+  // Maps a range of the file into `piece`. If no file is open, it maps zeroed memory.
   std::error_code map(std::uint64_t offset, std::size_t size, std::span<char>& piece) const {
     constexpr int access = PROT_READ | PROT_WRITE;
     void* start = is_open()
                       ? ::mmap(nullptr, size, access, MAP_SHARED, fd_, static_cast<off_t>(offset))
                       : ::mmap(nullptr, size, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) return unless(false);
-    ::madvise(start, size, MADV_RANDOM);  // Or read-ahead pulls in what is never used.
+    ::madvise(start, size, MADV_RANDOM);  // Otherwise read-ahead loads pages that are never used.
     piece = {static_cast<char*>(start), size};
     return {};
   }
@@ -123,7 +124,7 @@ class SystemFile {
     return unless(::msync(bytes.data(), bytes.size(), MS_SYNC) == 0 && empty_drive_cache());
   }
 
-  // Frees the name at once, though the file is open and mapped.
+  // Removes the name at once, even though the file is open and mapped.
   static std::error_code remove(const std::filesystem::path& path) {
     return unless(::unlink(path.c_str()) == 0);
   }
@@ -147,7 +148,8 @@ class SystemFile {
     return succeeded ? std::error_code() : std::error_code(errno, std::generic_category());
   }
 
-  // On macOS, fsync() and msync() leave the data there. Network file systems cannot do more.
+  // On macOS, fsync() and msync() leave the data in the drive's cache, so this flushes that. It is
+  // no error if the file system does not support it, as network file systems do not.
   // NOLINTNEXTLINE(readability-convert-member-functions-to-static): not on macOS.
   bool empty_drive_cache() const noexcept {
 #ifdef __APPLE__

@@ -12,9 +12,9 @@
 
 namespace seckill::detail {
 
-// All that a refusal depends on, but for the stock and the buyer, where a loser can read it without
-// a lock. Its word changes with every write, so a reader who finds the same word before and after
-// reading the stock has read the two together.
+// Everything that a refusal depends on except the stock and the buyer, in a form that can be read
+// without a lock. The flags share one word with a counter of their changes. So a reader who sees
+// the same word before and after reading the stock knows that the flags did not change between.
 //
 // Threads: one writer at a time.
 class alignas(cache_line_bytes) SellingStatus {
@@ -37,7 +37,8 @@ class alignas(cache_line_bytes) SellingStatus {
     bool ready() const noexcept { return !has(loading | closed); }
     bool operator==(const View&) const = default;
 
-    // Ready made: the caller's copy of a reply that was written field by field would stall.
+    // Returns a prebuilt reply. Copying one that was just written field by field would stall the
+    // processor.
     const Reply& refusal(Outcome missing) const noexcept {
       static constexpr std::array<Reply, 3> replies{
           {{.outcome = Outcome::sold_out},
@@ -59,14 +60,14 @@ class alignas(cache_line_bytes) SellingStatus {
 
   Hours hours() const noexcept { return hours_.load(); }
 
-  // For a view that is not selling.
+  // Returns the reply for a view that is not selling.
   Reply unavailable(View view) const noexcept {
     const std::string_view otherwise = view.has(halted) ? store_went_back : rebuilding;
     return {.outcome = Outcome::unavailable, .reason = view.has(closed) ? reason_ : otherwise};
   }
 
-  // Why a purchase that the caps and the stock allow is refused all the same. Calls `now()` only
-  // for a sale that has hours.
+  // Returns the refusal for a purchase that fits the caps and the stock, if the sale is outside its
+  // hours, paused or full. It calls `now()` only for a sale that has hours.
   std::optional<Reply> obstacle(View view, const auto& now) const noexcept {
     if (!view.has(paused | has_hours | full)) return std::nullopt;
     const auto [opens_at, closes_at] = hours();
@@ -76,7 +77,7 @@ class alignas(cache_line_bytes) SellingStatus {
     return view.has(full) ? std::optional(Reply{.outcome = Outcome::busy}) : std::nullopt;
   }
 
-  // Storing an equal word would still take the line away from every loser who is reading it.
+  // Writes only if the flag changes, since any store takes the cache line away from all readers.
   void set(Flag flag, bool on) noexcept {
     constexpr std::uint64_t one_write = 256;
     const View old{word_.load(std::memory_order_relaxed)};
@@ -91,7 +92,7 @@ class alignas(cache_line_bytes) SellingStatus {
     set(halted, settings.halted);
   }
 
-  // The first reason stands. False if it was closed already.
+  // Returns false, and keeps the first reason, if it was closed already.
   bool close(std::string_view reason) noexcept {
     if (view().has(closed)) return false;
     reason_ = reason;

@@ -31,7 +31,7 @@ class SystemFile {
   SystemFile(const SystemFile&) = delete;
   SystemFile& operator=(const SystemFile&) = delete;
 
-  ~SystemFile() { unlock(); }  // Closing does too, but in its own time.
+  ~SystemFile() { unlock(); }  // Closing the handle unlocks too, but not at once.
 
   std::error_code open(const std::filesystem::path& path) {
     OwnerOnly access;
@@ -123,12 +123,12 @@ class SystemFile {
   static void unmap(std::span<char> piece) noexcept { ::UnmapViewOfFile(piece.data()); }
   static void touch(std::span<char> /*bytes*/) noexcept {}
 
-  // The first call only starts the writing.
+  // FlushViewOfFile only starts the writing, and FlushFileBuffers waits for it.
   std::error_code flush(std::span<char> bytes) const {
     return unless(::FlushViewOfFile(bytes.data(), bytes.size()) && ::FlushFileBuffers(file_.get()));
   }
 
-  // A mapped file cannot be deleted, but it can step aside and go when it is closed.
+  // A mapped file cannot be deleted, so this renames it, and has it deleted when it is closed.
   static std::error_code remove(const std::filesystem::path& path) {
     const auto aside = std::filesystem::path(path) += ".deleted";
     return unless(::MoveFileExW(path.c_str(), aside.c_str(), MOVEFILE_REPLACE_EXISTING) &&

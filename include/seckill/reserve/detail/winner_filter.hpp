@@ -17,19 +17,20 @@
 
 namespace seckill::detail {
 
-// A Bloom filter of the buyers who have an order, so that a loser can be refused without a lock.
-// It keeps their hashes, and moves them to a larger table whenever there are two to a word.
+// A Bloom filter of the buyers who have an order, so that other buyers can be refused without a
+// lock. It also keeps their hashes, and builds a larger table once there are two buyers per word.
 //
-// Invariant: no false negative, and at most about one false positive in 1,000.
-// Threads:   any thread may call any method.
-// Progress:  a look is wait-free and writes nothing. The others take a lock, and may allocate.
-// Ordering:  none of its own. Add a buyer before releasing the stock level that counts them, and
-//            look after acquiring it.
+// Invariant: there is no false negative, and at most about one false positive in 1,000.
+// Threads: any thread may call any method.
+// Progress: may_contain() is wait-free and writes nothing. add() and reserve() take a lock, and may
+//           allocate.
+// Ordering: the filter provides none. Add a buyer before the release store of the stock level that
+//           counts them, and call may_contain() after the acquire load of that level.
 class WinnerFilter {
  public:
   explicit WinnerFilter(std::size_t winners = 0) { grow(winners); }
 
-  // Grows now, so that so many winners need not.
+  // Grows the table now, so that adding this many buyers will not have to.
   void reserve(std::size_t winners) {
     const std::lock_guard lock(lock_);
     if (winners > room()) grow(winners);
@@ -39,7 +40,8 @@ class WinnerFilter {
   void add(std::uint64_t hash) {
     const std::lock_guard lock(lock_);
     if (may_contain(hash)) {
-      lookalikes_.insert(hash);  // It may be a false positive, which the next table would not be.
+      // Keep the hash even so. If this is a false positive, the next table would lack the buyer.
+      lookalikes_.insert(hash);
       return;
     }
     if (hashes_.size() == room()) grow(2 * room());
@@ -54,7 +56,7 @@ class WinnerFilter {
            bits(hash);
   }
 
-  // For an add() that follows soon.
+  // Prefetches the word that an add() will soon need.
   void prefetch(std::uint64_t hash) const noexcept {
     const Table& table = *current_.load(std::memory_order_acquire);
     detail::prefetch(&table.words[table.index(hash)]);

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "seckill/reserve/reservations.hpp"
 #include "seckill/store/detail/feed_cursor.hpp"

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <mutex>
 #include <string_view>
-#include <vector>
 
 #include "seckill/core/detail/random.hpp"
 #include "seckill/sale/reconciler.hpp"

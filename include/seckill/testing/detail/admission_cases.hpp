@@ -1,7 +1,7 @@
 #pragma once
 
-// The one table of stock, cap and gate cases. The rules are written in C++ and again in Redis's
-// script, and both must give these answers.
+// The cases for the rules of stock, caps and hours. The rules are written in C++ and again in
+// Redis's script, and both must give these results.
 
 #include <cstdint>
 #include <string_view>
@@ -31,7 +31,7 @@ struct AdmissionCase {
   Outcome outcome = Outcome::queued;
   std::string_view item{};
   std::vector<Line> owned{};  // An earlier order of the same buyer.
-  std::vector<Line> sold{};   // Another buyer's.
+  std::vector<Line> sold{};   // An earlier order of another buyer.
   Settings settings{.max_per_buyer = no_cap};
   Duration retry_after{};
 };

@@ -27,7 +27,7 @@ class BrokerProbe {
   [[nodiscard]] Broker& broker() const { return *broker_; }
   [[nodiscard]] Inbox& inbox() const { return *inbox_; }
   [[nodiscard]] Duration patience() const { return patience_; }
-  // How long to wait for what should not come.
+  // Returns how long to wait for a message that should not come.
   [[nodiscard]] Duration moment() const {
     return std::min<Duration>(patience_, std::chrono::milliseconds(200));
   }
@@ -50,7 +50,7 @@ class BrokerProbe {
     return broker_->publish(messages);
   }
 
-  // First destroys the inbox that it had.
+  // Opens a new inbox, after destroying the previous one.
   absl::Status subscribe(std::size_t prefetch = 1000) {
     inbox_.reset();
     auto inbox = broker_->subscribe(prefetch);
@@ -73,7 +73,7 @@ class BrokerProbe {
     return all;
   }
 
-  // In any order.
+  // Checks that the next messages are those in `wanted`, in any order.
   [[nodiscard]] absl::Status expect_next(const Bodies& wanted, const char* rule) const {
     const auto given = take(wanted.size());
     SECKILL_TRY(given);

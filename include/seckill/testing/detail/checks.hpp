@@ -16,7 +16,7 @@
 
 namespace seckill::detail::conformance {
 
-// No double, and no coarser clock, holds this.
+// A time that neither a double nor a clock coarser than nanoseconds can hold exactly.
 inline constexpr WallTime start{Duration(1'800'000'000'123'456'789)};
 
 absl::Status expect(bool holds, const auto&... rule) {

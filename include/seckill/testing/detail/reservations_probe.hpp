@@ -42,7 +42,8 @@ class ReservationsProbe {
   ManualClock& clock() noexcept { return clock_; }
   [[nodiscard]] int wakes() const noexcept { return wakes_; }
 
-  // Attaches it and makes it ready. Terms without stock sell catalogue().
+  // Attaches the reservations and loads them. If the terms have no stock, the sale has the items of
+  // catalogue().
   absl::Status open(const Terms& terms = {unnamed_stock, 3}, Reservations::Binding binding = {}) {
     if (terms.has_items()) items_ = catalogue();
     sale_.terms = terms;
@@ -60,7 +61,7 @@ class ReservationsProbe {
 
   absl::Status reset() { return reservations_->reset(now().place.generation, sale_).status(); }
 
-  // The rest of a rebuild, from a store that has these orders.
+  // Finishes a rebuild after reset(), as if the store had these orders.
   absl::Status load(const std::vector<Order>& orders = {}) {
     if (!items_.empty()) {
       SECKILL_TRY(apply({.items = pointers(items_)}, [&](Place& to) { to.items = items_.size(); }));
@@ -72,7 +73,7 @@ class ReservationsProbe {
     return apply({}, [](Place& to) { to.ready_at = to.cursor; });
   }
 
-  // Each applies changes from the feed.
+  // store(), stock() and amend() each apply changes as if they came from the store's feed.
   absl::Status store(std::vector<Order> orders, OrderState state = OrderState::placed) {
     for (Order& order : orders) {
       order.state = state;
@@ -116,7 +117,7 @@ class ReservationsProbe {
     return state.ok() ? std::optional(*state) : std::nullopt;
   }
 
-  // "10" if the first of two is granted.
+  // Makes the claims, and returns a digit for each: "10" if only the first of two is granted.
   std::string claim(const std::vector<Claim>& claims) {
     std::string answers;
     for (const bool granted : reservations_->claim(claims).value_or(std::vector<bool>())) {
@@ -167,7 +168,8 @@ class ReservationsProbe {
   bool attached_ = false;
 };
 
-// `lines` are sorted, and must outlive it. A line of "" stands for the unnamed item.
+// Returns a purchase of `lines`, which must be sorted and must outlive it. An empty item stands for
+// a sale without items.
 inline Purchase purchase_of(std::string_view buyer, std::string_view key,
                             const std::vector<Line>& lines) {
   if (lines.front().item.empty()) return {buyer, key, lines.front().quantity};

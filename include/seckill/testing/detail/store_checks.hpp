@@ -190,7 +190,7 @@ inline absl::Status shares_tags(StoreProbe& probe) {
   }
 }
 
-// A row in every table, and on every list but that of refunds.
+// Creates the sale with a row in every table, and on every list except that of refunds due.
 inline absl::Status fill(StoreProbe& probe, std::int64_t units) {
   const ItemRecord item = item_of("x", 1, units);
   SECKILL_TRY(probe.create({item}));
@@ -335,7 +335,8 @@ inline absl::Status erases(StoreProbe& probe) {
   return again.verify({.keys = std::array<std::string_view, 1>{"1"}});
 }
 
-// Each transaction counts itself in the sale's row and in one order.
+// Checks that transactions do not overlap. Each increments a counter in the sale's row and in one
+// order.
 inline absl::Status serialises(StoreProbe& probe) {
   constexpr int turns = 8;
   SECKILL_TRY(probe.create());
@@ -348,7 +349,8 @@ inline absl::Status serialises(StoreProbe& probe) {
           auto rows = transaction.load({.buyers = tag});
           SECKILL_TRY(rows);
           SECKILL_TRY(expect(rows->orders.size() == 1, "a transaction must load the order"));
-          std::this_thread::sleep_for(std::chrono::milliseconds(1));  // Invites the others in.
+          // Gives other threads time to interfere.
+          std::this_thread::sleep_for(std::chrono::milliseconds(1));
           Order& order = rows->orders.front();
           ++order.retakes;
           StoreModel model{.sale = transaction.sale, .orders = {{{"ann", ""}, order}}};

@@ -13,7 +13,7 @@
 
 namespace seckill::detail::conformance {
 
-// What a store should hold of one sale. It answers every question by looking at every row.
+// A model of what a store should hold for one sale. It runs each query by scanning every row.
 struct StoreModel {
   SaleRecord sale{};
   std::vector<Change> feed{};
@@ -22,7 +22,7 @@ struct StoreModel {
   std::map<std::uint64_t, ItemRecord> items{};
   std::map<std::string, Adjustment> adjustments{};
 
-  // Numbers a change as the rules would, and takes it in.
+  // Numbers a change as the rules would, and applies it to the model.
   const Change& add(Change change) {
     Order& order = change.order;
     order.sequence = ++sale.sequence;
@@ -95,7 +95,8 @@ struct StoreModel {
     return rows;
   }
 
-  // Only a list has an order, and there holds of one deadline have none.
+  // Returns whether `given` is a correct result for the query. Only a list must be sorted, and
+  // holds with the same deadline may come in any order.
   [[nodiscard]] bool agrees(const Query& query, Rows given) const {
     const bool holds = query.list == Query::List::holds;
     if (holds && !std::ranges::is_sorted(given.orders, {}, &Order::deadline)) return false;

@@ -21,7 +21,8 @@ inline constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
 inline constexpr std::array all_lists{Query::List::orders, Query::List::waiting, Query::List::holds,
                                       Query::List::refunds_due, Query::List::items};
 
-// One sale in a store under test, and what the store should say about it. Erases it at the end.
+// One sale in the store under test, with a model of what the store should return for it. The
+// destructor erases the sale.
 class StoreProbe {
  public:
   using Edit = std::function<void(SaleRecord&)>;
@@ -64,7 +65,7 @@ class StoreProbe {
     return store_.transact(sale().id, [&](const Transaction&) { return &update; });
   }
 
-  // Each writes in one transaction, and verifies everything.
+  // write() and record() each commit one transaction, and then compare the store with the model.
   absl::Status write(const std::vector<Order>& orders, const Edit& edit = {}) {
     std::vector<Change> changes;
     changes.reserve(orders.size());
@@ -109,7 +110,7 @@ class StoreProbe {
                   "sales() must give the stamp of each sale whose uid it is asked for");
   }
 
-  // Asks both without the lock and under it.
+  // Compares the query's result with the model, both through read() and inside a transaction.
   [[nodiscard]] absl::Status verify(const Query& query) const {
     const std::string_view rows = query.list == Query::List::none
                                       ? "exactly the rows that a query names, as last written"
@@ -141,7 +142,7 @@ class StoreProbe {
         "changes() must give up to `limit` changes after `after`, each as it was written");
   }
 
-  // A notice that moves no order.
+  // Returns a change that writes a ledger entry and changes no order.
   [[nodiscard]] Change notice(const std::string& buyer, const std::string& payment_id,
                               RefundState state = RefundState::due,
                               std::uint64_t number = 0) const {

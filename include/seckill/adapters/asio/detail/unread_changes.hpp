@@ -25,7 +25,7 @@ class UnreadChanges {
     update([&] { unread_.push_back(order); });
   }
 
-  // From now on, take() returns `why`.
+  // Makes take() return the error `why` from now on.
   void close(absl::Status why) {
     update([&] { closed_ = std::move(why); });
   }
