@@ -3,6 +3,9 @@ find_package(Catch2 REQUIRED)
 # Puts `test` in the suites that follow `program`. A suite is a CTest label plus the target
 # <suite>_suite, which builds <program>_test if there is such a target.
 function(seckill_join_suites test program)
+  if("all" IN_LIST ARGN AND NOT test MATCHES "^(sql|redis|brokers)$")
+    list(APPEND ARGN serverless)
+  endif()
   set_tests_properties(${test} PROPERTIES LABELS "${ARGN}" TIMEOUT 900)
   foreach(suite IN LISTS ARGN)
     if(NOT TARGET ${suite}_suite)

@@ -11,6 +11,7 @@ ALTER TABLE seckill_sales ADD COLUMN opened_without_hook BIGINT;
 ALTER TABLE seckill_sales ADD COLUMN erased BIGINT;
 ALTER TABLE seckill_sales ADD COLUMN set_aside MEDIUMBLOB;
 ALTER TABLE seckill_sales ADD COLUMN list_closes_at BIGINT;
+ALTER TABLE seckill_sales ADD COLUMN test_writes BIGINT;
 ALTER TABLE seckill_items ADD COLUMN withheld BIGINT;
 ALTER TABLE seckill_items ADD COLUMN opens_at BIGINT;
 ALTER TABLE seckill_items ADD COLUMN closes_at BIGINT;

@@ -47,6 +47,7 @@ CREATE TABLE IF NOT EXISTS seckill_sales (
   erased BIGINT,
   set_aside MEDIUMBLOB,
   list_closes_at BIGINT,
+  test_writes BIGINT,
   UNIQUE (sale), CHECK (available BETWEEN 0 AND stock),
   INDEX seckill_sales_by_uid (uid)
 ) ENGINE = InnoDB;

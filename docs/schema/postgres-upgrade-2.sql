@@ -11,6 +11,7 @@ ALTER TABLE seckill_sales ADD COLUMN opened_without_hook bigint;
 ALTER TABLE seckill_sales ADD COLUMN erased bigint;
 ALTER TABLE seckill_sales ADD COLUMN set_aside text;
 ALTER TABLE seckill_sales ADD COLUMN list_closes_at bigint;
+ALTER TABLE seckill_sales ADD COLUMN test_writes bigint;
 ALTER TABLE seckill_items ADD COLUMN withheld bigint;
 ALTER TABLE seckill_items ADD COLUMN opens_at bigint;
 ALTER TABLE seckill_items ADD COLUMN closes_at bigint;

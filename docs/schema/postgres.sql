@@ -47,6 +47,7 @@ CREATE TABLE IF NOT EXISTS seckill_sales (
   erased bigint,
   set_aside text,
   list_closes_at bigint,
+  test_writes bigint,
   UNIQUE (sale), CHECK (available BETWEEN 0 AND stock)
 ) WITH (fillfactor = 50);
 CREATE INDEX IF NOT EXISTS seckill_sales_by_uid ON seckill_sales (uid);

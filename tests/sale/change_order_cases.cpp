@@ -97,7 +97,7 @@ TEST_CASE("a change takes neither the units nor the quota of an order that is st
   must(change(*sale, "A", "c", {{"adult", 2}}));
   CHECK(pay(*sale, "B") == Payment::paid);
   CHECK(must(sale->audit()).claimed == 0);
-  sale->shutdown(0s).IgnoreError();  // Or the destructor would wait for the queued order.
+  must(sale->cancel({"A", "second"}));
 }
 
 TEST_CASE("a change is safe to repeat, also after another, and after payment") {
@@ -148,6 +148,55 @@ TEST_CASE("the units that a change gives up go to the waiting list") {
   CHECK(state_of(*sale, "B") == placed);
   CHECK(sale->available("hall") == 0);
   settle(*sale);
+}
+
+TEST_CASE("the units that a change takes from sale do not count against those freed for the list") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 4, .max_per_buyer = 2, .pay_within = 1h, .max_waiting = 1});
+  CHECK(sale->buy({.buyer = "A", .quantity = 2}).outcome == Outcome::queued);
+  CHECK(sale->buy({"B"}).outcome == Outcome::queued);
+  CHECK(sale->join_waiting_list({.buyer = "C", .quantity = 2}).outcome == Outcome::waiting);
+  sale->change_order_async({"B"}, {"c", 2}, [](const absl::Status& status) { CHECK(status.ok()); });
+  must(sale->cancel({"A"}));
+  CHECK(state_of(*sale, "C") == placed);
+}
+
+TEST_CASE("a change is not refused by its own claim when the hook has it decided again") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto hook = shop.wrap<ObjectingStore>();
+  hook->dislikes = [](const Change& change) { return change.order.buyer == "B"; };
+  const auto sale = shop.open({.stock = 3, .max_per_buyer = 2});
+  for (const char* buyer : {"B", "A"}) CHECK(sale->buy({buyer}).outcome == Outcome::queued);
+  must(sale->change_order({"A"}, {"c", 2}));
+  CHECK(sale->available() == 0);
+  hook->dislikes = [](const Change&) { return false; };
+}
+
+TEST_CASE("a cart is not changed while a notice of its payment waits to be stored") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto hook = shop.wrap<ObjectingStore>();
+  const Replicas sales(shop, {.stock = 5, .max_per_buyer = 5});
+  CHECK(sales[0].buy({"A"}).outcome == Outcome::queued);
+  hook->dislikes = [](const Change& change) { return change.entered(paid); };
+  CHECK(!sales[0].confirm_payment({"A"}, "P").ok());
+  CHECK(fails_with(sales[1].change_order({"A"}, {"c", 5}), "a payment for the order is waiting"));
+  hook->dislikes = [](const Change&) { return false; };
+  CHECK(settle(sales[0]).paid == 1);
+}
+
+TEST_CASE(
+    "with on_payment, a new cart must be in stock whole, and leave a queued order its quota") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 3,
+                               .max_per_buyer = 4,
+                               .deduct = Deduct::on_payment,
+                               .broker = std::make_shared<Tray>()});
+  CHECK(sale->buy({.buyer = "A", .quantity = 2}).outcome == Outcome::queued);
+  CHECK(fails_with(sale->change_order({"A"}, {"c", 4}), "sold_out"));
+  CHECK(sale->buy({.buyer = "A", .key = "second", .quantity = 2}).outcome == Outcome::queued);
+  CHECK(fails_with(sale->change_order({"A"}, {"c", 3}), "quota_exceeded"));
+  must(sale->cancel({"A", "second"}));
+  must(sale->change_order({"A"}, {"c", 3}));
 }
 
 TEST_CASE("the guards and the hook have their say about a new cart") {

@@ -12,16 +12,32 @@ namespace {
 using namespace cases;
 using enum OrderState;
 
+// Like a real database, it needs no room for a transaction that changes nothing.
+struct FullDisk final : ForwardingStore {
+  using ForwardingStore::ForwardingStore;
+
+  absl::Status transact(std::string_view sale, Decide decide) override {
+    return inner().transact(sale, [&](const Transaction& locked) -> absl::StatusOr<const Update*> {
+      auto update = decide(locked);
+      if (!full || !update.ok() || (*update)->sale == locked.sale) return update;
+      return absl::ResourceExhaustedError("the disk is full");
+    });
+  }
+
+  bool full = true;
+};
+
 TEST_CASE("a store that refuses writes gives the grace to a notice that an admin could not leave") {
   SECKILL_ON_EVERY_BACKEND();
   const auto sale = shop.open({.stock = 1, .pay_within = 10min});
   CHECK(buy(*sale, 0) == Outcome::queued);
   expire_at(shop, *sale, 8min);
-  shop.store->set(StoreFault::refuse_writes);
+  const auto disk = shop.wrap<FullDisk>();
   CHECK(!shop.admin().confirm_payment({"0"}, "P").ok());
   for (int step = 0; step < 6; ++step) shop.workers->step();
   shop.clock.set(581s);
-  shop.store->set(StoreFault::none);
+  shop.workers->step();
+  disk->full = false;
   expire_at(shop, *sale, 612s);
   CHECK(buy(*sale, 1) == Outcome::sold_out);
   CHECK(must(shop.admin().confirm_payment({"0"}, "P")) == Payment::paid);
@@ -36,9 +52,10 @@ TEST_CASE("a restart after a crash gives the grace, unless another replica was r
   CHECK(buy(*sale, 0) == Outcome::queued);
   expire_at(shop, *sale, 8min);
   shop.crash(sale);
-  shop.clock.set(590s);
+  shop.clock.set(599s);
   sale = shop.open(options);
   if (other) settle(*other);
+  expire_at(shop, *sale, 600s);
   expire_at(shop, *sale, 610s);
   CHECK(state_of(*sale, "0") == (other ? expired : placed));
 }
@@ -48,10 +65,18 @@ TEST_CASE("a pause that could not be stored outlives its instance") {
   auto sale = shop.open({.stock = 10});
   auto other =
       GENERATE(false, true) && shop.backend.reservations ? shop.open({.stock = 10}) : nullptr;
+  if (GENERATE(false, true)) {
+    // The outage begins with a commit whose reply is lost.
+    const auto commit = [](detail::SaleTransaction& txn) {
+      return detail::rules::cancel(txn, {"A", "k"}).status();
+    };
+    must(detail::run_transaction(*shop.store, shop.record(), shop.clock, commit));
+  }
   shop.store->set(StoreFault::down);
   CHECK(!sale->pause().ok());
   shop.crash(sale);
   sale = other ? std::move(other) : shop.open({.stock = 10});
+  settle(*sale);
   settle(*sale);
   CHECK(shop.record().settings.paused);
   must(sale->amend({.max_per_buyer = 2}));

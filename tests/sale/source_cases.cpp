@@ -202,8 +202,37 @@ TEST_CASE("an admin alone gives no verdict on a late payment while units are wit
   warehouse->stock[shop.id] = 5;
   CHECK(absl::IsDeadlineExceeded(shop.admin(1ms).confirm_payment({"A"}, "P").status()));
   sale = shop.open(options);
-  audit_after_a_poll(shop, *sale);
   CHECK(pay(*sale, "A", "P") == Payment::paid);
+}
+
+TEST_CASE("nothing is withheld of an item that its pool keeps within the shop's count") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto warehouse = shop.wrap<Warehouse>();
+  warehouse->stock = {{"members", 2}, {"public", 2}};
+  const auto sale = shop.open({.items = {{"members", 2, "42"}, {"public", 2, "42"}},
+                               .pools = {{"42", 2}},
+                               .stock_source = warehouse});
+  CHECK(told(take(*sale, "A", {{"members"}})) == "queued");
+  settle(*sale);
+  warehouse->stock["public"] = 1;  // Both are one product.
+  CHECK(audit_after_a_poll(shop, *sale).withheld == 0);
+  warehouse->stock["public"] = 0;
+  CHECK(audit_after_a_poll(shop, *sale).withheld == 2);
+}
+
+TEST_CASE("a unit that is set aside for the list is not given out again by the stock source") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto hook = shop.wrap<ObjectingStore>();
+  const auto warehouse = std::make_shared<Warehouse>(hook);
+  warehouse->stock[shop.id] = 1;
+  const auto sale =
+      shop.open({.stock = 2, .pay_within = 1h, .max_waiting = 9, .stock_source = warehouse});
+  CHECK(sale->buy({"A"}).outcome == Outcome::queued);
+  CHECK(sale->join_waiting_list({"B"}).outcome == Outcome::waiting);
+  hook->dislikes = [](const Change& change) { return change.entered(OrderState::placed); };
+  must(sale->cancel({"A"}));
+  CHECK(audit_after_a_poll(shop, *sale).withheld == 1);
+  CHECK(sale->buy({"C"}).outcome == Outcome::sold_out);
 }
 
 TEST_CASE("a sale whose first open failed can be erased") {

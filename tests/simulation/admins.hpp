@@ -32,7 +32,8 @@ class Admins {
       return;
     }
     calls_.push_back(
-        {std::make_unique<detail::AdminCall>(store_, sale_, request, patience, wrong_clock_),
+        {std::make_unique<detail::AdminCall>(store_, sale_, request, patience,
+                                             detail::ClockAccess::as_machine(wrong_clock_)),
          std::move(done)});
     if (step(std::prev(calls_.end()), false).value_or(absl::UnknownError("")).ok())
       reach("an admin acts alone");

@@ -1,5 +1,4 @@
 #define SECKILL_ATOMICS_HEADER "simulation/atomics.hpp"
-#define SECKILL_SIMULATED_MACHINES
 #undef SECKILL_SEPARATE_COMPILATION  // The compiled engine has the real atomics.
 
 #include <cstdint>
@@ -45,7 +44,7 @@ TEST_CASE("sequences of faults that once broke a promise are replayed") {
        std::initializer_list<std::pair<std::uint64_t, std::string_view>>{
            {9, scenario::second_restore},
            {338, scenario::restore_in_rebuild},
-           {6, scenario::halt_not_stored},
+           {70, scenario::halt_not_stored},
            {62, scenario::commit_after_loss},
            {6, scenario::lost_commit_shared},
            {62, scenario::halt_restored_away}}) {

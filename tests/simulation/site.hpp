@@ -92,7 +92,7 @@ class Site {
     options.max_backlog = dice_.pick<std::size_t>(1, 8);
     options.workers = process.workers;
     process.clock.set(clock_.now() + std::chrono::hours(dice_.pick(-3, 3)));
-    options.clock = process.clock;
+    options.clock = detail::ClockAccess::as_machine(process.clock);
     options.broker = broker_;
     options.resend_after = std::chrono::milliseconds(10);
     if (!accounts().on_order) options.max_unpaid = dice_.pick(1, 8);

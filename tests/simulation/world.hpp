@@ -204,7 +204,8 @@ class World : Site {
     tell("  redeliver", order.buyer, order.key);
     ManualClock its_own;
     its_own.set(clock_.now() + std::chrono::hours(dice_.pick(-3, 3)));
-    detail::place_orders(*store_, row(), {&order, 1}, its_own).IgnoreError();
+    detail::place_orders(*store_, row(), {&order, 1}, detail::ClockAccess::as_machine(its_own))
+        .IgnoreError();
   }
 
   // A restore can take away an item that a queued order names. The books are then off until the

@@ -45,14 +45,8 @@ class SaleClock {
   }
 
  private:
-  // In the simulation, manual clocks stand for the wrong clocks of real machines.
-  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): only there could it be.
   [[nodiscard]] bool overrides_store() const noexcept {
-#ifdef SECKILL_SIMULATED_MACHINES
-    return false;
-#else
     return detail::ClockAccess::is_manual(local_);
-#endif
   }
 
   Clock local_;

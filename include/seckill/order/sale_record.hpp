@@ -167,6 +167,9 @@ struct SaleRecord {
   // delayed.
   std::vector<OrderLine> set_aside{};
   std::optional<WallTime> list_closes_at{};  // No item that an entry waits for closes before this.
+  // Is raised only to find out whether the store takes writes, since it may skip one that changes
+  // nothing.
+  std::uint64_t test_writes = 0;
   bool erased = false;  // Nothing is left of the sale but this row, with its id and uid.
 
   // Returns the id of an order of this sale, as Sale::order_id does. A hook can store it.

@@ -73,8 +73,7 @@ class AdminCall {
     const bool shut_down = sale.keeper.kind != Keeper::Kind::none && sale.sellers.empty();
     const bool has_hook = sale.opened_without_hook || txn.has_hook();
     // Only an engine can ask the shop whether it has the withheld units again, for a late payer.
-    const bool needs_source =
-        sale.withheld > 0 && request_.kind == SaleRequest::Kind::confirm_payment;
+    const bool needs_source = shut_down && sale.withheld > 0 && is_late_payment(txn);
     const bool ourselves = shut_down && has_hook && !needs_source;
     const bool ends = answer_ || ourselves || last;
     std::erase_if(sale.requests, [&](const StoredRequest& request) {
@@ -88,6 +87,14 @@ class AdminCall {
                    shut_down && !has_hook ? ", or give this store the sale's hook" : "");
     }
     return present ? std::nullopt : post(txn);
+  }
+
+  // Returns whether the request is a payment for an order that holds no stock.
+  bool is_late_payment(SaleTransaction& txn) const {
+    if (request_.kind != SaleRequest::Kind::confirm_payment) return false;
+    const Order* order = txn.find(request_.order.ref());
+    return order != nullptr && order->payment_id.empty() &&
+           txn.sale().terms.units_held(order->state, 1) == 0;
   }
 
   std::optional<CallResult> post(SaleTransaction& txn) const {

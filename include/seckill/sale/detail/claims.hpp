@@ -70,7 +70,9 @@ class Claims {
       one.name = concat(ownership_.token(), ":", static_cast<int>(one.kind), ":", one.name);
     auto granted = reservations_.claim(claims);
     for (std::size_t i = 0; i < claims.size(); ++i) {
-      if (!granted.ok() || (*granted)[i]) names_.insert(std::move(claims[i].name));
+      if (granted.ok() && !(*granted)[i]) continue;
+      attempt_.names.insert(claims[i].name);
+      names_.insert(std::move(claims[i].name));
     }
     return granted;
   }
@@ -102,6 +104,7 @@ class Claims {
     bool caught_up = false;
     bool tidied = false;
     std::size_t made = 0;
+    std::set<std::string> names{};  // Of the claims that it relies on.
   };
 
   absl::StatusOr<std::vector<std::string>> held_where(
@@ -115,12 +118,12 @@ class Claims {
     return names;
   }
 
-  // Releases the claims of other instances, except pins, and returns whether there were any. This
-  // transaction holds the lock and the feed is applied, so those claims can only be left over from
-  // failed commits.
+  // Releases the claims that this attempt has not made, except pins, and returns whether there were
+  // any. This transaction holds the lock and the feed is applied, so those claims can only be left
+  // over from failed commits, or from an earlier attempt that the hook has undone.
   absl::StatusOr<bool> release_leftovers() {
     const auto names = held_where([&](const HeldClaim& held) {
-      return held.kind != ClaimKind::hold && !names_.contains(held.name);
+      return held.kind != ClaimKind::hold && !attempt_.names.contains(held.name);
     });
     SECKILL_TRY(names);
     if (!names->empty()) SECKILL_TRY(reservations_.release(*names));

@@ -66,7 +66,7 @@ class Committer {
 
   // Returns whether a commit is needed even if the batch is empty.
   [[nodiscard]] bool needs_commit() const noexcept {
-    return !kept_.empty() || outages_.undecided() || source_.has_corrections();
+    return !kept_.empty() || outages_.undecided() || !source_.corrections().empty();
   }
 
   // Returns whether there is nothing left to store, and no claim left to release.
@@ -247,6 +247,8 @@ class Committer {
            rules::ListServer& list) {
     std::uint64_t served_at = txn.sale().sequence;
     const absl::Status outbox = place_queued(txn, commands);
+    absl::StatusOr<std::vector<std::string>> pinned;
+    if (std::ranges::any_of(commands, &Command::changes_cart)) pinned = claims_.pinned_orders();
     for (Command* command : commands) {
       const Order* order = command->order.empty() ? nullptr : txn.find(command->order.ref());
       if (!outbox.ok() && !command->order.empty() && order == nullptr) {
@@ -261,14 +263,33 @@ class Committer {
         serve(txn, list);
         served_at = txn.sale().sequence;
       }
+      if (command->changes_cart && order != nullptr && order->state == OrderState::placed) {
+        if (const absl::Status unpaid = check_no_notice(txn, *order, pinned); !unpaid.ok()) {
+          command->result = unpaid;
+          continue;
+        }
+      }
       command->run(txn, reserve);
     }
+  }
+
+  // Returns an error if a notice of a payment for the order is waiting to be stored, in this
+  // transaction or on any replica. That payment is for the cart that the order has now.
+  absl::Status check_no_notice(SaleTransaction& txn, const Order& order,
+                               const absl::StatusOr<std::vector<std::string>>& pinned) const {
+    SECKILL_TRY(pinned);
+    const bool waits = txn.veto(order.ref(), OrderState::paid, ChangeKind::order) != nullptr ||
+                       std::ranges::binary_search(*pinned, sale_.order_id(order.ref()));
+    return waits ? error(absl::StatusCode::kUnavailable,
+                         "a payment for the order is waiting to be stored")
+                 : absl::OkStatus();
   }
 
   // Expires the holds that are due, and returns whether more may be. An error here does not fail
   // the transaction, so that payments go on while the reservations are down.
   absl::StatusOr<bool> sweep(SaleTransaction& txn, WallTime cutoff) {
     if (ownership_.has_left(txn.sale()) || !ownership_.check_outbox(txn.sale()).ok()) return false;
+    if (outages_.awaits_replicas()) return false;
     absl::StatusOr<std::vector<std::string>> pinned = std::vector<std::string>();
     if (Sweeper::due_at(txn.sale()) <= cutoff) pinned = claims_.pinned_orders();
     SECKILL_TRY(pinned);

@@ -81,7 +81,8 @@ class Engine {
     SECKILL_TRY(store_pause());
     SECKILL_TRY(reconciler.catch_up());
     SECKILL_TRY(source_.poll());
-    const SourceTracker::Corrections corrections = source_.take_corrections();
+    // Those that give units back are left for the first round, which serves the waiting list too.
+    const SourceTracker::Corrections corrections = source_.corrections();
     SECKILL_TRY(ownership.take(options, [&](SaleTransaction& txn) {
       committer_.outages().open(txn, ownership.shared());
       SourceTracker::correct(txn, corrections, false);
@@ -224,14 +225,25 @@ class Engine {
   absl::Status store_pause() {
     const auto left = reservations->snapshot();
     SECKILL_TRY(left);
-    const auto owes_pause = [&](const SaleRecord& row) {
-      return has_unstored_pause(*left, row) || has_old_pause(*left, row);
-    };
-    if (!owes_pause(sale)) return absl::OkStatus();
+    if (!left->settings.paused || sale.settings.paused) return absl::OkStatus();
+    // The store may be further on, if the reply to a commit was lost. Only an amendment ends a
+    // pause.
+    FeedCursor cursor{left->place.cursor, left->place.digest};
+    while (!has_old_pause(*left, sale) && cursor.sequence < sale.sequence) {
+      const auto changes = cursor.next_page(*store, sale, sale.sequence);
+      if (absl::IsOutOfRange(changes.status())) break;  // The reconciler halts the sale.
+      SECKILL_TRY(changes);
+      if (std::ranges::any_of(*changes, &Change::settings)) return absl::OkStatus();
+      cursor = FeedCursor::after(changes->back());
+    }
+    if (!has_old_pause(*left, sale) && cursor.digest != sale.digest) return absl::OkStatus();
     return run_transaction(*store, sale, clock,
                            [&](SaleTransaction& txn) {
-                             return owes_pause(txn.sale()) ? rules::amend(txn, {.paused = true})
-                                                           : absl::OkStatus();
+                             // Another replica may have stored the pause, and somebody may have
+                             // ended it.
+                             if (txn.start_sequence() != sale.sequence && ownership.shared())
+                               return absl::OkStatus();
+                             return rules::amend(txn, {.paused = true});
                            })
         .status();
   }
@@ -240,7 +252,8 @@ class Engine {
   Rest poll_source() {
     if (ownership.given_up()) return {};
     const absl::Status polled = source_.poll();
-    if ((!polled.ok() && reporter.post(polled)) || source_.has_corrections()) rounds_.task().wake();
+    if ((!polled.ok() && reporter.post(polled)) || !source_.corrections().empty())
+      rounds_.task().wake();
     return {StoreWatcher::interval, StoreWatcher::interval};
   }
 
@@ -249,11 +262,9 @@ class Engine {
     return {};
   }
 
-  // Returns whether this round needs a transaction. After the StoreWatcher has failed to reach the
-  // store, it needs one just to find out when the store is back.
-  bool needs_commit(const Batch& batch) {
-    return alarm_.store_failed.exchange(false) || alarm_.until.load() <= batch.cutoff ||
-           !batch.pending.empty() || committer_.needs_commit() ||
+  bool needs_commit(const Batch& batch) const {
+    return alarm_.until.load() <= batch.cutoff || !batch.pending.empty() ||
+           committer_.needs_commit() ||
            std::ranges::any_of(batch.commands,
                                [](const auto& command) { return command->rule != nullptr; });
   }
@@ -263,6 +274,7 @@ class Engine {
     // If this fails, the round continues, so that payments and expiry do not depend on the queue of
     // orders or on the broker.
     const absl::StatusOr<Duration> held_back = dispatcher_.fill(batch);
+    if (alarm_.store_failed.exchange(false)) committer_.outages().store_failed();
     const bool commits = needs_commit(batch);
     absl::StatusOr<Update> written = Update{};
     const Duration start = clock.now();

@@ -139,7 +139,12 @@ inline absl::StatusOr<SaleRecord> find_or_create(OrderStore& store, const SaleOp
   if (erased || absl::IsNotFound(found.status())) {
     const SaleRecord fresh = new_sale(options);
     SECKILL_TRY(check_waiting(options.deduct, fresh.settings));
-    if (erased) SECKILL_TRY(options.reservations->discard(found->sale));
+    if (const absl::Status discarded =
+            erased ? options.reservations->discard(found->sale) : absl::OkStatus();
+        !discarded.ok()) {
+      // Another replica may have created the sale meanwhile, and then the keys are rightly its.
+      if (!read_sale(store, options.id).ok()) return discarded;
+    }
     SECKILL_TRY(may_create());
     auto created = store.create(fresh, items);
     if (!created.ok() || created->uid == fresh.uid) return created;

@@ -41,6 +41,12 @@ class Outages {
   // are alive.
   [[nodiscard]] bool undecided() const noexcept { return failing_since_ || !others_.empty(); }
 
+  // Returns whether it is still unknown if any other replica is alive. No hold may end until then.
+  [[nodiscard]] bool awaits_replicas() const noexcept { return !others_.empty() && !knows_others_; }
+
+  // Call when something other than a commit has failed to reach the store.
+  void store_failed() { end(false, clock_.now()); }
+
   // Call at the start of each transaction.
   void begin(SaleTransaction& txn) {
     const bool answered = std::ranges::any_of(others_, [&](std::uint64_t token) {
@@ -50,8 +56,9 @@ class Outages {
         !others_.empty() && !answered && txn.now() >= opened_at_ + time_to_answer;
     knows_others_ = answered || others_are_dead;
     if (others_are_dead) give_grace(txn, opened_at_);
-    if (failing_since_ && clock_.now() - *failing_since_ >= shortest_outage)
-      give_grace(txn, txn.now());
+    if (!failing_since_) return;
+    ++txn.sale().test_writes;
+    if (clock_.now() - *failing_since_ >= shortest_outage) give_grace(txn, txn.now());
   }
 
   // Call after each attempt to commit, with the time at which it began.

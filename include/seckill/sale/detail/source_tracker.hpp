@@ -39,9 +39,10 @@ class SourceTracker {
       : source_(std::move(source)), store_(store), sale_(sale), clock_(std::move(clock)) {}
 
   [[nodiscard]] bool active() const noexcept { return source_ != nullptr; }
-  [[nodiscard]] bool has_corrections() const {
+  // Returns what polling has found and no commit has taken yet.
+  [[nodiscard]] Corrections corrections() const {
     const std::lock_guard lock(mutex_);
-    return !corrections_.empty();
+    return corrections_;
   }
 
   // Returns and forgets what polling has found. If the caller fails to store a correction, the next
@@ -144,6 +145,13 @@ class SourceTracker {
         if (absl::IsDeadlineExceeded(count.status()) || absl::IsUnavailable(count.status())) break;
       }
     }
+    std::vector<std::string_view> pool_ids;
+    for (const ItemRecord& item : before->items) {
+      if (!item.pool.empty() && std::ranges::count(pool_ids, item.pool) == 0)
+        pool_ids.emplace_back(item.pool);
+    }
+    const auto pools = pool_ids.empty() ? SaleView{} : read({.items = pool_ids});
+    SECKILL_TRY(pools);
     const auto after = read(query);
     SECKILL_TRY(after);
     const auto freed = freed_between(before->sale, after->sale);
@@ -151,14 +159,25 @@ class SourceTracker {
     for (const ItemRecord& item : after->items) {
       const auto counted = counts.find(item.id);
       if (counted == counts.end()) continue;
-      const auto [earlier, in_shop] = counted->second;
-      const std::int64_t least = std::min(earlier->available, item.available - *freed);
-      const std::int64_t most = std::max(earlier->available + *freed, item.available);
+      const ItemRecord& earlier = *counted->second.first;
+      // The shop's count includes the units that are set aside for the waiting list.
+      const std::int64_t in_shop =
+          std::max<std::int64_t>(counted->second.second - set_aside(after->sale, item.id), 0);
+      const std::int64_t least = std::min(earlier.available, item.available - *freed);
+      const std::int64_t most = std::max(earlier.available + *freed, item.available);
       const std::int64_t units =
           std::max(std::clamp(in_shop, least, most) - in_shop, -item.withheld);
-      if (units != 0) corrections[item.id] = {earlier->withheld, units};
+      // The item's pool may keep it within the count already, as when two items are one product.
+      const auto pool = std::ranges::find(pools->items, item.pool, &ItemRecord::id);
+      if (units > 0 && pool != pools->items.end() && pool->available - *freed <= in_shop) continue;
+      if (units != 0) corrections[item.id] = {earlier.withheld, units};
     }
     return status;
+  }
+
+  static std::int64_t set_aside(const SaleRecord& sale, std::string_view item) {
+    const auto line = std::ranges::find(sale.set_aside, item, &OrderLine::item);
+    return line == sale.set_aside.end() ? 0 : line->quantity;
   }
 
   const std::shared_ptr<StockSource> source_;

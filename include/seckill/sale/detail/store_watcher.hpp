@@ -77,11 +77,12 @@ class StoreWatcher {
  private:
   static constexpr std::size_t steps_per_test = 4;
 
-  absl::Status write_nothing(std::string_view sale) const {
-    Update same;
+  absl::Status test_write(std::string_view sale) const {
+    Update update;
     return store_->transact(sale, [&](const Transaction& locked) {
-      same.sale = locked.sale;
-      return &same;
+      update.sale = locked.sale;
+      ++update.sale.test_writes;
+      return &update;
     });
   }
 
@@ -103,7 +104,7 @@ class StoreWatcher {
     lock.unlock();
     auto stamps = store_->sales({.uids = uids});
     if (stamps.ok() && !tested.empty()) {
-      if (const absl::Status written = write_nothing(tested); !written.ok()) stamps = written;
+      if (const absl::Status written = test_write(tested); !written.ok()) stamps = written;
     }
     lock.lock();
     if (!stamps.ok()) {

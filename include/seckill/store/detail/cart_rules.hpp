@@ -78,8 +78,8 @@ inline absl::Status check_on_sale(SaleTransaction& txn, const Units& added) {
 // Claims what `next` has beyond `order`: first its share of the buyer's caps, and then the units.
 inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const Order& next,
                                  const Units& added, Reserve reserve) {
-  const std::string name =
-      concat(txn.sale().order_id(order.ref()), ":", order.sequence, ":", fingerprint({}, next));
+  const std::string name = concat(txn.sale().order_id(order.ref()), ":", order.old_carts.size(),
+                                  ":", fingerprint({}, next));
   Claim quota{name,
               order.buyer,
               std::max<std::int64_t>(next.quantity - order.quantity, 0),
@@ -130,6 +130,9 @@ inline absl::Status change_order(SaleTransaction& txn, OrderRef ref, const Keyed
             txn.find_shortfall(next, OrderState::placed, txn.sale().settings.max_per_buyer)) {
       return cannot_change(why_failed(txn, *missing));
     }
+    // With Deduct::on_payment the order holds nothing yet, so the whole new cart must be in stock.
+    if (const auto missing = txn.find_shortfall(next, OrderState::paid, no_cap))
+      return cannot_change(why_failed(txn, *missing));
     SECKILL_TRY(check_on_sale(txn, added));
     SECKILL_TRY(check_guards(next));
     SECKILL_TRY(claim_growth(txn, *order, next, added, reserve));

@@ -28,12 +28,12 @@ using Reserve = absl::FunctionRef<absl::StatusOr<bool>(const Claim&)>;
 // Returns an error unless the sale's guards would let the order's buyer have its cart.
 using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 
-// Makes the claim, unless no queued order can hold any stock. Returns whether it is granted.
+// Makes the claim, unless no queued order can hold what it asks for. Returns whether it is granted.
 inline absl::StatusOr<bool> reserve_first(SaleTransaction& txn, Reserve reserve,
                                           const Claim& claim) {
   const SaleRecord& sale = txn.sale();
-  if (sale.sellers.empty() || sale.terms.units_held(OrderState::queued, 1) == 0) return true;
-  return reserve(claim);
+  const bool contested = sale.terms.deduct == Deduct::on_order || claim.kind == ClaimKind::quota;
+  return contested && !sale.sellers.empty() ? reserve(claim) : true;
 }
 
 // Returns a claim on units of one item or one pool. A claim on an item does not touch its pool.

@@ -64,6 +64,7 @@ inline absl::Status keeps_the_sale(StoreProbe& probe) {
     sale.opened_without_hook = true;
     sale.set_aside = {{"a,b", 19}, {"", 20}};
     sale.list_closes_at = start + Duration(21);
+    sale.test_writes = 22;
   });
 }
 

@@ -104,6 +104,7 @@ void sale_state(Is<SaleRecord> auto& sale, auto& column) {
   column("erased", sale.erased, sparse);
   column("set_aside", sale.set_aside, sparse);
   column("list_closes_at", sale.list_closes_at);
+  column("test_writes", sale.test_writes, sparse);
 }
 
 void record(Is<SaleRecord> auto& sale, auto& column) {
