@@ -158,13 +158,18 @@ void polite_buyers(Trial& trial) {
   const double journal = polite_rate(trial, Front::journal, 1);
   const double few = polite_rate(trial, Front::redis, 200);
   const double many = polite_rate(trial, Front::redis, 20'000);
-  const double catalogue = polite_rate(trial, Front::redis, 200, 10'000);
   trial.record("on a journal, orders a second", journal);
   trial.record("200 in flight, orders a second", few);
   trial.record("20,000 in flight, orders a second", many);
   trial.record("20,000 in flight, ratio to the journal", many / journal);
-  trial.record("one line among 10,000 items, orders a second", catalogue);
-  trial.record("one line among 10,000 items, ratio to one item", catalogue / few);
+}
+
+void catalogue(Trial& trial) {
+  const double one = polite_rate(trial, Front::redis, 200);
+  const double many = polite_rate(trial, Front::redis, 200, 10'000);
+  trial.record("one item, orders a second", one);
+  trial.record("one line among 10,000 items, orders a second", many);
+  trial.record("ratio", many / one);
 }
 
 void new_buyers(Trial& trial, Site& site) { flood_sale(trial, site, {}); }
@@ -372,6 +377,7 @@ const Family flood_studies([](Table& table) {
                              }});
   };
   table.studies.push_back({"flood/polite buyers", Runs::once, polite_buyers});
+  table.studies.push_back({"flood/catalogue", Runs::once, catalogue});
   add("buy/new buyers", new_buyers);
   add("buy/repeats", repeats);
   add("buy/bucket", behind_bucket);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -120,7 +121,7 @@ SECKILL_INLINE std::optional<Reply> RedisReservations::screen(const Purchase& pu
   if (session_->closed()) return std::nullopt;
   std::optional<Reply> refused =
       session_->view().screen(purchase, [this] { session_->renew_lease(); });
-  if (!refused && session_->refuses_as_busy(purchases_->waiting())) {
+  if (!refused && purchases_->would_fill(session_->free_places()) && !session_->may_recheck()) {
     refused = Reply{.outcome = Outcome::busy};
   }
   return refused;
@@ -168,6 +169,8 @@ SECKILL_INLINE std::int64_t RedisReservations::available(std::string_view item) 
 }
 
 SECKILL_INLINE absl::StatusOr<std::vector<Order>> RedisReservations::pending(std::size_t limit) {
+  // Instances take turns to commit, so a payment on one waits for a batch of each of the others.
+  if (session_->has_company()) limit = std::min<std::size_t>(limit, 4096);
   std::vector<Order> orders;
   for (std::int64_t after = 0; orders.size() < limit;) {
     const std::vector<std::string> words{detail::concat(limit - orders.size()),

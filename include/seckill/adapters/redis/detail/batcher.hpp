@@ -69,10 +69,13 @@ class Batcher : public std::enable_shared_from_this<Batcher<Batch>> {
     return true;
   }
 
-  // Returns the load of the first requests that have had no reply yet. Repeats do not count.
-  [[nodiscard]] std::size_t waiting() {
+  // Returns whether the first requests that are waiting would fill this many places. If so, the
+  // caller is about to refuse a request, which counts as a flood.
+  [[nodiscard]] bool would_fill(std::int64_t places) {
     const std::lock_guard lock(mutex_);
-    return bound_.waiting(QueueBound::first);
+    if (std::cmp_less(bound_.waiting(QueueBound::first), places)) return false;
+    bound_.note_flood(QueueBound::first, Clock::coarse().now());
+    return true;
   }
 
   // Takes no more requests, and blocks until all have had their replies. In a callback it cannot

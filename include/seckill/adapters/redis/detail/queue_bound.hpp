@@ -16,10 +16,10 @@ namespace seckill::detail::redis {
 
 // Decides which requests may wait for Redis, so that none waits long however many arrive.
 //
-// A burst may queue about as much as Redis can serve in a fifth of the client's timeout. If a burst
-// is larger than that, or a reply takes a quarter of the timeout, the burst counts as a flood. The
+// A sudden burst may queue about as much as Redis can serve in a fifth of the client's timeout. If
+// a burst is larger than that, or a reply takes 1/64 of the timeout, it counts as a flood. The
 // queue is then cut to what Redis has lately served in 1/128 of the timeout, which is 8 ms by
-// default. The flood ends a second after the last refusal.
+// default. The flood ends a second after the last sign of it.
 //
 // A caller who was let in lately is a repeater. Repeaters have a smaller allowance of their own, so
 // they can never take the places of other callers' first requests.
@@ -48,7 +48,7 @@ class QueueBound {
     const Kind kind = tracked && is_known(caller) ? repeat : first;
     const std::size_t room = now < flood_ends_at_[kind] && !essential ? flood_room_ : burst_;
     if (waiting_[kind] + load > (kind == first ? room : room / 4)) {
-      flood_ends_at_[kind] = now + std::chrono::seconds(1);
+      note_flood(kind, now);
       return std::nullopt;
     }
     if (tracked) remember(caller);
@@ -64,8 +64,11 @@ class QueueBound {
     const auto served = static_cast<Duration::rep>(ahead + load[first] + load[repeat]);
     const auto in_time = static_cast<std::size_t>(served * (timeout_ / 128) / waited);
     flood_room_ = std::clamp(in_time, least, burst_);
-    if (waited > timeout_ / 4) flood_ends_at_.fill(now + std::chrono::seconds(1));
+    if (waited <= timeout_ / 64) return;
+    for (const Kind kind : {first, repeat}) note_flood(kind, now);
   }
+
+  void note_flood(Kind kind, Duration now) { flood_ends_at_[kind] = now + std::chrono::seconds(1); }
 
   [[nodiscard]] std::size_t waiting(Kind kind) const noexcept { return waiting_[kind]; }
   [[nodiscard]] std::size_t total() const noexcept { return waiting_[first] + waiting_[repeat]; }

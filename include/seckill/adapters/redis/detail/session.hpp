@@ -149,19 +149,19 @@ class Session final : Subscriber::Listener {
     if (verdict == History::Verdict::data_lost) view_.forget();
     view_.observe(answer);
     then(view_);
-    std::int64_t places = static_cast<std::int64_t>(
-        std::min<std::size_t>(binding_.max_backlog, largest_count) - answer.snapshot.backlog);
-    if (sale().terms.deduct == Deduct::on_payment) {
-      places = std::min(places, binding_.unpaid_limit(view_.available({})) - answer.unpaid);
-    }
-    free_places_.store(places);
+    count_free_places(answer);
   }
 
-  // Returns true if the backlog has no place for a purchase behind the `waiting` others, so that it
-  // should be refused from memory. A few such purchases still go to Redis: their replies say when
-  // there is room again, and at a low rate they give each buyer the exact reason.
-  [[nodiscard]] bool refuses_as_busy(std::size_t waiting) noexcept {
-    return std::cmp_less_equal(free_places_.load(), waiting) && !rechecks_.try_acquire();
+  // Returns how many more orders Redis would queue, as of its latest reply.
+  [[nodiscard]] std::int64_t free_places() const noexcept { return free_places_.load(); }
+
+  // Returns whether a purchase may go to Redis although there is no place for it. A few may: their
+  // replies say when there is room again, and at a low rate each buyer gets the exact reason.
+  [[nodiscard]] bool may_recheck() noexcept { return static_cast<bool>(rechecks_.try_acquire()); }
+
+  // Returns whether another instance has worked on the sale within the last second.
+  [[nodiscard]] bool has_company() const noexcept {
+    return LocalView::now() < company_until_.load();
   }
 
   // Asks for a new lease, unless one is on its way. Never blocks.
@@ -237,6 +237,18 @@ class Session final : Subscriber::Listener {
   template <class T>
   static void ignore(T& /*unused*/) {}
 
+  // A backlog that was full counts as full until a tenth of it is free. New orders then arrive
+  // while the store commits, and do not slow the updates that free the places.
+  void count_free_places(const ScriptReply& answer) {
+    const auto most = static_cast<std::int64_t>(count(binding_.max_backlog));
+    std::int64_t places = most - static_cast<std::int64_t>(answer.snapshot.backlog);
+    if (free_places_.load() <= 0 && places < most / 10) places = 0;
+    if (sale().terms.deduct == Deduct::on_payment) {
+      places = std::min(places, binding_.unpaid_limit(view_.available({})) - answer.unpaid);
+    }
+    free_places_.store(places);
+  }
+
   void take_lease(ScriptReply answer, const Request& asked) {
     observe(answer, asked, {}, [&](LocalView& view) {
       if (answer.result) view.lease(answer, asked.at, asked.wall);
@@ -251,6 +263,7 @@ class Session final : Subscriber::Listener {
   // A message is the instance whose call published it, and '!' if leases should be dropped.
   void on_message(std::string_view message) override {
     if (take<std::uint64_t>(message) == instance_) return;
+    company_until_.store(LocalView::now() + std::chrono::seconds(1));
     if (message == "!") view_.end_lease();
     wake();
   }
@@ -272,7 +285,8 @@ class Session final : Subscriber::Listener {
 
   std::atomic<bool> renewing_{false};
   InFlight renewals_;
-  std::atomic<std::int64_t> free_places_{largest_count};  // In the backlog, at the latest reply.
+  std::atomic<std::int64_t> free_places_{largest_count};
+  std::atomic<Duration> company_until_{};
   TokenBucket rechecks_ = allowance_for_rechecks(Clock());
 
   std::mutex mutex_;  // Serialises these two.
