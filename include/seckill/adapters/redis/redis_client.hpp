@@ -16,19 +16,24 @@ namespace detail::redis {
 class Client;
 }  // namespace detail::redis
 
-// A connection, and a thread, to each server in use of one Redis, Valkey or cluster of either. Any
-// number of sales and limiters may share it. Its sales share one more of each, to hear of work.
+// The connections to one deployment of Redis or Valkey: a single server, a cluster, or a master
+// that sentinels watch. Any number of sales, limiters and rooms may share a client. It has a
+// connection and a thread for each server in use, and one more of each on which sales are notified
+// of work.
 //
-// A blocking call that finds a connection idle makes its round trip itself. Callbacks run only on
-// the client's threads. They must be quick, and must not destroy the client.
+// A blocking call that finds a connection idle makes its round trip itself. Callbacks that wait for
+// Redis run on the client's threads. They must be quick, and must not destroy the client.
 class RedisClient {
  public:
-  // redis[s]://[[user]:password@]host[:port][/database]. For a cluster, name one node or several,
-  // with commas. For Sentinel,
-  // redis[s]+sentinel://[[user]:password@]host[,host…]/master[/database]. Blocks.
+  // Connects, and blocks until a server has replied. Returns InvalidArgument for a bad URL or
+  // option, Unauthenticated for a wrong login, and Unavailable if no server replies. The URL is one
+  // of
+  //   redis[s]://[[user]:password@]host[:port][,host…][/database], with several hosts for a
+  //   cluster; redis[s]+sentinel://[[user]:password@]host[,host…]/master[/database].
   static absl::StatusOr<std::shared_ptr<RedisClient>> connect(std::string_view url,
                                                               const RedisOptions& options = {});
 
+  // Returns the options that connect() was given.
   [[nodiscard]] const RedisOptions& options() const noexcept;
 
   // For the library's own use: the calls that reach the servers.

@@ -25,9 +25,14 @@ namespace seckill {
 // A TokenBucket or SlidingWindow for each key, shared by every process that uses the same name and
 // period. Limiters of one name and different periods count apart.
 //
-// Invariant: that of `Limiter`, on the server's clock, in whole microseconds. If Redis gives no
-//            answer the verdict is `unavailable`, never a grant. A key lives only until it is idle.
-// Threads:   any thread may call any method. Those without _async block for one round trip; the
+// In a flood it answers from memory. A request that Redis has just refused is refused again, for
+// 100 ms at most, and so is a request that would wait too long for Redis. Both verdicts are
+// `later`.
+//
+// Invariant: it never grants more than `Limiter` would, on the server's clock, in whole
+//            microseconds. If Redis gives no answer, the verdict is `unavailable`. Redis deletes a
+//            key once it is idle.
+// Threads:   any thread may call any method. Methods without _async block for one round trip. The
 //            others never block, and call `done` once, on any thread.
 template <class Limiter>
 class RedisKeyed {
@@ -39,10 +44,11 @@ class RedisKeyed {
   using Done = absl::AnyInvocable<void(Decision) &&>;
   using Finished = absl::AnyInvocable<void(absl::Status) &&>;
 
-  // A longer key is never granted.
+  // For a longer key, the verdict is `never`.
   static constexpr std::size_t max_key_bytes = Calls::max_key_bytes;
 
-  // Tests may give a `clock` in place of the server's. Blocks.
+  // Blocks while it checks the server and loads the limiter's script. Returns InvalidArgument for a
+  // bad option, or else the server's error. Tests may give a `clock` in place of the server's.
   static absl::StatusOr<std::shared_ptr<RedisKeyed>> create(std::shared_ptr<RedisClient> client,
                                                             std::string_view name,
                                                             const Options& options,
@@ -55,6 +61,7 @@ class RedisKeyed {
     return keyed;
   }
 
+  // Takes all n of the key's tokens, or none. peek() returns the same verdict, but takes nothing.
   Decision try_acquire(std::string_view key, std::int64_t n = 1) { return await({key, "take", n}); }
   Decision peek(std::string_view key, std::int64_t n = 1) { return await({key, "peek", n}); }
 
@@ -65,8 +72,8 @@ class RedisKeyed {
     ask({key, "peek", n}, std::move(done));
   }
 
-  // SaleTransaction n tokens if they come within `timeout`, and sleeps until then. So the waiters
-  // of all processes are served in order, and no later change moves their time.
+  // Books n tokens if they will come within `timeout`, and sleeps until then. Otherwise it refuses
+  // at once. Waiters of all processes are served in order, and no later change moves their time.
   Decision acquire(std::string_view key, std::int64_t n, Duration timeout)
     requires std::same_as<Limiter, TokenBucket>
   {
@@ -75,7 +82,8 @@ class RedisKeyed {
     return await({key, "take", n, detail::concat(patience)});
   }
 
-  // As in Keyed. After an Unknown error, the call may have had its effect.
+  // put_back() returns n tokens to a key, and reset() gives the key its whole allowance. They
+  // return Redis's error if they fail. After an Unknown error, the call may have had its effect.
   absl::Status put_back(std::string_view key, std::int64_t n = 1) {
     return calls_.await({key, "put_back", n}).status();
   }
@@ -86,11 +94,11 @@ class RedisKeyed {
   }
   absl::Status reset(std::string_view key) { return calls_.await({key, "reset"}).status(); }
 
-  // This key as a limiter, for try_acquire_all(). It refers to `key`.
+  // Returns a limiter for this one key, for try_acquire_all(). It must not outlive `key`.
   [[nodiscard]] auto at(std::string_view key) { return detail::OneKey(*this, key); }
 
-  // Changes the limit that this object asks for, as a deploy would; each process makes its own
-  // call. A key meets the new limit when it is next used. Asks nothing of Redis.
+  // Changes the limit that this object applies; other processes keep theirs. A key gets the new
+  // limit when it is next used. Does no I/O, and returns InvalidArgument for a bad option.
   absl::Status set_rate(const Options& options) {
     auto rate = Rule::rate(options);
     SECKILL_TRY(rate);
@@ -115,27 +123,24 @@ class RedisKeyed {
   RedisKeyed(std::shared_ptr<RedisClient> client, std::string_view name, std::optional<Clock> clock)
       : calls_(std::move(client), Rule::kind, name, clock) {}
 
-  static Decision decision(const Answer& answer, std::size_t key_bytes) {
+  static Decision decision_of(const Answer& answer) {
     if (answer.ok()) return answer->decision;
-    return key_bytes > max_key_bytes ? Decision::impossible(0, Duration::zero())
-                                     : Decision::unavailable();
+    return absl::IsInvalidArgument(answer.status()) ? Decision::impossible(0, Duration::zero())
+                                                    : Decision::unavailable();
   }
 
-  Decision await(const Calls::Request& request) {
-    return decision(calls_.await(request), request.key.size());
-  }
+  Decision await(const Calls::Request& request) { return decision_of(calls_.await(request)); }
 
   void ask(const Calls::Request& request, Done done) {
-    calls_.call(request, [key_bytes = request.key.size(),
-                          done = std::move(done)](const Answer& answer) mutable {
-      std::move(done)(decision(answer, key_bytes));
+    calls_.call(request, [done = std::move(done)](const Answer& answer) mutable {
+      std::move(done)(decision_of(answer));
     });
   }
 
   Calls calls_;
 };
 
-// One limit for all: a RedisKeyed with a single key.
+// One limit that all callers and processes share. Each method is RedisKeyed's, with a single key.
 template <class Limiter>
 class RedisLimiter {
   using Keyed = RedisKeyed<Limiter>;

@@ -270,7 +270,6 @@ SECKILL_INLINE absl::StatusOr<Snapshot> RedisReservations::apply(const News& new
                                  news.settings ? bytes_of(*news.settings) : "", ""};
   for (const ItemRecord* item : news.items) detail::redis::put_item(words.back(), *item);
   detail::redis::OrderBatch batch(session_->sale());
-  batch.reserve(news.orders.size());
   for (const Order* order : news.orders) batch.add_stored(*order);
   for (const std::string_view word : batch.words()) words.emplace_back(word);
   return mirror(*session_, "apply", std::move(words));

@@ -25,10 +25,10 @@ struct Tls {
   std::string ca{};
   std::string cert{};
   std::string key{};
-  std::string server_name{};  // What every certificate must name. If empty, its server's host.
+  std::string server_name{};  // The name that each certificate must have, if not the host's.
 };
 
-// What a connection needs, apart from where to go.
+// What a connection needs to log in to a server, whatever that server's address is.
 struct Access {
   enum class Role : std::uint8_t { any, master, sentinel };
 
@@ -38,10 +38,11 @@ struct Access {
   std::optional<Tls> tls{};
 };
 
+// A parsed Redis URL, in one of these forms:
 // redis[s]://[[user]:password@]host[:port][,host[:port]…][/database][?options]
 // redis[s]+sentinel://[[user]:password@]host[:port][,host[:port]…]/master[/database][?options]
 struct Address {
-  std::vector<Endpoint> seeds{};
+  std::vector<Endpoint> seeds{};  // The servers that the URL lists.
   Access access{};
   std::string master_name{};  // If there is one, the seeds are sentinels.
   Login sentinel_login{};
@@ -51,8 +52,8 @@ struct Address {
     SECKILL_TRY(url);
     std::string_view scheme = url->scheme;
     constexpr std::string_view suffix = "+sentinel";
-    const bool watched = scheme.ends_with(suffix) || scheme.ends_with("-sentinel");
-    if (watched) scheme.remove_suffix(suffix.size());
+    const bool has_sentinels = scheme.ends_with(suffix) || scheme.ends_with("-sentinel");
+    if (has_sentinels) scheme.remove_suffix(suffix.size());
     const bool secure = scheme == "rediss" || scheme == "valkeys";
     if (!secure && scheme != "redis" && scheme != "valkey") {
       return refuse("starts with redis://, rediss://, redis+sentinel:// or rediss+sentinel://");
@@ -60,24 +61,20 @@ struct Address {
 
     Address address{.seeds = std::move(url->endpoints)};
     for (Endpoint& seed : address.seeds) {
-      if (seed.port == 0) seed.port = watched ? 26'379 : 6379;
+      if (seed.port == 0) seed.port = has_sentinels ? 26'379 : 6379;
     }
     const std::string whole_path = url->path.value_or("");
     std::string_view path = whole_path;
-    if (watched) SECKILL_TRY(address.take_sentinels(*url, path));
+    if (has_sentinels) SECKILL_TRY(address.take_sentinels(*url, path));
     address.access.database = url->take({"db", "database"}).value_or(std::string(path));
     if (!std::ranges::all_of(address.access.database, absl::ascii_isdigit)) {
       return refuse("names its database by number");
     }
     address.access.login = take_login(*url);
     SECKILL_TRY(address.take_tls(*url, secure));
-    drop_tuning(*url);
+    ignore_tuning_options(*url);
     SECKILL_TRY(url->check_no_options_left());
     return address;
-  }
-
-  [[nodiscard]] Access sentinel_access() const {
-    return {.role = Access::Role::sentinel, .login = sentinel_login, .tls = access.tls};
   }
 
  private:
@@ -112,12 +109,13 @@ struct Address {
       secure = says_yes(*value);
     }
 
-    // Other clients' switches for checking certificates pass only if they leave it on.
-    bool mentioned = false;
-    const auto insist = [&](Url::Names names, bool (*is_safe)(std::string_view)) {
+    // Other clients have options that turn certificate checks off. They are accepted only with a
+    // value that leaves the checks on.
+    bool has_tls_option = false;
+    const auto require_safe = [&](Url::Names names, bool (*is_safe)(std::string_view)) {
       for (const std::string_view name : names) {
         const std::optional<std::string> value = url.take({name});
-        mentioned |= value.has_value();
+        has_tls_option |= value.has_value();
         if (value && !is_safe(*value)) {
           return refuse("cannot weaken TLS with the option '", name,
                         "'; trust the server with ca=FILE, and name it with server_name=NAME");
@@ -125,28 +123,29 @@ struct Address {
       }
       return absl::OkStatus();
     };
-    SECKILL_TRY(insist({"ssl_cert_reqs", "verifyPeer"}, [](std::string_view level) {
+    SECKILL_TRY(require_safe({"ssl_cert_reqs", "verifyPeer"}, [](std::string_view level) {
       return says_yes(level) || is_one_of(level, {"required", "CERT_REQUIRED", "full"});
     }));
-    SECKILL_TRY(insist({"ssl_check_hostname", "rejectUnauthorized"}, says_yes));
-    SECKILL_TRY(insist({"insecure", "skip_verify"}, says_no));
+    SECKILL_TRY(require_safe({"ssl_check_hostname", "rejectUnauthorized"}, says_yes));
+    SECKILL_TRY(require_safe({"insecure", "skip_verify"}, says_no));
 
     const auto setting = [&](Url::Names names) {
       const std::optional<std::string> value = url.take(names);
-      mentioned |= value.has_value();
+      has_tls_option |= value.has_value();
       return value.value_or("");
     };
     Tls tls{.ca = setting({"ca", "cacert", "ssl_ca_certs"}),
             .cert = setting({"cert", "ssl_certfile"}),
             .key = setting({"key", "ssl_keyfile"}),
             .server_name = setting({"server_name", "sni"})};
-    if (mentioned && !secure) return refuse("takes options for TLS only with rediss://");
+    if (has_tls_option && !secure) return refuse("takes options for TLS only with rediss://");
     if (secure) access.tls = std::move(tls);
     return absl::OkStatus();
   }
 
-  // Other clients' timeouts, retries, pools, labels and encodings.
-  static void drop_tuning(Url& url) {
+  // Ignores the options with which other clients set timeouts, retries, pools, labels and
+  // encodings.
+  static void ignore_tuning_options(Url& url) {
     url.take({"timeout", "connect_timeout", "command_timeout", "dial_timeout", "read_timeout",
               "write_timeout", "socket_timeout", "socket_connect_timeout", "idle_timeout"});
     url.take({"keepalive", "socket_keepalive", "health_check_interval", "abortConnect", "family"});
@@ -159,7 +158,7 @@ struct Address {
 
 inline constexpr std::size_t slot_count = 16'384;
 
-// Where Redis Cluster keeps the keys that have `tag` between braces: CRC-16/XMODEM.
+// Returns the Redis Cluster slot of the keys that have `tag` between braces. It is a CRC-16/XMODEM.
 constexpr std::size_t slot_of(std::string_view tag) noexcept {
   std::uint32_t crc = 0;
   for (const char letter : tag) {

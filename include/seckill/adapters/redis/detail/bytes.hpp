@@ -1,6 +1,7 @@
 #pragma once
 
-// Values as the script's `struct` library packs them. Bytes that are missing read as zero.
+// Writes and reads values in the form that Lua's `struct` library uses. `put` appends to a string,
+// and `take` removes from the front of a view. Bytes that are missing read as zero.
 
 #include <algorithm>
 #include <array>
@@ -14,8 +15,7 @@
 
 namespace seckill::detail::redis {
 
-// A number that the script computes with is sent as a double. Any larger number is sent as this
-// one.
+// Lua computes only with doubles, so every count is sent as one. A larger count is sent as this.
 inline constexpr std::int64_t largest_count = std::int64_t{1} << 62U;
 
 template <class... Values>
@@ -26,6 +26,7 @@ void put(std::string& bytes, Values... values) {
   bytes.append(raw.data(), raw.size());
 }
 
+// Returns a count in the form in which it is sent.
 constexpr double count(std::integral auto number) noexcept {
   return std::min(static_cast<double>(number), static_cast<double>(largest_count));
 }

@@ -32,6 +32,7 @@ class Client {
     auto address = Address::parse(url);
     SECKILL_TRY(address);
     if (address->access.tls) SECKILL_TRY(check_tls_support());
+    // A forked child leaks the client, since destroying it would wait for threads that it lacks.
     const auto destroy = [](const Client* client) {
       if (!client->router_.in_child()) delete client;
     };
@@ -50,6 +51,7 @@ class Client {
                          : absl::OkStatus();
   }
 
+  // Sends a call. Its finish() runs within the timeout. Blocks only if it is `awaited`.
   void submit(std::unique_ptr<Call> call) { router_.submit(std::move(call)); }
 
   // Runs a script with these words as its arguments, or, if `script` is null, the command that the
@@ -117,7 +119,7 @@ class Client {
         router_(std::move(address), options.timeout),
         subscriber_(router_, options.timeout) {}
 
-  // For the one script that all sales share. Blocks.
+  // Loads the script that all sales share, unless an earlier call has. Blocks.
   absl::StatusOr<Script> load_once(std::size_t slot, const std::string& source) {
     const std::lock_guard lock(script_mutex_);
     if (!sale_script_.ok()) sale_script_ = load(slot, source);

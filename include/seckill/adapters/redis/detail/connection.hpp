@@ -48,14 +48,14 @@ inline std::int64_t integer_of(const redisReply& reply) {
   return number;
 }
 
-// The first word of an error, such as MOVED. Empty for any other reply.
+// Returns the first word of an error reply, such as MOVED, or an empty string for any other reply.
 inline std::string_view error_code_of(const redisReply& reply) {
   if (reply.type != REDIS_REPLY_ERROR) return {};
   const std::string_view code = text_of(reply).substr(0, text_of(reply).find(' '));
   return code.empty() ? "ERR" : code;
 }
 
-// From a reply that lists names and values in turn. Empty if it has no such text.
+// Returns the value of a field in a reply that lists names and values in turn, or an empty string.
 inline std::string_view field_of(const redisReply& reply, std::string_view name) {
   const auto items = items_of(reply);
   for (std::size_t i = 0; i + 1 < items.size(); i += 2) {
@@ -70,22 +70,21 @@ class Connection {
   Connection(const Access& access, Endpoint endpoint)
       : access_(access), endpoint_(std::move(endpoint)) {}
 
-  // Unless it is open, connects, logs in and sees the server answer.
+  // Connects, logs in and checks that the server replies. Does nothing if the connection is open.
   absl::Status open(Instant deadline) {
     // An idle socket has something to read only if the server has closed it. Finding that out now
     // keeps the next command from ending in doubt.
     pollfd idle{.fd = context_ ? context_->fd : -1, .events = POLLIN, .revents = 0};
     if (context_ && ::poll(&idle, 1, 0) == 0) return absl::OkStatus();
     absl::Status status = connect(deadline);
-    if (status.ok()) return status;
-    close();
-    return absl::IsUnknown(status) ? absl::UnavailableError(status.message()) : status;
+    if (!status.ok()) close();
+    return status;
   }
 
   void close() noexcept { context_.reset(); }
   [[nodiscard]] bool is_open() const noexcept { return context_ && context_->err == 0; }
 
-  // Only buffers. Each word is sent as one argument, whatever bytes it has.
+  // Adds a command to the output buffer. Each word is one argument, whatever bytes it has.
   void send(const Words& words) {
     std::vector<const char*> starts;
     std::vector<std::size_t> sizes;
@@ -100,34 +99,52 @@ class Connection {
     has_unsent_ = true;
   }
 
-  // A failure shows in receive().
+  // Writes the output buffer to the socket. If that fails, receive() returns the error.
   void flush(Instant deadline) {
     for (int flushed = 0; context_->err == 0 && has_unsent_ && flushed == 0;) {
-      limit_waits(deadline);
+      set_socket_timeout(deadline);
       redisBufferWrite(context_.get(), &flushed);
     }
     has_unsent_ = false;
   }
 
-  // Flushes, and blocks for the next reply.
+  // Flushes, and blocks for the next reply. Returns Unknown, and closes, if none comes in time.
   Result receive(Instant deadline) {
-    if (!context_) return failure("the connection was lost");
+    if (!context_) return failure("the connection was lost", absl::StatusCode::kUnknown);
     void* reply = nullptr;
     errno = 0;
     flush(deadline);
-    // Not redisGetReply, which would give each of its reads and writes the whole time.
+    // redisGetReply is not used, because it would allow each of its reads the whole timeout.
     while (redisGetReplyFromReader(context_.get(), &reply) == REDIS_OK && !reply &&
            context_->err == 0) {
-      limit_waits(deadline);
+      set_socket_timeout(deadline);
       errno = 0;
       redisBufferRead(context_.get());
       if (errno == EINTR && Instant::clock::now() >= deadline) break;  // Signals may never stop.
     }
     if (reply) return OwnedReply(static_cast<redisReply*>(reply));
     const bool late = (errno == EAGAIN || errno == EINTR) && context_->err != REDIS_ERR_EOF;
-    absl::Status status = failure(late ? "no reply in time" : context_->errstr);
+    absl::Status status =
+        failure(late ? "no reply in time" : context_->errstr, absl::StatusCode::kUnknown);
     close();
     return status;
+  }
+
+  // Sends a command that changes nothing, and blocks for its reply. A lost reply then leaves no
+  // doubt, and is Unavailable. An error from the server gets the code `if_refused`.
+  Result ask(const Words& words, Instant deadline,
+             absl::StatusCode if_refused = absl::StatusCode::kUnavailable) {
+    send(words);
+    Result reply = receive(deadline);
+    if (!reply.ok()) return absl::UnavailableError(reply.status().message());
+    if ((*reply)->type != REDIS_REPLY_ERROR) return reply;
+    const std::string_view text = text_of(**reply);
+    // A server that does not know AUTH quotes the password back, so its text must not be shown.
+    if (words.front() == "AUTH" && !text.starts_with("ERR max number of clients")) {
+      return failure("it did not accept the user and password", absl::StatusCode::kUnauthenticated);
+    }
+    const bool needs_login = error_code_of(**reply) == "NOAUTH";
+    return failure(text, needs_login ? absl::StatusCode::kUnauthenticated : if_refused);
   }
 
   // Waits for a reply, or the end of the connection, to begin to arrive. Returns false if the
@@ -142,8 +159,9 @@ class Connection {
            both[1].revents == 0;
   }
 
+  // Returns an error whose message names this server.
   absl::Status failure(std::string_view why,
-                       absl::StatusCode code = absl::StatusCode::kUnknown) const {
+                       absl::StatusCode code = absl::StatusCode::kUnavailable) const {
     const bool is_sentinel = access_.role == Access::Role::sentinel;
     return error(code, is_sentinel ? "Redis Sentinel at " : "Redis at ", endpoint_.text(), ": ",
                  why);
@@ -158,11 +176,12 @@ class Connection {
     return std::max<Duration>(deadline - Instant::clock::now(), tick);  // Zero would mean for ever.
   }
 
-  // It takes two system calls, and one call after another has about the same time left.
-  void limit_waits(Instant deadline) {
+  // Makes reads and writes end by the deadline. That takes two system calls, so it is skipped when
+  // the socket's timeout is about right already, as it is for one call after another.
+  void set_socket_timeout(Instant deadline) {
     const Duration left = time_left(deadline);
-    if (std::chrono::abs(left - limit_) < tick) return;
-    limit_ = left;
+    if (std::chrono::abs(left - socket_timeout_) < tick) return;
+    socket_timeout_ = left;
     redisSetTimeout(context_.get(), to_timeval(left));
   }
 
@@ -172,8 +191,8 @@ class Connection {
     if (!context_) return failure("out of memory");
     if (context_->err != 0) return failure(context_->errstr);
     redisEnableKeepAlive(context_.get());  // Or a firewall may drop an idle connection unseen.
-    limit_ = {};
-    limit_waits(deadline);
+    socket_timeout_ = {};
+    set_socket_timeout(deadline);
 #ifdef SO_NOSIGPIPE
     // macOS sends SIGPIPE to the whole process, so blocking it on this thread is not enough.
     const int on = 1;
@@ -185,34 +204,22 @@ class Connection {
     if (const auto& [user, password] = access_.login; !password.empty()) {
       Words login{"AUTH", password};
       if (!user.empty()) login.insert(login.begin() + 1, user);
-      SECKILL_TRY(greet(login, deadline));
+      SECKILL_TRY(ask(login, deadline));
     }
-    if (!access_.database.empty()) SECKILL_TRY(greet({"SELECT", access_.database}, deadline));
-    SECKILL_TRY(greet({"PING"}, deadline));
+    if (!access_.database.empty()) SECKILL_TRY(ask({"SELECT", access_.database}, deadline));
+    SECKILL_TRY(ask({"PING"}, deadline));
     if (access_.role != Access::Role::master) return absl::OkStatus();
-    // The sentinels may be behind. Unlike ROLE, HELLO is open to every user.
-    const Result hello = greet({"HELLO", "2"}, deadline);
+    // The sentinels may have named a server that is no longer the master. Every user may run HELLO,
+    // which is not true of ROLE.
+    const Result hello = ask({"HELLO", "2"}, deadline);
     if (!hello.ok() || field_of(**hello, "role") == "master") return hello.status();
-    return failure("the sentinels name it, but it is not a master", absl::StatusCode::kUnavailable);
-  }
-
-  Result greet(const Words& words, Instant deadline) {
-    send(words);
-    Result reply = receive(deadline);
-    if (!reply.ok() || (*reply)->type != REDIS_REPLY_ERROR) return reply;
-    const std::string_view text = text_of(**reply);
-    // A server that does not know AUTH quotes its arguments back.
-    if (words.front() == "AUTH" && !text.starts_with("ERR max number of clients")) {
-      return failure("it did not accept the user and password", absl::StatusCode::kUnauthenticated);
-    }
-    return failure(text, error_code_of(**reply) == "NOAUTH" ? absl::StatusCode::kUnauthenticated
-                                                            : absl::StatusCode::kUnavailable);
+    return failure("the sentinels name it, but it is not a master");
   }
 
   const Access& access_;
   const Endpoint endpoint_;
   Handle<redisContext, redisFree> context_;
-  Duration limit_{};  // Of each read and write.
+  Duration socket_timeout_{};
   bool has_unsent_ = false;
 };
 

@@ -1,9 +1,10 @@
 #pragma once
 
-// pkg-config names the folder that holds hiredis.h, and in some versions not its parent. There
-// the longer path would find the system's copy, which may be another version than the one linked.
+// Includes hiredis. The short path is tried first, because some versions' pkg-config files name
+// only the folder that holds hiredis.h. The longer path would then find the system's copy, which
+// may be another version than the one that is linked.
 
-// Found through -I, it does not count as a system header, and its C would raise a user's warnings.
+// A header found through -I is no system header, so its C code would raise the user's warnings.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wpedantic"
 #pragma GCC diagnostic ignored "-Wconversion"

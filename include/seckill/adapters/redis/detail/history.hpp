@@ -74,6 +74,7 @@ class History {
     return verdict;
   }
 
+  // All the orders that are kept here, in a form that recovery.hpp can send to Redis again.
   struct LostOrders {
     std::uint64_t era = 0;
     std::size_t entries = 0;
@@ -118,9 +119,10 @@ class History {
   }
 
  private:
+  // The winners of one call.
   struct Entry {
-    std::uint64_t ticket;
-    std::uint64_t sequence;
+    std::uint64_t ticket;    // The id of their entry in the stream.
+    std::uint64_t sequence;  // The store's latest change when they were accepted.
     std::string bodies;
   };
 
@@ -134,7 +136,7 @@ class History {
     return is_older ? Verdict::stale : Verdict::current;
   }
 
-  Place seen_;  // The furthest in the latest generation.
+  Place seen_;  // The furthest place that any reply of the latest generation has shown.
   std::uint64_t rollbacks_ = 0;
   std::uint64_t log_size_ = 0;
   std::uint64_t mark_ = 0;

@@ -14,7 +14,7 @@ namespace seckill::detail::redis {
 
 template <>
 struct LimitRule<TokenBucket> {
-  // Part of the key, with the format's version.
+  // It is part of every key's name, and ends with the version of the stored format.
   static constexpr std::string_view kind = "bucket1";
   static constexpr std::string_view commands =
       "HDEL KEY 0, HGET KEY 0, HGETALL KEY, HMGET KEY 0, HSET KEY 0 0";

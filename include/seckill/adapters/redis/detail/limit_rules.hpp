@@ -1,20 +1,22 @@
 #pragma once
 
-// What the limiters' scripts share. Lua has only doubles, so every amount is kept a whole
-// number below 2^53, and nothing is rounded.
+// The start and the end of the limiters' scripts, between which each rule puts its own part. Lua
+// has only doubles, so every amount is kept a whole number below 2^53, and nothing is rounded.
 //
-// Limiters that share a name and a period count together; other periods count apart. The first
-// period to use a key keeps its state under the plain name, and any other beside it.
+// Limiters that share a name and a period count together, and other periods count apart. The first
+// period to use a key keeps its state under the key's plain name. Any other period keeps its state
+// under that name with the period appended.
 //
-// One call serves many requests. A rate is the rule's numbers, joined by colons.
+// One call serves many requests. A rate is written as the rule's numbers, joined by colons.
 //
 // KEYS: for each request, the key's own rate; then for each, the plain name; then the name for this
 //       period; then, if set_rate() has changed the period, the name for the former one.
 // ARGV: the time in microseconds (empty for the server's), the default rate, its period, the former
 //       period, and when the limiter was created. Then the number of requests, and, packed into
 //       one word, each one's operation, count and argument.
-// The answer is the server's time. Then, for each request, a Verdict, the tokens remaining, the
-// wait for the count, the wait for all, and the size of the limit.
+// The reply starts with the server's time. Then it has five numbers for each request: a Verdict,
+// the tokens remaining, the wait until the request could be granted, the wait until the whole
+// allowance is back, and the size of the limit.
 
 #include <chrono>
 #include <cstdint>
@@ -51,7 +53,8 @@ local function rate_numbers()
   if rate == default_rate then return default_a, default_b, default_c end
   return split_numbers(rate)
 end
--- A key lives until it is idle. A test's clock says nothing about when that is.
+-- Makes a key expire once it is idle. Under a test's clock keys never expire, because that clock says
+-- nothing about real time.
 local last_life, life_text
 local function keep_for(key, microseconds)
   if microseconds ~= last_life then
@@ -106,6 +109,7 @@ return answers
 
 inline std::int64_t in_microseconds(Duration span) { return span / std::chrono::microseconds(1); }
 
+// Checks a limiter's options, with the restrictions that Redis adds.
 inline absl::Status check_limit(const auto& options) {
   SECKILL_TRY(validate_per_key(options));
   if (options.per % std::chrono::microseconds(1) == Duration::zero() &&
@@ -115,6 +119,8 @@ inline absl::Status check_limit(const auto& options) {
   return invalid_option("per", "must be whole microseconds, and at most ten years, in Redis");
 }
 
+// A limiter's part of the script. It has `kind`, `commands`, `script`, and `rate(options)`, which
+// checks the options and returns them as the script reads them.
 template <class Limiter>
 struct LimitRule;
 

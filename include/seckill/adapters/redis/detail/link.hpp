@@ -46,7 +46,7 @@ class IoScope {
   ~IoScope() {
 #ifndef SO_NOSIGPIPE
     const timespec at_once{};
-    sigtimedwait(&broken_pipe_, nullptr, &at_once);  // Or it would come once it is unblocked.
+    sigtimedwait(&broken_pipe_, nullptr, &at_once);  // Discards a pending SIGPIPE.
 #endif
     pthread_sigmask(SIG_SETMASK, &before_, nullptr);
   }
@@ -57,6 +57,7 @@ class IoScope {
   sigset_t before_{};
 };
 
+// A Lua script, and the hash by which a server that has loaded it knows it.
 struct Script {
   std::string source{};
   std::string sha{};
@@ -68,8 +69,8 @@ class Call {
  public:
   virtual ~Call() = default;
 
-  // Appends the words, which follow the script's name if there is one. Runs before each sending, so
-  // a call can take on more work for as long as it waits.
+  // Appends the command's words, or only its arguments if the call has a `script`. It runs just
+  // before each sending, so a batch can take more requests for as long as it waits.
   virtual void compose(Words& words) = 0;
 
   // Takes the reply or the error. Returns a delay if the call is to be sent again after it.
@@ -80,16 +81,16 @@ class Call {
 
   std::shared_ptr<const Script> script;
   std::size_t slot = 0;
-  bool awaited = false;  // Its submitter will block for it, and so may as well send it.
+  bool awaited = false;  // The submitting thread will block for it, so may send it itself.
   Instant deadline;
-  Instant not_before;
-  int attempts = 0;  // How often it has been sent, counting redirections.
-  std::string_view failure_reason = "Redis is not answering";  // For buyers, if it fails.
+  Instant not_before;  // Set for a call that is to be sent again after a delay.
+  int attempts = 0;    // How often it has been sent, counting redirections.
+  std::string_view failure_reason = "Redis is not answering";  // What buyers are told.
   // For a crowd's call, the time that Redis will need for it, counted in purchases. It is zero for
   // the library's own calls, which go ahead of all such calls.
   std::atomic<std::size_t> load{0};
-  bool asking = false;       // It follows an ASK.
-  bool with_source = false;  // The server has lost the script.
+  bool asking = false;       // A cluster has redirected it with ASK, so ASKING must precede it.
+  bool with_source = false;  // The server has lost the script, so the source must be sent.
 };
 
 // A command whose words are known from the start.
@@ -206,8 +207,8 @@ class Link {
   }
 
   // Returns the calls to send while replies are still outstanding. A small batch waits, and gathers
-  // more requests. A large one goes at once, so that the server works on it while we deliver
-  // replies.
+  // more requests. A large one goes at once, so that the server works on it while the link
+  // delivers replies.
   Calls take_early() {
     if (sent_.empty() || demoted_ || !connection_.is_open()) return {};
     const std::lock_guard lock(mutex_);
@@ -238,15 +239,15 @@ class Link {
 
   void start(Calls calls) {
     if (calls.empty()) return;
-    // A call with little time left would end in doubt, and take the others with it.
+    // A call with little time left is refused. If it were sent and timed out, the connection would
+    // be closed, and every call on it would be in doubt.
     const Instant least = Instant::clock::now() + timeout_ / 4;
     Instant deadline = Instant::max();
     for (auto& call : calls) {
       if (call->deadline >= least) {
         deadline = std::min(deadline, call->deadline);
       } else {
-        deliver_(*this, std::move(call),
-                 connection_.failure("it is not keeping up", absl::StatusCode::kUnavailable));
+        deliver_(*this, std::move(call), connection_.failure("it is not keeping up"));
       }
     }
     std::erase(calls, nullptr);
@@ -257,7 +258,7 @@ class Link {
       return;
     }
 
-    // Replies come in order, so none may be waited for longer than a later one can wait.
+    // Replies come in order, so an earlier call must not be waited for past a later one's deadline.
     for (Sent& earlier : sent_) earlier.deadline = std::min(earlier.deadline, deadline);
     for (auto& call : calls) {
       send(*call);
@@ -276,8 +277,8 @@ class Link {
     deliver_(*this, std::move(call), std::move(result));
   }
 
-  // After a failure, refuses for a while without trying, so that a crowd is not a flood of
-  // connects.
+  // Opens the connection. After a failure it returns the same error for 50 ms without trying, so
+  // that a flood of calls does not become a flood of connection attempts.
   absl::Status open(Instant deadline) {
     if (!opened_.ok() && Instant::clock::now() < retry_at_) return opened_;
     opened_ = connection_.open(deadline);
@@ -305,7 +306,8 @@ class Link {
   absl::Status opened_;
   Instant retry_at_;
   std::deque<Sent> sent_;
-  // The server has become a replica. Its name may lead to the new master, so we will reconnect.
+  // The server has become a replica. Its host name may now lead to the new master, so the link
+  // reconnects once the outstanding replies are in.
   bool demoted_ = false;
 
   std::mutex mutex_;  // Guards the rest.

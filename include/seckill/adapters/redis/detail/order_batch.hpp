@@ -47,20 +47,9 @@ class OrderBatch {
         [&](const auto& visit) { order.for_each_line(visit); });
   }
 
-  [[nodiscard]] std::size_t size() const noexcept { return size_; }
-
   // Whether a batch of queued orders should take no more. Redis serves nobody else during a script,
   // and a stream entry can only be read whole.
   [[nodiscard]] bool full() const noexcept { return size_ >= 256 || bodies_.size() >= 65'536; }
-
-  void reserve(std::size_t orders) {
-    seen_.reserve(orders);
-    tags_.reserve(orders * sizeof(std::uint32_t));
-    bodies_.reserve(entry_ == 0 ? 0 : orders * 64);
-    heads_.reserve(orders * 64);
-    starts_.reserve(orders * 8 + 8);
-    owners_.reserve(orders * sizeof(std::uint64_t));
-  }
 
   // Returns the script's arguments, which point into the batch. Nothing may be added afterwards.
   [[nodiscard]] std::array<std::string_view, 8> words() {

@@ -21,9 +21,9 @@
 
 namespace seckill::detail::redis {
 
-// Takes each call to the server that has its slot, through redirections, lost scripts and
-// failovers. A single server is a cluster that never redirects, and sentinels may replace it. A
-// call that may have run is never sent again.
+// Sends each call to the server that has its slot. It follows redirections and failovers, and sends
+// a script again to a server that has lost it. A single server is treated as a cluster that never
+// redirects, and sentinels may replace that server. A call that may have run is never sent again.
 //
 // Threads: any thread may call any method.
 class Router {
@@ -60,7 +60,8 @@ class Router {
     if (call) forward(std::move(call));
   }
 
-  // A forked child has none of the threads, and shares its parent's sockets.
+  // Whether this process is a fork. It then has none of the threads, and shares its parent's
+  // sockets.
   [[nodiscard]] bool in_child() const noexcept { return process_.in_child(); }
 
   [[nodiscard]] IoThreadMark io_threads() const noexcept { return io_threads_; }
@@ -100,13 +101,14 @@ class Router {
 
   absl::Status find_master() {
     sentinels_.emplace(address_, timeout_, io_threads_, std::bind_front(&Router::follow, this));
-    SECKILL_TRY(sentinels_->start());
+    SECKILL_TRY(sentinels_->wait_for_master());
     return wait_for<absl::Status>([&](auto done) {
       submit(std::make_unique<PlainCall>(std::vector<std::string>{"PING"},
                                          [done](const Result& pong) { done(pong.status()); }));
     });
   }
 
+  // Sends all later calls to the master that the sentinels name.
   void follow(const Endpoint& master) {
     const std::lock_guard lock(mutex_);
     nodes_.assign(1, master);
@@ -119,6 +121,7 @@ class Router {
     return *link_by_slot_[slot];
   }
 
+  // Queues the call for the server of its slot, or for the server that it was redirected `to`.
   void forward(std::unique_ptr<Call> call, const Endpoint* to = nullptr) {
     std::unique_lock lock(mutex_);
     if (!stopping_ && ++call->attempts <= most_attempts) {
@@ -131,6 +134,7 @@ class Router {
     call->finish(error(absl::StatusCode::kUnavailable, "no Redis server took the command"));
   }
 
+  // Handles a link's result for one call: sends the call on, or finishes it.
   void deliver(Link& from, std::unique_ptr<Call> call, Result result) {
     const Connection& connection = from.connection();
     const std::string_view code = result.ok() ? error_code_of(**result) : "";
@@ -177,7 +181,8 @@ class Router {
         text, is_missing ? absl::StatusCode::kUnimplemented : absl::StatusCode::kUnavailable);
   }
 
-  // "MOVED 3999 10.0.0.2:6381". An empty host means that of the sender.
+  // Returns the server that an error such as "MOVED 3999 10.0.0.2:6381" names. An empty host means
+  // the sender's host.
   static Endpoint redirection(std::string_view text, const Endpoint& sender) {
     const std::string_view place = text.substr(text.rfind(' ') + 1);
     const std::size_t colon = place.rfind(':');
@@ -193,13 +198,14 @@ class Router {
 
   // These three need the mutex.
 
-  // Calls `done` with Unimplemented if the server replies, but is not in a cluster.
+  // Asks a server which master has each slot, and calls `done` with a status. That is Unimplemented
+  // if the server replies, but is not in a cluster.
   void ask_for_map(const Endpoint& sender, auto done) {
     auto call = std::make_unique<PlainCall>(std::vector<std::string>{"CLUSTER", "SLOTS"},
                                             [this, sender, done](const Result& map) {
                                               if (map.ok()) {
                                                 const std::lock_guard lock(mutex_);
-                                                adopt(**map, sender);
+                                                take_map(**map, sender);
                                               }
                                               done(map.status());
                                             });
@@ -208,8 +214,8 @@ class Router {
   }
 
   // Takes in a reply to CLUSTER SLOTS. Each range is: first slot, last slot, master, replicas…
-  void adopt(const redisReply& map, const Endpoint& sender) {
-    if (stopping_ || map.elements == 0) return;  // A node that has left knows nobody.
+  void take_map(const redisReply& map, const Endpoint& sender) {
+    if (stopping_ || map.elements == 0) return;  // A node outside the cluster lists nothing.
     std::vector<Endpoint> nodes = address_.seeds;
     for (const redisReply* range : items_of(map)) {
       const auto parts = items_of(*range);

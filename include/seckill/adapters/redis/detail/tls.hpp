@@ -21,7 +21,8 @@ namespace seckill::detail::redis {
 
 inline absl::Status check_tls_support() { return absl::OkStatus(); }
 
-// Not through redisSSLContext, which does not check that the certificate names the host.
+// Makes the TLS handshake on a new connection. It sets OpenSSL up itself, because hiredis's
+// redisSSLContext does not check that the certificate names the host.
 inline absl::Status start_tls(redisContext& context, const Tls& tls, const std::string& host) {
   const Handle<SSL_CTX, SSL_CTX_free> settings(SSL_CTX_new(TLS_client_method()));
   SSL_CTX* const raw = settings.get();

@@ -10,9 +10,9 @@ inline constexpr std::string_view room_commands =
     "ZADD KEY 0 0, ZCARD KEY, ZRANGE KEY 0 0, ZRANGEBYSCORE KEY 0 0, ZRANK KEY 0, ZREM KEY 0, "
     "ZREMRANGEBYSCORE KEY 0 0, ZSCORE KEY 0";
 
-// One visit to a waiting room. It takes the steps of LocalRoom, whose functions have the same names
-// and explain them. Times are in microseconds, and an empty time means the server's. It returns a
-// RoomAnswer's fields.
+// Serves one visit to a waiting room. It takes the same steps as LocalRoom, in
+// guard/detail/local_room.hpp, whose functions have the same names and explain them. Times are in
+// microseconds, and an empty time means the server's. It returns a RoomAnswer's fields.
 inline constexpr std::string_view room_script = R"lua(
 local call, max, min, floor = redis.call, math.max, math.min, math.floor
 local counts, front, deadlines, confirmations, admitted, bookings = unpack(KEYS)
@@ -37,8 +37,8 @@ local function drop(waiter)
   call('ZREM', deadlines, waiter)
   call('HDEL', confirmations, waiter)
 end
--- Redis may have evicted any key. The three keys of the front are of no use without each other, so
--- it starts again from the tickets that come back.
+-- Repairs the room if Redis has evicted one of its keys. The three keys that describe the front of the
+-- line are of no use without each other, so the front is rebuilt from the tickets that come back.
 local function recover()
   local size, last_rank = call('ZCARD', front), select(2, at(front, -1))
   if last_rank then next_rank = max(next_rank, last_rank + 1) end
@@ -141,7 +141,7 @@ end
 local answer = serve()
 call('HSET', counts, 'lots', lots, 'next', next_rank, 'crowded', crowded_until,
   'served', served_rank)
--- The keys outlast every ticket. A test's clock says nothing about when that is.
+-- The keys outlast every ticket. Under a test's clock they never expire.
 if ARGV[1] == '' then
   local life = string.format('%d', floor((until_open + ttl) / 1000) + 1000)
   for _, key in ipairs(KEYS) do call('PEXPIRE', key, life) end
