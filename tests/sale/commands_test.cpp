@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "seckill/sale/detail/command.hpp"
+#include "seckill/sale/detail/waiting_list.hpp"
 #include "support/catch.hpp"
 #include "support/shop.hpp"
 
@@ -40,6 +41,20 @@ TEST_CASE("every call is answered, though the queue is full or the sale is destr
   sale.reset();
   CHECK(told.size() == detail::CommandQueue::capacity + 2);
   CHECK(fails_with(told.back(), "destroyed"));
+}
+
+TEST_CASE("joins that the store cannot take soon hear busy, and leave room for payments") {
+  Shop shop;
+  const auto sale = shop.open({.stock = 1, .pay_within = 1h, .max_waiting = 100'000});
+  REQUIRE(buy(*sale, 0) == Outcome::queued);
+  std::vector<Outcome> heard;
+  for (std::size_t buyer = 1; buyer <= detail::WaitingList::most_joining + 1; ++buyer) {
+    sale->join_waiting_list_async({std::to_string(buyer)},
+                                  [&](const Reply& reply) { heard.push_back(reply.outcome); });
+  }
+  CHECK(heard == std::vector{Outcome::busy});
+  CHECK(must(sale->confirm_payment({"0"}, "P")) == Payment::paid);
+  CHECK(sale->join_waiting_list({"late"}).outcome == Outcome::waiting);
 }
 
 TEST_CASE("a failing store is an error to retry, and bad arguments are named") {

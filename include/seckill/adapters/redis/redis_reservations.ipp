@@ -64,11 +64,6 @@ inline void pick_queued(const SaleRecord& sale, std::span<const OrderRef> asked,
   }
 }
 
-inline absl::StatusOr<Snapshot> mirror(Session& session, std::string_view operation,
-                                       Session::Strings arguments) {
-  return catch_up(session, session.run(operation, std::move(arguments), Session::Rows::changed));
-}
-
 }  // namespace seckill::detail::redis
 
 namespace seckill {
@@ -236,7 +231,7 @@ SECKILL_INLINE absl::StatusOr<std::vector<HeldClaim>> RedisReservations::claims(
 }
 
 SECKILL_INLINE absl::StatusOr<Snapshot> RedisReservations::snapshot() {
-  return mirror(*session_, "snapshot", {});
+  return catch_up(*session_, session_->run("snapshot", {}, detail::redis::Session::Rows::changed));
 }
 
 SECKILL_INLINE absl::StatusOr<Balances> RedisReservations::balances() {
@@ -258,10 +253,9 @@ SECKILL_INLINE absl::StatusOr<Snapshot> RedisReservations::reset(std::uint64_t g
   using detail::redis::bytes_of;
   std::string unnamed;
   if (!sale.terms.has_items()) detail::redis::put_item(unnamed, {.stock = sale.stock});
-  return mirror(
-      *session_, "reset",
-      {detail::concat(generation), bytes_of(Place{.cursor = sale.sequence, .digest = sale.digest}),
-       bytes_of(sale.settings), unnamed});
+  const Place start{.cursor = sale.sequence, .digest = sale.digest};
+  return catch_up(*session_, session_->run("reset", {detail::concat(generation), bytes_of(start),
+                                                     bytes_of(sale.settings), unnamed}));
 }
 
 SECKILL_INLINE absl::StatusOr<Snapshot> RedisReservations::apply(const News& news) {
@@ -272,7 +266,7 @@ SECKILL_INLINE absl::StatusOr<Snapshot> RedisReservations::apply(const News& new
   detail::redis::OrderBatch batch(session_->sale());
   for (const Order* order : news.orders) batch.add_stored(*order);
   for (const std::string_view word : batch.words()) words.emplace_back(word);
-  return mirror(*session_, "apply", std::move(words));
+  return catch_up(*session_, session_->run("apply", std::move(words)));
 }
 
 }  // namespace seckill

@@ -38,6 +38,9 @@ class WaitingList {
   // row counts the entry, or the entry would count twice.
   using Room = std::unique_ptr<const std::string, GiveBack>;
 
+  // How many joins may wait for the store. Payments share their transaction, and so wait for them.
+  static constexpr std::size_t most_joining = 2048;
+
   WaitingList(const SaleRecord& sale, SaleClock clock) : sale_(sale), clock_(std::move(clock)) {}
 
   [[nodiscard]] bool has_room() const noexcept {
@@ -46,11 +49,14 @@ class WaitingList {
     return now >= opens_at_.load() && now < closes_at_.load();
   }
 
-  // Holds a place for the buyer. Returns null if the list is full, or if a place is held for this
-  // buyer already, so that a burst of one buyer's joins cannot take all the room.
+  // Holds a place for the buyer. Returns null if the list is full or too many joins are waiting. It
+  // also returns null if a place is held for this buyer already, so that a burst of one buyer's
+  // joins cannot take all the room.
   [[nodiscard]] Room make_room(const std::string& buyer) {
     const std::lock_guard lock(mutex_);
-    if (!has_room() || joiners_.contains(buyer)) return {nullptr, {this}};
+    if (!has_room() || joiners_.contains(buyer) || joiners_.size() >= most_joining) {
+      return {nullptr, {this}};
+    }
     joining_.fetch_add(1);
     return {&*joiners_.insert(buyer).first, {this}};
   }

@@ -114,7 +114,7 @@ inline std::string bytes_of(const Place& place) {
   return bytes;
 }
 
-// The script reads only the first five fields; see lua::expand().
+// The script reads only the first five fields; see lua/state.hpp.
 inline std::string bytes_of(const Settings& settings) {
   std::string bytes;
   put(bytes, count(settings.max_per_buyer), settings.opens_at, settings.closes_at, settings.paused,

@@ -3,7 +3,6 @@
 // The one Lua script that serves every sale, put together from the parts in lua/. Each part may use
 // the locals of the parts before it.
 
-#include <array>
 #include <string>
 #include <string_view>
 
@@ -34,40 +33,25 @@ static_assert(Outcome{1} == Outcome::duplicate && Outcome{2} == Outcome::mismatc
 
 namespace lua {
 
-struct Counter {
-  std::string_view name;
-  bool is_number = true;  // A double. Otherwise it is eight bytes that the script only copies.
-};
+// The numbers among a sale's counters, in the order in which they are stored and ScriptReply reads
+// them. The first twelve are the fields of Place and Snapshot that have the same names. The rest:
+//
+//   unpaid         How many live orders are not paid.
+//   known          How many orders have a record, in any state.
+//   log_size       The size of the winners' log, in bytes.
+//   version        Rises by one with each change to an item's or a pool's row.
+//   has_version_1  1 while orders that release 0.1 queued are still to be adopted.
+//   claims         How many claims are held.
+//   leases_end_at  When the latest lease ends, on the server's clock.
+//   sell_from      When the last lease that was granted under earlier settings ends.
+//
+// Two more counters follow, of eight bytes each that the script only copies. `mark` is the random
+// mark of the latest change, and `oldest` is when the oldest queued order was accepted.
+inline constexpr const char* numeric_counters =
+    "generation cursor digest items orders ready_at available queued claimed backlog accepted "
+    "settled unpaid known log_size version has_version_1 claims leases_end_at sell_from";
 
-// A sale's counters, in the order in which they are stored and ScriptReply::read() reads them.
-inline constexpr auto counters = std::to_array<Counter>({
-    // The fields of Place.
-    {"generation"},
-    {"cursor"},
-    {"digest"},
-    {"items"},
-    {"orders"},
-    {"ready_at"},
-    // The fields of Snapshot that have these names.
-    {"available"},
-    {"queued"},
-    {"claimed"},
-    {"backlog"},
-    {"accepted"},
-    {"settled"},
-    // The script's own.
-    {"unpaid"},         // How many live orders are not paid.
-    {"known"},          // How many orders have a record, in any state.
-    {"log_size"},       // The size of the winners' log, in bytes.
-    {"version"},        // Rises by one with each change to an item's or a pool's row.
-    {"has_version_1"},  // 1 while orders that release 0.1 queued are still to be adopted.
-    {"claims"},         // How many claims are held.
-    {"leases_end_at"},  // When the latest lease ends, on the server's clock.
-    {"sell_from"},      // When the last lease that was granted under earlier settings ends.
-    {"mark", false},    // The random mark of the latest change.
-    {"oldest", false},  // When the oldest queued order was accepted.
-});
-
+// The end of the script, which runs the operation that the caller named.
 inline constexpr std::string_view dispatch = R"lua(
 if counters.claims > 0 then end_lapsed_claims() end
 save()
@@ -77,27 +61,16 @@ if format and format ~= '3' and operation ~= 'erase' then call('HSET', STATE, 'f
 return reply(result)
 )lua";
 
-// Replaces the words that start with a dollar sign. A Lua function or loop in their place would
-// cost time in every call.
+// Writes out the lists of counters in place of the words that start with a dollar sign. A Lua loop
+// over the names would cost time in every call.
 inline std::string expand(const std::string& source) {
-  std::string layout;
-  std::string fields;
-  std::string zeros;
-  for (const auto& [name, is_number] : counters) {
-    const std::string_view comma = layout.empty() ? "" : ", ";
-    fields += concat(comma, "counters.", name);
-    zeros += concat(comma, name, is_number ? " = 0" : " = ZEROS");
-    layout += is_number ? "d" : "c8";
-  }
+  const auto joined_by = [](const char* glue) {
+    return absl::StrReplaceAll(numeric_counters, {{" ", glue}});
+  };
   return absl::StrReplaceAll(
-      source, {{"$COUNTER_LAYOUT", concat("'<", layout, "'")},
-               {"$COUNTER_FIELDS", fields},
-               {"$COUNTER_ZEROS", zeros},
-               // Formats that pick fields out of what records.hpp packs. An x skips a byte.
-               {"$MAX_PER_BUYER", "'<d'"},
-               {"$HOURS_AND_PAUSED", "'<xxxxxxxxI4i4I4i4B'"},
-               {"$HALTED", concat("'<", std::string(25, 'x'), "B'")},
-               {"$FIRST_CREATED_AT", "'<xxxxc8'"}});
+      source, {{"$COUNTER_FIELDS",
+                concat("counters.", joined_by(", counters."), ", counters.mark, counters.oldest")},
+               {"$COUNTER_ZEROS", concat(joined_by(" = 0, "), " = 0")}});
 }
 
 }  // namespace lua

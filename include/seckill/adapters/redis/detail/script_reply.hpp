@@ -27,7 +27,7 @@ struct ScriptReply {
   std::string_view rows{};
   const redisReply* result = nullptr;  // Null if the operation has none, or Redis was not ready.
 
-  // The counters come in the order of lua::counters.
+  // The counters come in the order of lua::numeric_counters.
   static ScriptReply read(const redisReply& reply, std::int64_t uid) noexcept {
     const auto parts = items_of(reply);
     ScriptReply answer{.snapshot = {.uid = uid, .settings = read_settings(text_of(*parts[1]))},

@@ -31,7 +31,7 @@ end
 -- counts towards the sale's cap in place of the sum of the lines.
 local function check_caps(tag, record, quantity)
   local owner = owner_of(record)
-  local quota = read($MAX_PER_BUYER, settings) - units_owned(tag, owner, '') - (quantity or 0)
+  local quota = read(MAX_PER_BUYER, settings) - units_owned(tag, owner, '') - (quantity or 0)
   for _, _, units in next_line, record, FIRST_LINE do quota = quota - (quantity and 0 or units) end
   if quota < 0 then return char(QUOTA_EXCEEDED) end
   for _, item, units in next_line, record, FIRST_LINE do

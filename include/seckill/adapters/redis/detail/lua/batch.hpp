@@ -29,6 +29,12 @@ local function next_total(totals, at)
   return after, item, held, wanted, largest
 end
 
+local function fetch_rows_of(batch)
+  local names = {}
+  for _, item in next_total, batch.item_totals, 1 do names[#names + 1] = item end
+  fetch_rows(names)
+end
+
 -- Returns a list with, for each order, the record that ORDERS has under its tag, or false. Also
 -- returns how many records there are. A buyer whose tag has no record is a new buyer.
 local function look_up_tags(batch)
@@ -69,11 +75,11 @@ local function append_entry(name, size, sequence, heads, bodies)
   add_pair(state_writes, 'entry:' .. name, pack('<dd', counters.accepted, size))
   -- Only the first entry is announced: instances that know of a backlog poll until it is gone.
   if counters.backlog == size then
-    announce_work, counters.oldest = true, read($FIRST_CREATED_AT, bodies)
+    announce_work, counters.oldest = true, read(FIRST_CREATED_AT, bodies)
   end
 end
 
-local function is_selling() return is_ready() and read($HALTED, settings) == 0 end
+local function is_selling() return is_ready() and read(HALTED, settings) == 0 end
 
 -- Returns CLOSED or NOT_OPEN, or nothing within the hours. A time in nanoseconds has more digits
 -- than a Lua number, so each time is read as two halves.
@@ -84,7 +90,7 @@ local function compare_hours(opens_low, opens_high, closes_low, closes_high, pau
   end
 end
 
-local function check_hours() return compare_hours(read($HOURS_AND_PAUSED, settings)) end
+local function check_hours() return compare_hours(read(HOURS_AND_PAUSED, settings)) end
 
 local function check_item_hours(row)
   return row.hours ~= '' and compare_hours(read('<I4i4I4i4', row.hours))
@@ -108,10 +114,11 @@ end
 -- Whether every order of the batch would win, if all its buyers were new.
 local function whole_batch_fits(batch)
   if check_hours() or batch.size > free_places() or
-     batch.largest > read($MAX_PER_BUYER, settings) then
+     batch.largest > read(MAX_PER_BUYER, settings) then
     return false
   end
   local from_pool = {}
+  fetch_rows_of(batch)
   for _, item, _, wanted, largest in next_total, batch.item_totals, 1 do
     local row = row_of(item)
     if row.kind ~= ITEM or largest > row.cap or wanted > row.available or wait_for_leases(row) or

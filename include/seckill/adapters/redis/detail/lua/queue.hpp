@@ -32,7 +32,7 @@ end
 local function note_oldest_entry()
   if counters.backlog > 0 then
     local entry = read_entry(call('XRANGE', QUEUE, '-', '+', 'COUNT', 1)[1])
-    counters.settled, counters.oldest = entry.ticket - 1, read($FIRST_CREATED_AT, entry.bodies)
+    counters.settled, counters.oldest = entry.ticket - 1, read(FIRST_CREATED_AT, entry.bodies)
     return
   end
   counters.settled, counters.oldest = counters.accepted, ZEROS

@@ -17,6 +17,9 @@ local sprintf = string.format  -- Redis would format a number as a double, which
 -- The last two keys are those of format 1. Only the operations that use them are given them.
 local STATE, ORDERS, QUEUE, WINNERS, ITEMS, CLAIMS, V1_STREAM, V1_BUYERS = unpack(KEYS)
 local ZEROS = '\0\0\0\0\0\0\0\0'
+-- Formats that pick fields out of the settings, and out of an order's body. An x skips a byte.
+local MAX_PER_BUYER, HOURS_AND_PAUSED = '<d', '<xxxxxxxxI4i4I4i4B'
+local HALTED, FIRST_CREATED_AT = '<xxxxxxxxxxxxxxxxxxxxxxxxxB', '<xxxxc8'
 local operation = ARGV[1]
 
 local new_mark, instance, deducts_on_order, now_low, now_high, caller_state, seen_generation,
@@ -40,15 +43,16 @@ end
 
 -- sale_script.hpp lists and explains the counters.
 local counters
-local function clear_counters() counters = {$COUNTER_ZEROS} end
-local function pack_counters() return pack($COUNTER_LAYOUT, $COUNTER_FIELDS) end
+local COUNTER_LAYOUT = '<ddddddddddddddddddddc8c8'
+local function clear_counters() counters = {$COUNTER_ZEROS, mark = ZEROS, oldest = ZEROS} end
+local function pack_counters() return pack(COUNTER_LAYOUT, $COUNTER_FIELDS) end
 
 -- If any key is missing, the counters cannot be trusted. They then stay at generation 0, which
 -- makes the caller rebuild the sale from the store.
 clear_counters()
 if packed_counters and packed_counters ~= '' and
    call('EXISTS', ORDERS, QUEUE, WINNERS, ITEMS, CLAIMS) == 5 then
-  $COUNTER_FIELDS = read($COUNTER_LAYOUT, packed_counters)
+  $COUNTER_FIELDS = read(COUNTER_LAYOUT, packed_counters)
 end
 
 -- Call this before the first write. Scripts do not roll back, so it removes the stored counters and
@@ -74,6 +78,8 @@ elseif counters.generation ~= 0 and counters.generation == seen_generation and
   begin_change(true)
   counters.ready_at = seen_cursor
 end
+
+local first_version = counters.version  -- Of the rows, before this call changed any.
 
 -- Whether Redis still has everything that the caller has seen. Each change appends a random mark to
 -- the winners' log, so it is enough that the last mark that the caller saw is still in its place.
