@@ -136,18 +136,20 @@ double polite_rate(const Trial& trial, Front front, std::size_t in_flight, std::
   }
   const auto sale = site.open(options);
   const auto orders = static_cast<std::size_t>(60'000 * seconds_of(trial));
-  const auto buy = [&](Crowd& crowd, std::size_t index) {
+  const auto with_purchase = [&](std::size_t index, const auto& use) {
     const Line line{items == 0 ? std::string_view() : options.items[index * 7919 % items].id};
-    sale->buy_async({.buyer = BuyerId(index).text(), .lines = {&line, items == 0 ? 0U : 1U}},
-                    [&crowd, index](const Reply& reply) { crowd.answer(index, judge(reply)); });
+    use(Purchase{.buyer = BuyerId(index).text(), .lines = {&line, items == 0 ? 0U : 1U}});
+  };
+  const auto buy = [&](Crowd& crowd, std::size_t index) {
+    with_purchase(index, [&](const Purchase& one) {
+      sale->buy_async(one, [&crowd, index](Reply reply) { crowd.answer(index, judge(reply)); });
+    });
   };
   const Stopwatch watch;
-  if (front == Front::redis) {
-    require(Crowd::run(orders, in_flight, buy), "every buyer won");
-  } else {
-    for (std::size_t index = 0; index < orders; ++index) {
-      win(*sale, std::string(BuyerId(index).text()));
-    }
+  if (front == Front::redis) require(Crowd::run(orders, in_flight, buy), "every buyer won");
+  for (std::size_t index = 0; front == Front::journal && index < orders; ++index) {
+    with_purchase(index,
+                  [&](const Purchase& one) { win(*sale, std::string(one.buyer), one.lines); });
   }
   must(sale->drain(patience));
   require(stored_in(*sale) == orders, "every order was stored");
@@ -170,9 +172,18 @@ void catalogue(Trial& trial) {
   trial.record("one item, orders a second", one);
   trial.record("one line among 10,000 items, orders a second", many);
   trial.record("ratio", many / one);
+  trial.record("the same ratio on a journal", polite_rate(trial, Front::journal, 1, 10'000) /
+                                                  polite_rate(trial, Front::journal, 1));
 }
 
-void new_buyers(Trial& trial, Site& site) { flood_sale(trial, site, {}); }
+// The best rate is that of the same sale when it is offered only what it can take.
+template <Front Where>
+void new_buyers(Trial& trial) {
+  const double best = polite_rate(trial, Where, 200);
+  Site site(Database::postgres, Where);
+  trial.record("% of the best rate", 100 * flood_sale(trial, site, {}) / best);
+}
+
 void repeats(Trial& trial, Site& site) { flood_sale(trial, site, {}, {.regulars = 1000}); }
 
 auto shared_bucket(std::int64_t rate) {
@@ -369,21 +380,20 @@ void new_keys_alone(Trial& trial, Site& /*site*/) {
 }
 
 const Family flood_studies([](Table& table) {
-  const auto add = [&](const std::string& name, void (*play)(Trial&, Site&),
-                       Front front = Front::redis) {
+  const auto add = [&](const std::string& name, void (*play)(Trial&, Site&)) {
     table.studies.push_back({"flood/" + name, Runs::once, [=](Trial& trial) {
-                               Site site(Database::postgres, front);
+                               Site site(Database::postgres, Front::redis);
                                play(trial, site);
                              }});
   };
   table.studies.push_back({"flood/polite buyers", Runs::once, polite_buyers});
   table.studies.push_back({"flood/catalogue", Runs::once, catalogue});
-  add("buy/new buyers", new_buyers);
+  table.studies.push_back({"flood/buy/new buyers", Runs::once, new_buyers<Front::redis>});
+  table.studies.push_back({"flood/buy/journal", Runs::once, new_buyers<Front::journal>});
   add("buy/repeats", repeats);
   add("buy/bucket", behind_bucket);
   add("buy/bots", bots);
   add("buy/two limiters and bots", bots_and_bucket);
-  add("buy/journal", new_buyers, Front::journal);
   add("buy/three instances", three_instances);
   add("buy/slow broker", slow_broker);
   add("threads/buy", blocking_buyers);

@@ -77,6 +77,10 @@ struct Address {
     return address;
   }
 
+  [[nodiscard]] Access sentinel_access() const {
+    return {.role = Access::Role::sentinel, .login = sentinel_login, .tls = access.tls};
+  }
+
  private:
   static absl::Status refuse(const auto&... why) {
     return error(absl::StatusCode::kInvalidArgument, "a Redis URL ", why...);

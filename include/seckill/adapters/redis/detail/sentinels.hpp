@@ -37,7 +37,7 @@ class Sentinels {
     for (std::size_t i = 0; i < opinions_.size(); ++i) {
       threads_.emplace_back([this, &address, mark, i] {
         const IoScope scope(mark);
-        const Access access{Access::Role::sentinel, address.sentinel_login, {}, address.access.tls};
+        const Access access = address.sentinel_access();
         watch(Connection(access, address.seeds[i]), opinions_[i]);
       });
     }
