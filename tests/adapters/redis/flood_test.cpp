@@ -39,7 +39,7 @@ TEST_CASE("a burst may wait for Redis, and a flood is cut to what Redis serves i
   CHECK(let_in(bound, 200'000, 210'000, 400ms) == QueueBound::least);
   bound.leave({QueueBound::least, 0}, 0, 400ms, 500ms);
 
-  CHECK(let_in(bound, 300'000, 310'000, 1400ms) == 10'000);
+  CHECK(let_in(bound, 300'000, 310'000, 1500ms) == 10'000);
 }
 
 TEST_CASE("a slow reply starts a flood, although nothing was refused") {

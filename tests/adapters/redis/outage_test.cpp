@@ -103,7 +103,9 @@ TEST_CASE("a hung Redis hangs no buyer") {
 
   server.signal(SIGSTOP);
   const Rush rush(*sale, 10, 5010, std::string(2048, 'x'));  // More than the socket holds.
-  CHECK(rush.count(Outcome::in_doubt) + rush.count(Outcome::unavailable) == 5000);
+  CHECK(rush.count(Outcome::in_doubt) + rush.count(Outcome::unavailable) +
+            rush.count(Outcome::busy) ==
+        5000);
   CHECK(buy(*sale, 9000) == Outcome::unavailable);
 
   server.signal(SIGCONT);

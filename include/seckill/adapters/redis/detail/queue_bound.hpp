@@ -17,9 +17,9 @@ namespace seckill::detail::redis {
 // Decides which requests may wait for Redis, so that none waits long however many arrive.
 //
 // A sudden burst may queue about as much as Redis can serve in a fifth of the client's timeout. If
-// a burst is larger than that, or a reply takes 1/64 of the timeout, it counts as a flood. The
-// queue is then cut to what Redis has lately served in 1/128 of the timeout, which is 8 ms by
-// default. The flood ends a second after the last sign of it.
+// a burst is larger than that, or a long queue makes a reply take 1/64 of the timeout, it counts as
+// a flood. The queue is then cut to what Redis has lately served in 1/128 of the timeout, which is
+// 8 ms by default. The flood ends a second after the last sign of it.
 //
 // A caller who was let in lately is a repeater. Repeaters have a smaller allowance of their own, so
 // they can never take the places of other callers' first requests.
@@ -64,7 +64,7 @@ class QueueBound {
     const auto served = static_cast<Duration::rep>(ahead + load[first] + load[repeat]);
     const auto in_time = static_cast<std::size_t>(served * (timeout_ / 128) / waited);
     flood_room_ = std::clamp(in_time, least, burst_);
-    if (waited <= timeout_ / 64) return;
+    if (waited <= timeout_ / 64 || std::cmp_less(served, least)) return;
     for (const Kind kind : {first, repeat}) note_flood(kind, now);
   }
 
