@@ -32,18 +32,25 @@ class Batcher;
 // Once an item is sold out, an instance learns the winners and then refuses everyone else from
 // memory, under a lease of 80 ms that it renews while buyers keep coming. Stock that returns is
 // sold only after every lease has ended, so no winner hears `sold_out` from any instance.
+//
+// In a flood, buyers get `busy` from memory while the backlog is full, or while more purchases are
+// waiting than Redis can serve in a few milliseconds.
 class RedisReservations final : public Reservations {
  public:
-  // See RedisClient::connect. Blocks.
+  // Connects a client of its own, and checks the server's settings. It fails as
+  // RedisClient::connect does, and with FailedPrecondition if the server could lose a sale's keys.
+  // Blocks.
   static absl::StatusOr<std::shared_ptr<Reservations>> connect(std::string_view url,
                                                                const RedisOptions& options = {});
 
-  // For many sales over one client.
+  // Uses a client that other sales and limiters may share. A null client fails in Sale::open.
   explicit RedisReservations(std::shared_ptr<RedisClient> client);
 
   RedisReservations(const RedisReservations&) = delete;
   RedisReservations& operator=(const RedisReservations&) = delete;
   SECKILL_INLINE ~RedisReservations() override;
+
+  // The sale calls the rest; see Reservations.
 
   [[nodiscard]] Keeper keeper() const override { return {.kind = Keeper::Kind::shared}; }
 

@@ -24,6 +24,8 @@
 
 namespace seckill::detail::redis {
 
+// Appends the orders of the stream entries that the script returned, apart from those already
+// stored.
 inline void read_entries(const redisReply& entries, std::vector<Order>& out) {
   for (const redisReply* entry : items_of(entries)) {
     const auto sequence = static_cast<std::uint64_t>(integer_of(*entry->element[0]));
@@ -40,6 +42,7 @@ inline void read_entries(const redisReply& entries, std::vector<Order>& out) {
   }
 }
 
+// Packs each order's tag and check, by which the script finds it.
 inline std::string ids_of(const SaleRecord& sale, std::span<const OrderRef> orders) {
   std::string bytes;
   for (const OrderRef order : orders) {
@@ -49,7 +52,8 @@ inline std::string ids_of(const SaleRecord& sale, std::span<const OrderRef> orde
   return bytes;
 }
 
-// The script sends whole entries, and says which of `asked` are queued in them.
+// Appends those of the `asked` orders that are queued. The script says which they are, but can only
+// send the whole stream entries that hold them.
 inline void pick_queued(const SaleRecord& sale, std::span<const OrderRef> asked,
                         const redisReply& result, std::vector<Order>& out) {
   absl::flat_hash_set<std::string> wanted;
@@ -165,7 +169,7 @@ SECKILL_INLINE std::int64_t RedisReservations::available(std::string_view item) 
 
 SECKILL_INLINE absl::StatusOr<std::vector<Order>> RedisReservations::pending(std::size_t limit) {
   // Instances take turns to commit, so a payment on one waits for a batch of each of the others.
-  if (session_->has_company()) limit = std::min<std::size_t>(limit, 4096);
+  if (session_->has_other_instances()) limit = std::min<std::size_t>(limit, 4096);
   std::vector<Order> orders;
   for (std::int64_t after = 0; orders.size() < limit;) {
     const std::vector<std::string> words{detail::concat(limit - orders.size()),

@@ -35,6 +35,7 @@ local function load_rate()
   cost, gain, full = rate_numbers()
   usual_writer = rate == default_rate and default_writer or period .. '/' .. rate .. '/0/'
 end
+-- Returns the state that is stored under this name, or nil.
 local function read(name)
   local field = call('HMGET', name, 'level', 'at', 'cost', 'by')
   if not field[1] then return nil end
@@ -48,9 +49,11 @@ local function read(name)
   return state
 end
 local function refilled(level, since) return min(full, level + (at - since) * gain) end
+-- Converts a level to the present cost of a token. Only whole tokens are kept.
 local function rescaled(level, old_cost)
   return old_cost == cost and level or math.floor(level / old_cost) * cost
 end
+-- Returns the microseconds until both levels have reached `wanted`.
 local function until_level(wanted)
   local lacking = wanted - min(common, own)
   return lacking > 0 and at - now + quotient(lacking - 1, gain) + 1 or 0
@@ -86,6 +89,7 @@ local function save()
   end
   keep_for(key, idle - now)
 end
+-- Serves 'take' and 'peek'. The argument is how long the caller will wait for its tokens.
 local function take()
   if asked < 1 or asked * cost > full then return NEVER, 0 end
   local wait = until_level(asked * cost)
@@ -98,6 +102,7 @@ local function take()
   end
   return GRANTED, wait
 end
+-- Serves 'put_back', 'reset' and 'set_rate'.
 local function amend()
   if operation == 'put_back' then
     common, own = min(full, common + asked * cost), min(full, own + asked * cost)
@@ -119,6 +124,8 @@ local function amend()
   return GRANTED, 0
 end
 local function limit_size() return full / cost end
+-- Returns the verdict, the tokens left, the wait for this request, and the wait until the bucket is
+-- full.
 local function serve()
   load_rate()
   key, stored = locate(read)

@@ -53,8 +53,8 @@ local function rate_numbers()
   if rate == default_rate then return default_a, default_b, default_c end
   return split_numbers(rate)
 end
--- Makes a key expire once it is idle. Under a test's clock keys never expire, because that clock says
--- nothing about real time.
+-- Makes a key expire once it is idle. Under a test's clock keys never expire, because that clock
+-- says nothing about real time.
 local last_life, life_text
 local function keep_for(key, microseconds)
   if microseconds ~= last_life then

@@ -25,7 +25,11 @@ struct LimitRule<SlidingWindow> {
   // wrapped totals.
   static constexpr std::string_view script = R"lua(
 local WRAP, GRANT, this_period = 2 ^ 32, '<I4I4ddd', period + 0
+-- For the current request: the period, the key to write, the key to read, the time, the running
+-- total, and how many of the stored grants are too old to count.
 local per, key, from, at, total, ended
+-- Returns the totals before and after the grant at this rank, its time, its period and when it was
+-- written.
 local function grant(name, rank)
   local found = call('ZRANGE', name, rank, rank)[1]
   if not found then return nil end
@@ -40,7 +44,8 @@ local function read(name)
   if of ~= this_period then state.period, state.written = text(of), written end
   return state
 end
--- The rank of the first grant after which at most so many tokens were granted, and that grant.
+-- Finds the oldest grant after which at most this many tokens were granted. Returns its rank, and
+-- then what grant() returns for it.
 local function followed_by(tokens)
   local before, after, when = grant(from, text(ended))
   if (total - after) % WRAP <= tokens then return ended, before, after, when end
@@ -52,7 +57,7 @@ local function followed_by(tokens)
   end
   return low, grant(from, text(low))
 end
--- Keeps the grants that count, but none from the rank `cut` on, and adds one.
+-- Adds a grant. It first deletes those that are too old to count, and any from the rank `cut` on.
 local function save(cut, before, after, when)
   if from ~= key then call('ZUNIONSTORE', key, 1, from) end
   if cut then call('ZREMRANGEBYRANK', key, text(cut), '-1') end
@@ -90,6 +95,8 @@ local function serve()
     save(merged and -1, merged and last.before or total, total + asked, at)
     return GRANTED, left - asked, 0, at + per - now
   end
+  -- The rest serves 'put_back', 'reset' and 'set_rate'. Tokens that are put back undo the newest
+  -- grants.
   local long_ago = at - per
   if operation == 'set_rate' then
     set_rate()

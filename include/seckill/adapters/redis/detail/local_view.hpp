@@ -23,6 +23,8 @@ namespace seckill::detail::redis {
 
 // This process's copy of a sale in Redis, from which it refuses buyers without a round trip. It has
 // the counters, the items and, once it has had to refuse somebody, a Bloom filter of the winners.
+// The filter is filled from the winners' log, to which the script appends a hash of each new
+// winner. A lease is Redis's promise, for 80 ms, that what the view refuses stays refused.
 //
 // Invariant: while a lease lasts, Redis lets nobody win an item that was out of stock when the
 //            lease was granted, nor win under other settings, and the filter has everybody who had
@@ -30,7 +32,7 @@ namespace seckill::detail::redis {
 // Threads:   the first group of methods may run at any time. The owner serialises the rest.
 class LocalView {
  public:
-  // Leases are in real time, whatever the sale's clock is.
+  // Returns the time by which leases are measured. That is real time, whatever the sale's clock is.
   static Duration now() noexcept { return Clock::coarse().now(); }
 
   LocalView(const SaleRecord& sale, SaleClock clock)
@@ -45,7 +47,8 @@ class LocalView {
     if (!selling_.load(relaxed)) return std::nullopt;
     if (const std::uint64_t empty_since = empty_since_of(&unnamed_);
         empty_since != never && purchase.lines.empty()) {
-      if (!is_leased(renew, [&] { return covers(empty_since); }) || may_have_won(purchase)) {
+      if (!is_leased(renew, [&] { return was_empty_when_leased(empty_since); }) ||
+          may_have_won(purchase)) {
         return std::nullopt;
       }
       return refusal_of(purchase);
@@ -53,6 +56,7 @@ class LocalView {
     return screen_cart_and_hours(purchase, renew);
   }
 
+  // Returns the reply for a purchase that lacks stock or is over a cap.
   [[nodiscard]] Reply refusal(Shortfall missing) const noexcept {
     return {.outcome = missing.outcome,
             .holds_remain = missing.outcome == Outcome::sold_out && holds_remain_.load(relaxed),
@@ -74,6 +78,7 @@ class LocalView {
     return entry ? std::string_view(entry->id) : std::string_view();
   }
 
+  // Returns the units of an item or pool that are on sale, or of all items if `id` is empty.
   [[nodiscard]] std::int64_t available(std::string_view id) const noexcept {
     if (id.empty()) return std::max<std::int64_t>(0, available_.load(relaxed));
     const Entry* item = find(id);
@@ -90,8 +95,8 @@ class LocalView {
   [[nodiscard]] std::uint64_t version() const noexcept { return version_; }
   [[nodiscard]] std::uint64_t log_read() const noexcept { return log_read_; }
 
-  // Forgets the rows, after Redis has lost data. The winners stay: a false one costs only a round
-  // trip.
+  // Forgets the rows, after Redis has lost data. The filter keeps its winners, because a buyer who
+  // is wrongly taken for a winner costs only a round trip.
   void forget() {
     end_lease();
     version_ = log_read_ = 0;
@@ -102,6 +107,7 @@ class LocalView {
     });
   }
 
+  // Takes in the settings, the counters and the rows of a reply.
   void observe(const ScriptReply& answer) {
     const Settings& settings = answer.snapshot.settings;
     if (settings != snapshot_.settings) {
@@ -113,7 +119,7 @@ class LocalView {
     snapshot_ = answer.snapshot;
     for (std::string_view bytes = answer.rows; !bytes.empty();) {
       const Row row = Row::take_from(bytes);
-      Level& state = items_.add(row.item).state;
+      ItemState& state = items_.add(row.item).state;
       const std::uint64_t earliest = std::min(state.empty_since.load(relaxed), answer.log_size);
       if (const Hours hours = Hours::of(row.item); hours != state.hours.load()) {
         end_lease();
@@ -151,7 +157,8 @@ class LocalView {
     lease_end_.store(asked_at + std::chrono::milliseconds(integer_of(*parts[2])) - coarse_error);
   }
 
-  // Returns nothing unless every row is as new as the snapshot.
+  // Returns the stock of every item and pool, or nothing unless every row is as new as the
+  // snapshot.
   [[nodiscard]] std::optional<Balances> balances() {
     if (version_ != latest_version_) return std::nullopt;
     std::vector<const Entry*> entries;
@@ -169,18 +176,18 @@ class LocalView {
  private:
   static constexpr std::uint64_t never = std::numeric_limits<std::uint64_t>::max();
   static constexpr Duration renew_ahead = std::chrono::milliseconds(45);
-  // Relaxed is enough for a value that can at worst send a buyer to Redis, or that the lease
-  // orders.
+  // Relaxed is enough where an old value can at worst send a buyer to Redis, and where the value is
+  // read after an acquire load of the lease.
   static constexpr std::memory_order relaxed = std::memory_order_relaxed;
 
-  struct Level {
+  struct ItemState {
     std::atomic<std::int64_t> available{0};
     std::atomic<std::uint64_t> empty_since{never};  // The winners' log's size when it ran out.
-    std::atomic<bool> known{false};
+    std::atomic<bool> known{false};  // False from when Redis lost data until the row is read again.
     AtomicHours hours;
     std::int64_t reserved = 0;
   };
-  using Entry = Catalogue<Level>::Entry;
+  using Entry = Catalogue<ItemState>::Entry;
 
   static std::int64_t available_of(const Entry* entry) noexcept {
     return entry ? entry->state.available.load(relaxed) : 0;
@@ -194,11 +201,14 @@ class LocalView {
     return entry && entry->state.known.load(std::memory_order_acquire) ? entry : nullptr;
   }
 
+  // Returns whether the item had already run out when the lease was granted.
   // Acquire, here and in is_leased(): the filter and the rows are at least as new as the lease.
-  bool covers(std::uint64_t empty_since) const noexcept {
+  bool was_empty_when_leased(std::uint64_t empty_since) const noexcept {
     return empty_since <= leased_at_.load(std::memory_order_acquire);
   }
 
+  // Returns whether a lease is running and `applies()` to this refusal. Calls `renew()` if not, or
+  // if the lease is about to end.
   bool is_leased(const auto& renew, const auto& applies) const {
     const Duration left = lease_end_.load(std::memory_order_acquire) - now();
     const bool leased = left > Duration::zero() && applies();
@@ -210,7 +220,8 @@ class LocalView {
     return winners_.may_contain(owner_of(sale_, purchase.buyer));
   }
 
-  // Out of line, so that the loser of a plain sale does not pay for its stack.
+  // The rest of screen(), for carts and for a sale that is not open. It is kept out of line, so
+  // that a loser in a sale of one item does not pay for its large stack frame.
   ABSL_ATTRIBUTE_NOINLINE std::optional<Reply> screen_cart_and_hours(const Purchase& purchase,
                                                                      const auto& renew) const {
     if (purchase.lines.empty() && sale_.terms.has_items()) return std::nullopt;
@@ -222,31 +233,32 @@ class LocalView {
       empty_since = std::min({empty_since, empty_since_of(item), empty_since_of(item->pool)});
       has_item_hours = has_item_hours || item->state.hours.load() != Hours();
     }
-    // An item's hours rank above its stock, and the sale's below.
-    const auto shut_at = [&](WallTime time) -> std::optional<Reply> {
+    // An item's own hours are checked before its stock, and the sale's hours after.
+    const auto hours_refusal_at = [&](WallTime time) -> std::optional<Reply> {
       for (const Line& line : has_item_hours ? purchase.lines : std::span<const Line>()) {
-        if (auto shut = outside_hours_of(line.item, time)) return shut;
+        if (auto by_hours = outside_hours_of(line.item, time)) return by_hours;
       }
       if (empty_since != never) return std::nullopt;
       const auto [opens_at, closes_at] = hours_.load();
       return check_hours(
           {.opens_at = opens_at, .closes_at = closes_at, .paused = paused_.load(relaxed)}, time);
     };
-    const auto shut =
-        has_item_hours || empty_since == never ? shut_at(clock_.wall()) : std::nullopt;
-    if (empty_since == never && !shut) return std::nullopt;
+    const auto by_hours =
+        has_item_hours || empty_since == never ? hours_refusal_at(clock_.wall()) : std::nullopt;
+    if (empty_since == never && !by_hours) return std::nullopt;
     // The filter has all winners only if the same refusal applied when the lease was granted.
     const bool leased = is_leased(renew, [&] {
-      if (!shut) return covers(empty_since);
-      const auto then = shut_at(leased_wall_.load());
-      return then && then->outcome == shut->outcome;
+      if (!by_hours) return was_empty_when_leased(empty_since);
+      const auto then = hours_refusal_at(leased_wall_.load());
+      return then && then->outcome == by_hours->outcome;
     });
+    // Before a sale has opened and has any order, there are no winners, so no lease is needed.
     const bool is_early =
-        shut && shut->retry_after > Duration::zero() && !has_orders_.load(relaxed);
+        by_hours && by_hours->retry_after > Duration::zero() && !has_orders_.load(relaxed);
     if (leased ? may_have_won(purchase) : !is_early) return std::nullopt;
-    if (shut && !shut->item.empty()) return shut;
+    if (by_hours && !by_hours->item.empty()) return by_hours;
     const auto refused = purchase.lines.empty() ? refusal_of(purchase) : refusal_of(purchase.lines);
-    return refused ? refused : shut;
+    return refused ? refused : by_hours;
   }
 
   // These three judge a buyer who has no order yet. Each line's item must be in the catalogue.
@@ -272,11 +284,12 @@ class LocalView {
 
   const SaleRecord& sale_;
   const SaleClock clock_;
-  Catalogue<Level> items_;
+  Catalogue<ItemState> items_;
   const Entry& unnamed_;
 
   std::atomic<Duration> lease_end_{};
-  std::atomic<std::uint64_t> leased_at_{0};
+  std::atomic<std::uint64_t> leased_at_{
+      0};                                // The size of the winners' log when the lease was granted.
   std::atomic<WallTime> leased_wall_{};  // The sale's time when the lease was asked for.
   std::atomic<bool> selling_{false};
   std::atomic<bool> holds_remain_{false};
@@ -288,9 +301,9 @@ class LocalView {
   WinnerFilter winners_;
 
   Snapshot snapshot_;
-  std::uint64_t version_ = 0;  // Every row that changed up to this is known.
-  std::uint64_t latest_version_ = 0;
-  std::uint64_t log_read_ = 0;
+  std::uint64_t version_ = 0;         // Every row that changed up to this version is known here.
+  std::uint64_t latest_version_ = 0;  // The latest version that Redis has reported.
+  std::uint64_t log_read_ = 0;        // How many bytes of the winners' log are in the filter.
 };
 
 }  // namespace seckill::detail::redis

@@ -41,6 +41,7 @@ class OrderBatch {
     put_body(bodies_, order, created_at);
   }
 
+  // Adds an order in the state that the store has for it.
   void add_stored(const Order& order) {
     const auto deadline = std::bit_cast<std::uint64_t>(order.deadline.value_or(WallTime::max()));
     add(order, {.state = order.state, .tombstone = order.tombstone, .entry_or_deadline = deadline},
@@ -119,7 +120,7 @@ class OrderBatch {
 
   std::string totals_;
   std::string item_totals_;
-  std::string tag_collisions_;  // Positions, from 1, of orders with an earlier one's tag.
+  std::string tag_collisions_;  // Positions, from 1, of the orders whose tag an earlier one has.
   std::string tags_;
   std::string heads_;  // Each order's tag, record size and record. Then a zero byte.
   std::string owners_;

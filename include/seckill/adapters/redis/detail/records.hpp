@@ -17,8 +17,8 @@
 
 namespace seckill::detail::redis {
 
-// The winners' log is a list of 8-byte words. A change's mark has this bit set, and an owner has
-// not.
+// The winners' log is a list of 8-byte words: an owner for each new order, and a random mark for
+// each change of the sale. Only a mark has this bit set.
 inline constexpr std::uint64_t mark_bit = std::uint64_t{1} << 63U;
 
 // Returns a buyer's owner, a 63-bit hash that tells apart the buyers who share a 32-bit tag.
@@ -31,12 +31,12 @@ inline std::uint64_t owner_of(const SaleRecord& sale, std::string_view buyer) no
 struct Record {
   static constexpr std::size_t size = 34;
 
-  std::uint64_t check = 0;
-  std::uint64_t owner = 0;
+  std::uint64_t check = 0;  // A hash of the buyer and the key, which is part of the order's id.
+  std::uint64_t owner = 0;  // See owner_of().
   OrderState state = OrderState::none;
   bool tombstone = false;
   std::uint64_t entry_or_deadline = 0;  // Its stream entry's name while it is queued.
-  std::uint64_t fingerprint = 0;
+  std::uint64_t fingerprint = 0;  // A hash of what was asked for, to tell a repeat from a mismatch.
 
   void put_in(std::string& bytes) const {
     put(bytes, check, owner, state, tombstone, entry_or_deadline, fingerprint);
@@ -94,7 +94,8 @@ inline Order read_body(std::string_view body, std::uint64_t sequence) {
   return order;
 }
 
-// An order in the stream of format 1. Its state is not `queued` if it only renewed an expired one.
+// Reads an order from the stream of format 1. Its state is not `queued` if it only renewed an
+// expired one.
 inline Order read_version_1(std::string_view buyer, std::string_view bytes) {
   Order order{.buyer = std::string(buyer)};
   take_counts(bytes, order.quantity);
@@ -140,6 +141,7 @@ inline Settings read_settings(std::string_view bytes) noexcept {
 
 enum class RowKind : std::uint8_t { unknown, item, pool };
 
+// Appends an item or a pool, as load_items() in lua/mirror.hpp reads it.
 inline void put_item(std::string& bytes, const ItemRecord& item) {
   put_name(bytes, item.id);
   put_name(bytes, item.pool);
@@ -150,7 +152,8 @@ inline void put_item(std::string& bytes, const ItemRecord& item) {
       item.is_pool ? RowKind::pool : RowKind::item);
 }
 
-// An item or a pool as the script sends it back. Its `available` allows for what is reserved.
+// An item or a pool as the script sends it back. `reserved` is the units that queued orders and
+// claims hold, which are already deducted from `available`.
 struct Row {
   ItemRecord item{};
   std::int64_t reserved = 0;
@@ -172,6 +175,7 @@ struct Row {
   }
 };
 
+// Packs a claim, as read_claim() in lua/claims.hpp reads it.
 inline std::string bytes_of(const SaleRecord& sale, const Claim& claim) {
   const bool takes_units = claim.kind != ClaimKind::buyer && claim.kind != ClaimKind::hold;
   std::string bytes;

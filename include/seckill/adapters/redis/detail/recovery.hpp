@@ -32,6 +32,7 @@ inline absl::StatusOr<ScriptReply> adopt(Session& session, std::span<const Order
   }
 }
 
+// Sends Redis every order that this instance has accepted and not yet seen stored.
 inline absl::StatusOr<ScriptReply> resend_lost_orders(Session& session) {
   const History::LostOrders lost = session.locked(
       [](const LocalView&, const History& history) { return history.lost_orders(); });

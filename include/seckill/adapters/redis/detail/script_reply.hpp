@@ -13,8 +13,8 @@ namespace seckill::detail::redis {
 struct ScriptReply {
   Snapshot snapshot{};
   std::int64_t unpaid = 0;
-  std::int64_t known = 0;      // Orders in any state.
-  std::uint64_t log_size = 0;  // Of the winners' log. It rises with every change.
+  std::int64_t known = 0;      // How many orders there are, in any state.
+  std::uint64_t log_size = 0;  // The size of the winners' log, which rises with every change.
   std::uint64_t mark = 0;      // The random mark of the latest change.
   bool has_version_1 = false;  // Orders of format 1 are still to be adopted.
   bool continuous = false;     // Redis has all that the caller had seen.

@@ -52,11 +52,12 @@ class Session final : Subscriber::Listener {
   // since this instance last asked.
   enum class Rows : std::uint8_t { touched, changed };
 
+  // A call's words, and what this instance knew when it composed them.
   struct Request {
     Strings words;
-    std::uint64_t era;
-    WallTime wall;
-    Duration at;
+    std::uint64_t era;  // See History::era().
+    WallTime wall;      // The sale's time.
+    Duration at;        // The time by which leases are measured.
   };
 
   Session(Client& client, Reservations::Binding binding)
@@ -86,7 +87,7 @@ class Session final : Subscriber::Listener {
     return run("attach").status();
   }
 
-  // Once this returns, no callback of the binding is called.
+  // Stops listening for notifications. Once this returns, no callback of the binding is called.
   void close(std::string_view reason) {
     {
       const std::lock_guard lock(callback_mutex_);
@@ -160,8 +161,8 @@ class Session final : Subscriber::Listener {
   [[nodiscard]] bool may_recheck() noexcept { return static_cast<bool>(rechecks_.try_acquire()); }
 
   // Returns whether another instance has worked on the sale within the last second.
-  [[nodiscard]] bool has_company() const noexcept {
-    return LocalView::now() < company_until_.load();
+  [[nodiscard]] bool has_other_instances() const noexcept {
+    return LocalView::now() < others_active_until_.load();
   }
 
   // Asks for a new lease, unless one is on its way. Never blocks.
@@ -260,14 +261,16 @@ class Session final : Subscriber::Listener {
     return concat("seckill:{", tag_, "}:", name);
   }
 
-  // A message is the instance whose call published it, and '!' if leases should be dropped.
+  // A message starts with the id of the instance whose call published it. It ends with '!' if
+  // something is on sale again, so that leases should be dropped.
   void on_message(std::string_view message) override {
     if (take<std::uint64_t>(message) == instance_) return;
-    company_until_.store(LocalView::now() + std::chrono::seconds(1));
+    others_active_until_.store(LocalView::now() + std::chrono::seconds(1));
     if (message == "!") view_.end_lease();
     wake();
   }
 
+  // Any message may have been lost.
   void on_resubscribed() override {
     view_.end_lease();
     wake();
@@ -286,10 +289,10 @@ class Session final : Subscriber::Listener {
   std::atomic<bool> renewing_{false};
   InFlight renewals_;
   std::atomic<std::int64_t> free_places_{largest_count};
-  std::atomic<Duration> company_until_{};
+  std::atomic<Duration> others_active_until_{};
   TokenBucket rechecks_ = allowance_for_rechecks(Clock());
 
-  std::mutex mutex_;  // Serialises these two.
+  std::mutex mutex_;  // Serialises the calls that change the view or the history.
   LocalView view_;
   History history_;
 

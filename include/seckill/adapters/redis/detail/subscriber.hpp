@@ -88,11 +88,11 @@ class Subscriber {
   struct Channel {
     std::size_t slot = 0;
     std::vector<Listener*> listeners;
-    std::optional<absl::Status> status;  // Of the latest attempt to subscribe.
+    std::optional<absl::Status> status;  // The result of the latest attempt to subscribe.
   };
 
   struct Server {
-    std::array<int, 2> wake_pipe{};
+    std::array<int, 2> wake_pipe{};  // Writing to it interrupts the thread's wait for a message.
     std::thread thread;
   };
 
@@ -153,6 +153,7 @@ class Subscriber {
     }
   }
 
+  // Connects if need be, and subscribes to exactly the channels that belong on this server.
   absl::Status update(Connection& connection, Names& subscribed) {
     const Names wanted = channels_on(connection.endpoint());
     if (wanted.empty()) {
@@ -217,6 +218,7 @@ class Subscriber {
     return names;
   }
 
+  // Records the result of an attempt to subscribe, and tells the listeners if it is news to them.
   void note_attempt(const std::string& name, const absl::Status& status, bool is_new) {
     const std::lock_guard lock(mutex_);
     const auto found = channels_.find(name);
@@ -230,7 +232,8 @@ class Subscriber {
     }
   }
 
-  // Returns false if the reply is not a message. A sharded channel's is called "smessage".
+  // Passes a published message to its listeners. Returns false if the reply is anything else. Some
+  // services shard every channel, and call its messages "smessage".
   bool deliver(const redisReply& reply) {
     const auto parts = items_of(reply);
     if (parts.size() != 3 || !text_of(*parts[0]).ends_with("message")) return false;

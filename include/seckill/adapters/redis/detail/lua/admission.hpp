@@ -12,6 +12,7 @@ namespace seckill::detail::redis::lua {
 inline constexpr std::string_view admission = R"lua(
 local NO_CAP, MAX_ORDERS_PER_BUYER = 2 ^ 62, 1000
 
+-- Whether every line names an item that the sale has, and not a pool.
 local function names_only_items(record)
   for _, item in next_line, record, FIRST_LINE do
     if row_of(item).kind ~= ITEM then return false end
@@ -20,7 +21,7 @@ local function names_only_items(record)
 end
 
 -- Returns a reason if an item is outside its own hours.
-local function find_shut_item(record)
+local function check_items_hours(record)
   for _, item in next_line, record, FIRST_LINE do
     local outcome = check_item_hours(row_of(item))
     if outcome then return char(outcome) .. item end
@@ -62,13 +63,15 @@ end
 run = run or operation == 'reserve' and function()
   if not is_selling() then return end
   local outside_hours = check_hours()
+  -- Returns the reason for refusing one purchase, or nothing if it wins. `old` is the record of an
+  -- earlier order with the same buyer and key, if there is one.
   local function decide(tag, record, old)
     if not names_only_items(record) then return char(INVALID) end
     if old then return char(is_repeat_of(old, record) and DUPLICATE or MISMATCH) .. status_of(old) end
     if orders_owned(tag, owner_of(record)) >= MAX_ORDERS_PER_BUYER then
       return char(QUOTA_EXCEEDED)
     end
-    local reason = find_shut_item(record) or check_caps(tag, record) or check_stock(record)
+    local reason = check_items_hours(record) or check_caps(tag, record) or check_stock(record)
     local barred = get_field(tag) and tonumber(get_field(tag .. owner_of(record) .. '!') or 0) > 0
     if reason or outside_hours or barred or free_places() <= 0 then
       return reason or char(outside_hours or BUSY)

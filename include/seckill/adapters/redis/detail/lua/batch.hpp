@@ -29,6 +29,7 @@ local function next_total(totals, at)
   return after, item, held, wanted, largest
 end
 
+-- Reads the rows of all the batch's items at once.
 local function fetch_rows_of(batch)
   local names = {}
   for _, item in next_total, batch.item_totals, 1 do names[#names + 1] = item end
@@ -79,6 +80,7 @@ local function append_entry(name, size, sequence, heads, bodies)
   end
 end
 
+-- Whether purchases can be decided. A sale is halted when its store has lost commits.
 local function is_selling() return is_ready() and read(HALTED, settings) == 0 end
 
 -- Returns CLOSED or NOT_OPEN, or nothing within the hours. A time in nanoseconds has more digits

@@ -4,17 +4,22 @@
 
 namespace seckill::detail::redis::lua {
 
-// Claims. Each is a field of STATE, and CLAIMS ranks those fields by when they lapse.
+// Claims, with which a store transaction keeps units, or a buyer's share of a cap, from other
+// purchases; see Claim in reserve/reservations.hpp. Each claim is a field of STATE, and CLAIMS
+// ranks those fields by when they lapse.
 inline constexpr std::string_view claims = R"lua(
-local CLAIM_LIFE = 30000
-local STOCK_CLAIM, QUOTA_CLAIM = 1, 4  -- Of ClaimKind.
+local CLAIM_LIFE = 30000  -- In milliseconds.
+local STOCK_CLAIM, QUOTA_CLAIM = 1, 4  -- Values of ClaimKind.
 
--- Its lines are where a record has them.
+-- Returns the buyer's tag or false, the kind, the quantity, and the claim's owner and lines in the
+-- form of an order's record, so that the functions for records work on it.
 local function read_claim(bytes)
   local tag, has_buyer, kind, quantity, at = read('<c4BBd', bytes)
   return has_buyer == 1 and tag, kind, quantity, sub(bytes, at)
 end
 
+-- Takes a claim's units from the stock and counts them for its buyer, or with the sign -1 undoes
+-- that.
 local function count_claim(bytes, sign)
   local tag, kind, quantity, record = read_claim(bytes)
   counters.claims = counters.claims + sign
@@ -28,13 +33,16 @@ local function count_claim(bytes, sign)
     announce_work = true
   end
   if not tag then return end
-  -- Only a buyer whose tag is taken has their tallies read. This record is nobody's.
+  -- A buyer's totals are read only if their tag has a record, so the tag gets a placeholder.
   if not get_field(tag) then set_field(tag, rep('\255', FIRST_LINE - 1)) end
   count_for_owner(tag, record, sign)
+  -- A claim without lines bars the buyer from winning. The field that ends in '!' counts such
+  -- claims.
   if #record < FIRST_LINE then add_to_field(tag .. owner_of(record) .. '!', sign) end
 end
 
-local function is_free(bytes)
+-- Whether the stock and the caps allow this claim.
+local function can_grant(bytes)
   local tag, kind, quantity, record = read_claim(bytes)
   local _, item, units = next_line(record, FIRST_LINE)
   if kind == STOCK_CLAIM or not item then return not item or units <= row_of(item).available end
@@ -51,7 +59,8 @@ local function end_claim(field)
   call('ZREM', CLAIMS, field)
 end
 
--- Also ends a claim that would lapse far in the future: it was made while the clock was wrong.
+-- Ends the claims whose time is up. It also ends any that would lapse far in the future, because
+-- those were made while the clock was wrong.
 local function end_lapsed_claims()
   local now = server_time()
   for _, range in ipairs({{'(-inf', now}, {now + 10 * CLAIM_LIFE, '+inf'}}) do
@@ -68,7 +77,7 @@ run = run or operation == 'claim' and function()
   for i = 4, #ARGV, 2 do
     local field, bytes = 'claim:' .. ARGV[i], ARGV[i + 1]
     local is_held = call('HGET', STATE, field)
-    local granted = is_held or is_free(bytes)
+    local granted = is_held or can_grant(bytes)
     if granted then
       begin_change(true)
       call('ZADD', CLAIMS, server_time() + CLAIM_LIFE, field)

@@ -7,6 +7,7 @@ namespace seckill::detail::redis::lua {
 // Copies the store's changes into Redis, and rebuilds a sale from the store. These operations serve
 // the interface Mirror. A place is a packed Place, which is also the first six counters.
 inline constexpr std::string_view mirror = R"lua(
+-- Does nothing, since every reply has the counters and the settings.
 run = run or operation == 'snapshot' and function() end
 
 -- Moves to a place within the present generation.
@@ -34,6 +35,7 @@ local function load_items(bytes)
   end
 end
 
+-- Stores the settings. If they have changed, nobody wins until the present leases have ended.
 local function set_settings(bytes)
   if bytes ~= settings then counters.sell_from, revoke_leases = counters.leases_end_at, true end
   settings = bytes
@@ -119,7 +121,8 @@ end
 
 -- Forgets everything but the queued orders, and starts a new generation. A generation is a time, so
 -- that generations still rise after Redis has lost all its data.
--- Arguments: the generation that the caller expects, the place to start at, the settings, and items.
+-- Arguments: the generation that the caller expects, the place to start at, the settings, and
+-- items.
 run = run or operation == 'reset' and function()
   if counters.generation ~= tonumber(ARGV[4]) then return end
   local generation = math.max(server_time(), counters.generation + 1, seen_generation + 1)
@@ -158,6 +161,7 @@ run = run or operation == 'reset' and function()
   note_oldest_entry()
 end
 
+-- Deletes all the sale's keys.
 run = run or operation == 'erase' and function()
   call('UNLINK', unpack(KEYS))
   clear_counters()

@@ -27,7 +27,7 @@ local function is_repeat_of(old, record)
 end
 -- The record that the same order had while it was queued in this entry.
 local function as_queued(record, entry)
-  return sub(record, 1, 16) .. '\1\0' .. entry .. sub(record, 27)
+  return sub(record, 1, 16) .. '\1\0' .. entry .. sub(record, 27)  -- QUEUED, and no tombstone.
 end
 local function is_live(state) return state >= QUEUED and state <= PAID end
 
@@ -83,7 +83,8 @@ local function units_owned(tag, owner, wanted)
   return total
 end
 
--- Returns how many orders the buyer has, in any state.
+-- Returns how many orders the buyer has, in any state. The field that ends in '#' counts those that
+-- are not kept under the bare tag.
 local function orders_owned(tag, owner)
   local first = get_field(tag)
   if not first then return 0 end
@@ -104,7 +105,8 @@ local function count_for_sale(record, sign)
   return true
 end
 
--- Writes a record to its field and updates every count. `old` is the record that it replaces, if any.
+-- Writes a record to its field and updates every count. `old` is the record that it replaces, if
+-- any.
 local function put_order(tag, field, old, record)
   local was_live = old and count_for_sale(old, -1)
   if not old then
@@ -132,10 +134,11 @@ local function without(positions, batch, part)
   return concat(kept)
 end
 
--- Returns the positions of the orders that must be handled singly. These are the orders whose tag
--- collides with an earlier one in the batch, and those for which `suits_bulk(found, i)` is false,
--- where `found` is the record under the order's tag. If that is half of the batch or more, it
--- returns every position, because the bulk path would then save nothing.
+-- Returns the positions of the singles: the orders that must be handled one by one. These are the
+-- orders whose tag collides with an earlier one in the batch, and those for which
+-- `suits_bulk(found, i)` is false, where `found` is the record under the order's tag. If that is
+-- half of the batch or more, it returns every position, because the bulk path would then save
+-- nothing.
 local function find_singles(batch, suits_bulk)
   local found, collides, singles = look_up_tags(batch), {}, {}
   for at = 1, #batch.tag_collisions, 2 do collides[read('<H', batch.tag_collisions, at)] = true end

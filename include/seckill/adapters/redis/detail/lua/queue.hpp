@@ -8,6 +8,7 @@ namespace seckill::detail::redis::lua {
 // are stored. An entry has a ticket, which is its rising id in the stream, and a random name, by
 // which its orders' records refer to it. Each instance reads as a consumer of the group 'writers'.
 inline constexpr std::string_view queue = R"lua(
+-- Unpacks an entry as the stream commands return it. append_entry() has its layout.
 local function read_entry(raw)
   local id, values = raw[1], raw[2]
   local name, size, sequence = read('<c8dd', values[2])

@@ -37,8 +37,9 @@ local function drop(waiter)
   call('ZREM', deadlines, waiter)
   call('HDEL', confirmations, waiter)
 end
--- Repairs the room if Redis has evicted one of its keys. The three keys that describe the front of the
--- line are of no use without each other, so the front is rebuilt from the tickets that come back.
+-- Repairs the room if Redis has evicted one of its keys. The three keys that describe the front of
+-- the line are of no use without each other, so the front is rebuilt from the tickets that come
+-- back.
 local function recover()
   local size, last_rank = call('ZCARD', front), select(2, at(front, -1))
   if last_rank then next_rank = max(next_rank, last_rank + 1) end

@@ -22,11 +22,13 @@ local MAX_PER_BUYER, HOURS_AND_PAUSED = '<d', '<xxxxxxxxI4i4I4i4B'
 local HALTED, FIRST_CREATED_AT = '<xxxxxxxxxxxxxxxxxxxxxxxxxB', '<xxxxc8'
 local operation = ARGV[1]
 
+-- The header: a random mark for this call's change, the caller's id, how the sale deducts, the
+-- sale's time in two halves, and then what the caller has last seen of Redis (History::put_in).
 local new_mark, instance, deducts_on_order, now_low, now_high, caller_state, seen_generation,
       seen_cursor, seen_log_size, seen_mark, seen_version = read('<c8c8BI4i4Bdddc8d', ARGV[3])
 deducts_on_order = deducts_on_order == 1
--- Values of `caller_state`. The caller has accepted orders that are not stored yet; or it knows that
--- Redis has lost such orders, and has still to send them again.
+-- Values of `caller_state`. The caller has accepted orders that are not stored yet; or it knows
+-- that Redis has lost such orders, and has still to send them again.
 local HAS_UNSTORED_ORDERS, MUST_RESEND_ORDERS = 1, 2
 
 local format, uid, packed_counters, settings =

@@ -9,6 +9,8 @@ namespace seckill::detail::redis::lua {
 // that a caller can ask for all the changes that it has missed.
 inline constexpr std::string_view stock = R"lua(
 local UNKNOWN, ITEM, POOL = 0, 1, 2
+-- A row has the units available and reserved, the stock, the cap for each buyer, the item's number,
+-- the time before which nobody may win it, its kind, and its pool's name.
 local ROW_LAYOUT = '<ddddddBBc0'
 -- The rows that this call has read: by name, and as a list in which a pool comes before its items.
 local rows, rows_read = {}, {}
@@ -57,6 +59,7 @@ local function take_units(name, units, is_reserved)
   if row.pool then adjust(row.pool, -units, reserved) end
 end
 
+-- Packs the changed rows for save(), and gives each a new version in ITEMS.
 local function save_rows()
   local versions = {}
   for _, row in ipairs(rows_read) do
