@@ -14,10 +14,12 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/adapters/sql/detail/session.hpp"
+#include "seckill/core/workers.hpp"
 
 namespace seckill::detail::sql {
 
 // Lends out up to `size` connections. It opens them on demand, and replaces those that break.
+// A worker's step is served first, so that a crowd of readers cannot hold up orders and payments.
 // Threads: any thread may call run().
 class Pool {
  public:
@@ -46,7 +48,13 @@ class Pool {
   // Returns an idle connection, or null if the caller should open a new one.
   std::unique_ptr<Session> borrow() {
     std::unique_lock lock(mutex_);
-    returned_.wait(lock, [this] { return spare_ > 0; });
+    if (worker_.on_this_thread()) {
+      ++waiting_workers_;
+      returned_for_worker_.wait(lock, [this] { return spare_ > 0; });
+      --waiting_workers_;
+    } else {
+      returned_.wait(lock, [this] { return spare_ > waiting_workers_; });
+    }
     --spare_;
     if (idle_.empty()) return nullptr;
     std::unique_ptr<Session> connection = std::move(idle_.back());
@@ -63,12 +71,16 @@ class Pool {
       idle_.clear();  // Whatever broke it has probably broken the idle ones too.
     }
     ++spare_;
-    returned_.notify_one();
+    returned_for_worker_.notify_one();
+    if (spare_ > waiting_workers_) returned_.notify_one();
   }
 
   Connect connect_;
+  const ThreadMark<Task> worker_;
   std::mutex mutex_;
   std::condition_variable returned_;
+  std::condition_variable returned_for_worker_;
+  std::size_t waiting_workers_ = 0;
   std::vector<std::unique_ptr<Session>> idle_;
   std::size_t spare_;  // How many more connections may be lent out.
 };
