@@ -200,8 +200,9 @@ class MysqlServer : public SqlServer {
     Process::Command common{"--no-defaults", "--datadir=" + path("data"), "--tmpdir=" + path("")};
     if (::geteuid() == 0) common.emplace_back("--user=root");
     if (!waits_for_disk) {
-      common.insert(common.end(), {"--innodb-flush-method=fsync", "--innodb-log-file-size=16M",
-                                   "--loose-innodb-log-file-buffering"});
+      common.insert(common.end(),
+                    {"--innodb-flush-method=fsync", "--loose-innodb-log-file-size=16M",
+                     "--loose-innodb-log-file-buffering"});
     }
     if (run({mysqld, "--version"}).find("MariaDB") != std::string::npos) {
       run(join(join({"mariadb-install-db"}, common), {"--skip-test-db", "--skip-name-resolve"}));

@@ -160,9 +160,8 @@ class SaleReader {
   }
 
   template <class Record>
-  absl::Status by_keys(const std::string& where, std::vector<std::int64_t> keys,
+  absl::Status by_keys(const std::string& where, std::span<const std::int64_t> keys,
                        std::vector<Record>& records) {
-    keys = sorted(std::move(keys));
     const std::string select = select_record<Record>() + where;
     return read_each([&](Session::OnRow on_row) { return db_.fetch_any(select, keys, on_row); },
                      into(records));
@@ -173,7 +172,7 @@ class SaleReader {
     std::vector<std::int64_t> tags;
     tags.reserve(wanted.size());
     for (const auto& one : wanted) tags.push_back(sale_.tag(one));
-    return by_keys(from(table, &table.indexes.front()) + "tag", std::move(tags), records);
+    return by_keys(from(table, &table.indexes.front()) + "tag", sorted(std::move(tags)), records);
   }
 
   // Different names may have the same tag, so this drops the rows that nobody asked for.
@@ -282,7 +281,7 @@ class SaleReader {
     const bool is_range = !ids.empty() && ids.back() - ids.front() + 1 == std::ssize(ids);
     SECKILL_TRY(is_range ? read_each(db_, concat(select_record<Order>(), where, in_range),
                                      {ids.front() - 1, ids.back()}, into(orders))
-                         : by_keys(where + "id", std::move(ids), orders));
+                         : by_keys(where + "id", ids, orders));
     if (!std::ranges::is_sorted(orders, {}, &Order::number)) {
       std::ranges::sort(orders, {}, &Order::number);
     }
