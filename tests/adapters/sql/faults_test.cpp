@@ -113,8 +113,8 @@ TEST_CASE("while PostgreSQL is frozen, shutdown and the destructor keep to their
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
   constexpr double slack = 1.5;  // For a busy machine.
-  // A call to the store gives up a second after its timeout, and tries one new connection.
-  constexpr double store_call = 2 * (5 + 1);
+  // A call to the store gives up a second after its timeout.
+  constexpr double store_call = 5 + 1;
 
   auto sale = open();
   CHECK(buy(*sale, 0) == Outcome::queued);

@@ -25,21 +25,26 @@ class Pool {
  public:
   using Connect = std::function<absl::StatusOr<std::unique_ptr<Session>>()>;
 
-  Pool(Connect connect, std::size_t size) : connect_(std::move(connect)), spare_(size) {}
+  Pool(Connect connect, std::size_t size, std::chrono::milliseconds timeout)
+      : connect_(std::move(connect)), timeout_(timeout), spare_(size) {}
 
   // Waits for a connection, calls `work` with it, and returns the result. `work` must be safe to
   // repeat: it is called again after a deadlock, or if an idle connection turns out to have died.
+  // If finding that out took the whole timeout, the error is returned, so that no caller waits
+  // twice.
   absl::Status run(absl::FunctionRef<absl::Status(Session&)> work) {
     constexpr int attempts = 8;
     for (int attempt = 1;; ++attempt) {
       absl::StatusOr<std::unique_ptr<Session>> db = borrow();
       const bool pooled = *db != nullptr;
+      const auto deadline = std::chrono::steady_clock::now() + timeout_;
       if (!pooled) db = connect_();
       absl::Status status = db.ok() ? work(**db) : db.status();
       const bool broke = !db.ok() || !(*db)->usable();
       give_back(broke ? nullptr : *std::move(db));
 
-      if (attempt == attempts || !(absl::IsAborted(status) || (pooled && broke))) return status;
+      const bool reconnect = pooled && broke && std::chrono::steady_clock::now() < deadline;
+      if (attempt == attempts || !(absl::IsAborted(status) || reconnect)) return status;
       std::this_thread::sleep_for(std::chrono::milliseconds(attempt * attempt));
     }
   }
@@ -76,6 +81,7 @@ class Pool {
   }
 
   Connect connect_;
+  std::chrono::milliseconds timeout_;
   const ThreadMark<Task> worker_;
   std::mutex mutex_;
   std::condition_variable returned_;

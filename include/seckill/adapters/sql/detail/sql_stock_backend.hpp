@@ -19,7 +19,7 @@ namespace seckill::detail::sql {
 class SqlStockBackend final : public StockBackend {
  public:
   SqlStockBackend(Pool::Connect connect, ShopStatements statements, const SqlStockOptions& options)
-      : pool_(std::move(connect), options.max_connections),
+      : pool_(std::move(connect), options.max_connections, options.timeout),
         statements_(std::move(statements)),
         unique_index_(options.unique_index),
         on_rejected_(options.on_rejected) {}

@@ -29,9 +29,9 @@ class SqlStore final : public OrderStore {
   SqlStore(const Dialect& dialect, const Pool::Connect& connect, const SqlOptions& options)
       : hook_(options.on_change),
         sole_writer_(dialect.single_writer && options.max_connections > 1
-                         ? std::make_unique<Pool>(connect, 1)
+                         ? std::make_unique<Pool>(connect, 1, options.timeout)
                          : nullptr),
-        pool_(connect, options.max_connections - (sole_writer_ ? 1 : 0)) {}
+        pool_(connect, options.max_connections - (sole_writer_ ? 1 : 0), options.timeout) {}
 
   // Checks the server's settings, and creates or upgrades the tables. Call it before anything else.
   absl::Status prepare_database() {
