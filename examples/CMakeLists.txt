@@ -44,7 +44,7 @@ if(seckill_rabbitmq_found AND seckill_kafka_found)
     absl::flags absl::flags_parse)
 endif()
 
-option(SECKILL_SHOP "Build the shop example too, which needs what docs/shop.md lists" OFF)
+option(SECKILL_SHOP "Build the shop example too, which needs what docs/reference/shop.md lists" OFF)
 if(SECKILL_SHOP)
   add_subdirectory(shop)
 endif()

@@ -1,6 +1,6 @@
 #pragma once
 
-// The webhook of docs/payments.md. The payment provider calls it to report a payment, a refund or a
+// The webhook of docs/guides/payments.md. The payment provider calls it to report a payment, a refund or a
 // chargeback. It only records the notice, so notices may be repeated, late or out of order.
 
 #include <openssl/crypto.h>

@@ -1,4 +1,4 @@
-// Runs the webhook of docs/payments.md, exactly as it stands there.
+// Runs the webhook of docs/guides/payments.md, exactly as it stands there.
 
 #include <map>
 #include <string>

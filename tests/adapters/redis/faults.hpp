@@ -42,7 +42,7 @@ inline RedisCluster& shared_cluster() {
 
 // Makes a user with the very command that the manual gives. Its password is PASSWORD.
 inline void add_documented_user(const RedisServer& server, const std::string& user) {
-  const std::string page = read_file(in_repository("docs/deployment.md"));
+  const std::string page = read_file(in_repository("docs/reference/redis.md"));
   const std::size_t start = page.find("ACL SETUSER " + user + " ");
   std::istringstream line(page.substr(start, page.find('\n', start) - start));
   const std::string reply = server.cli({std::istream_iterator<std::string>(line), {}});
