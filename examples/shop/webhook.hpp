@@ -1,7 +1,8 @@
 #pragma once
 
-// The webhook of docs/guides/payments.md. The payment provider calls it to report a payment, a refund or a
-// chargeback. It only records the notice, so notices may be repeated, late or out of order.
+// The webhook of docs/guides/payments.md. The payment provider calls it to report a payment, a
+// refund or a chargeback. It only records the notice, so notices may be repeated, late or out of
+// order.
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
