@@ -1,5 +1,4 @@
-// A web shop that sells a shoe in several sizes through a Sale. docs/reference/shop.md describes
-// it.
+// A web shop that sells a shoe in several sizes through a Sale. See docs/reference/shop.md.
 //
 // The shop reads the library's results with value(), which throws if there is an error. During
 // start-up that ends the program with a message. During a request, the client gets a 503.

@@ -1,7 +1,7 @@
 #pragma once
 
 // Orders and changes as messages. A body is an HTML form (name=value&…), which any language can
-// read and which holds ids and payloads byte for byte. docs/brokers.md gives the fields.
+// read and which holds ids and payloads byte for byte. docs/reference/brokers.md gives the fields.
 
 #include <cstddef>
 #include <cstdint>

@@ -23,7 +23,7 @@
 namespace seckill {
 
 // Reservations in this process's memory. Queued orders are kept in a journal, a memory-mapped file,
-// so that they survive the process. docs/journal.md says what survives which failure.
+// so that they survive the process. docs/reference/journal.md says what survives which failure.
 //
 // In detail/, local_sale.hpp decides a purchase, using known_buyers.hpp for repeats and caps, and
 // checkout.hpp for the stock (inventory.hpp) and the queue (backlog.hpp and journal.hpp).

@@ -1,6 +1,6 @@
 #pragma once
 
-// The bytes of a journal of version 2. docs/journal.md describes them.
+// The bytes of a journal of version 2. docs/contributing/formats.md describes them.
 
 #include <algorithm>
 #include <array>

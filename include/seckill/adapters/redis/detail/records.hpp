@@ -1,7 +1,7 @@
 #pragma once
 
 // How orders, items, settings and claims are packed for the script. These layouts are stored, and
-// docs/deployment.md describes them.
+// docs/contributing/formats.md describes them.
 
 #include <algorithm>
 #include <cstddef>

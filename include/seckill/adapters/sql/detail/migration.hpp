@@ -72,9 +72,10 @@ class Migration {
   }
 
   static absl::Status with_advice(const absl::Status& denied) {
-    return {denied.code(),
-            concat(std::string(denied.message()),
-                   "; to create or upgrade the tables as another user, see docs/storage.md")};
+    return {
+        denied.code(),
+        concat(std::string(denied.message()),
+               "; to create or upgrade the tables as another user, see docs/reference/storage.md")};
   }
 
   absl::StatusOr<bool> exists(std::string_view table) {
