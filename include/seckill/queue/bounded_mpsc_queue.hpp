@@ -268,7 +268,9 @@ class BoundedMpscQueue {
       lane_ = static_cast<std::size_t>(std::countr_zero(later != 0 ? later : lanes_to_visit_));
       const std::size_t taken = take(run);
       lanes_to_visit_ = taken == run ? ledger_.used_lanes() : lanes_to_visit_ & ~(1U << lane_);
-      if (taken != 0) return true;
+      if (taken == 0) continue;
+      if (taken < run) producer_is_fast_ = paused_ ? taken >= min_staged : take(run - taken) != 0;
+      return true;
     }
     return false;
   }
@@ -280,6 +282,12 @@ class BoundedMpscQueue {
   }
 
   bool stage_within(Duration timeout, std::size_t wanted) {
+    // Each look at a lane takes a cache line from its producer, which in a flood costs most of the
+    // throughput. So if a producer pushed more even while its lane was being emptied, the consumer
+    // pauses to let items gather, and keeps pausing for as long as they do. Otherwise nothing
+    // delays an item.
+    paused_ = staged_left() == 0 && std::exchange(producer_is_fast_, false);
+    for (int i = 0; paused_ && i < 96; ++i) detail::cpu_relax();
     return stage(wanted) || (timeout > Duration::zero() && stage_later(timeout, wanted));
   }
 
@@ -309,6 +317,8 @@ class BoundedMpscQueue {
   std::size_t next_staged_ = 0;
   std::size_t lane_ = 0;              // The lane that was served last.
   std::uint32_t lanes_to_visit_ = 0;  // A bit for each lane that has not yet run dry.
+  bool producer_is_fast_ = false;
+  bool paused_ = false;  // The current pop began with a pause.
 };
 
 }  // namespace seckill

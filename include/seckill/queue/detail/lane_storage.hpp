@@ -5,10 +5,11 @@
 #include <atomic>
 #include <bit>
 #include <cstddef>
-#include <iterator>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <new>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -106,8 +107,8 @@ class LaneStorage {
     // more items.
     for (Segment* segment = oldest_[lane].load(std::memory_order_acquire); segment != nullptr;) {
       Segment* const next = segment->next.load(std::memory_order_acquire);
-      taken += segment->queue.try_dequeue_bulk_from_producer(segment->token,
-                                                             std::back_inserter(out), max - taken);
+      taken += segment->queue.try_dequeue_bulk_from_producer(segment->token, Appender{&out},
+                                                             max - taken);
       if (taken == max || next == nullptr) break;
       // Relaxed: once it is set, only the consumer uses it.
       oldest_[lane].store(next, std::memory_order_relaxed);
@@ -117,6 +118,32 @@ class LaneStorage {
   }
 
  private:
+  // The consumer was the last to read the cache lines that a producer is about to fill, and the
+  // lane's next lock would wait for each line to come back. Only an item's constructor knows where
+  // concurrentqueue puts it, so that constructor prefetches the lines ahead.
+  struct Item {
+    template <class From>
+      requires std::is_nothrow_constructible_v<T, From>
+    explicit Item(From&& from) noexcept : value(std::forward<From>(from)) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the block, and is only a hint.
+      prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(this) + lead_bytes));
+    }
+    T value;
+  };
+
+  struct Appender {
+    Appender& operator*() noexcept { return *this; }
+    Appender& operator++() noexcept { return *this; }
+    Appender operator++(int) noexcept { return *this; }
+    Appender& operator=(Item&& item) noexcept {
+      out->push_back(std::move(item.value));
+      return *this;
+    }
+    std::vector<T>* out;
+  };
+
+  static constexpr std::size_t lead_bytes = 512;
+
   // NOLINTBEGIN(readability-identifier-naming): the names are concurrentqueue's.
   struct Traits : moodycamel::ConcurrentQueueDefaultTraits {
     static constexpr std::size_t BLOCK_SIZE = block_items;
@@ -127,7 +154,7 @@ class LaneStorage {
 
   // With two blocks, a producer can fill one while the consumer finishes the other.
   struct Segment {
-    moodycamel::ConcurrentQueue<T, Traits> queue{2 * block_items};
+    moodycamel::ConcurrentQueue<Item, Traits> queue{2 * block_items};
     moodycamel::ProducerToken token{queue};
     Atomic<Segment*> next{nullptr};
   };
