@@ -123,6 +123,9 @@ inline absl::Status change_order(SaleTransaction& txn, OrderRef ref, const Keyed
   next.old_carts.push_back({cart.key, order->quantity, order->lines});
   SECKILL_TRY(check_changeable(txn, *order));
   SECKILL_TRY(check_new_cart(txn, next));
+  // Before any claim, since one that went unused would keep its units from the waiting list.
+  SECKILL_TRY(
+      outcome(txn.veto(order->ref(), OrderState::placed, ChangeKind::cart_changed, cart.key)));
   const Units added = growth(txn.with_pools(cart_of(*order)), txn.with_pools(cart_of(next)));
   if (!added.empty()) {
     // The order is placed already, so find_shortfall() checks only the caps.
@@ -137,10 +140,7 @@ inline absl::Status change_order(SaleTransaction& txn, OrderRef ref, const Keyed
     SECKILL_TRY(check_guards(next));
     SECKILL_TRY(claim_growth(txn, *order, next, added, reserve));
   }
-  if (const Veto* veto = txn.write(order, std::move(next), ChangeKind::cart_changed)) {
-    txn.note_unused_claim();
-    return outcome(veto);
-  }
+  txn.write(order, std::move(next), ChangeKind::cart_changed);
   for (const auto& [id, units] : added) txn.note_claimed(id, units);
   return absl::OkStatus();
 }
