@@ -161,6 +161,14 @@ TEST_CASE("the units that a change takes from sale do not count against those fr
   CHECK(state_of(*sale, "C") == placed);
 }
 
+TEST_CASE("a cap that is raised in the same transaction lets a cart grow") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open({.stock = 2});
+  CHECK(sale->buy({"A"}).outcome == Outcome::queued);
+  sale->amend_async({.max_per_buyer = 2}, [](const absl::Status& status) { CHECK(status.ok()); });
+  must(sale->change_order({"A"}, {"c", 2}));
+}
+
 TEST_CASE("a change is not refused by its own claim when the hook has it decided again") {
   SECKILL_ON_EVERY_BACKEND();
   const auto hook = shop.wrap<ObjectingStore>();

@@ -229,6 +229,8 @@ class SaleTransaction : public RowCache {
   }
 
   void write(const Settings& settings) {
+    // Until the reservations know of a higher cap, they may refuse a claim that it allows.
+    freed_units_ = freed_units_ || settings.max_per_buyer > sale_.settings.max_per_buyer;
     sale_.settings = settings;
     mark_list_may_fit();
     append({}, OrderState::none, ChangeKind::amended, settings);
