@@ -29,13 +29,6 @@ local function next_total(totals, at)
   return after, item, held, wanted, largest
 end
 
--- Reads the rows of all the batch's items at once.
-local function fetch_rows_of(batch)
-  local names = {}
-  for _, item in next_total, batch.item_totals, 1 do names[#names + 1] = item end
-  fetch_rows(names)
-end
-
 -- Returns a list with, for each order, the record that ORDERS has under its tag, or false. Also
 -- returns how many records there are. A buyer whose tag has no record is a new buyer.
 local function look_up_tags(batch)
@@ -120,7 +113,6 @@ local function whole_batch_fits(batch)
     return false
   end
   local from_pool = {}
-  fetch_rows_of(batch)
   for _, item, _, wanted, largest in next_total, batch.item_totals, 1 do
     local row = row_of(item)
     if row.kind ~= ITEM or largest > row.cap or wanted > row.available or wait_for_leases(row) or

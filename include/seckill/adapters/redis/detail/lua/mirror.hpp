@@ -81,7 +81,6 @@ run = run or operation == 'apply' and function()
 
   local batch, stored_by_entry, backlog = read_batch(8), {}, counters.backlog
   local _, found_count = look_up_tags(batch)
-  fetch_rows_of(batch)
   local mostly_queued = 2 * math.min(found_count, backlog) > batch.size
   local singles = mostly_queued and unqueue_in_bulk(batch, stored_by_entry) or
                   find_singles(batch, function(found) return not found end)

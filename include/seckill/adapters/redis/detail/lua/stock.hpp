@@ -17,12 +17,10 @@ local rows, rows_read = {}, {}
 
 -- Returns the row with this name. During a rebuild an item may not be loaded yet. Its row is then
 -- UNKNOWN, and only counts the units that queued orders hold.
--- A caller that has already fetched the row's bytes passes them.
-local function row_of(name, bytes)
+local function row_of(name)
   local row = rows[name]
   if row then return row end
-  local field = 'item:' .. name
-  bytes = bytes or call('HGET', STATE, field)
+  local bytes = call('HGET', STATE, 'item:' .. name)
   local available, reserved, stock, cap, number, sell_from, kind, pool = 0, 0, 0, 0, 0, 0, UNKNOWN, ''
   local hours = ''  -- A row ends with the item's opening and closing, if it has hours of its own.
   if bytes then
@@ -30,20 +28,12 @@ local function row_of(name, bytes)
     available, reserved, stock, cap, number, sell_from, kind, pool, at = read(ROW_LAYOUT, bytes)
     if at <= #bytes then hours = sub(bytes, at) end
   end
-  row = {name = name, field = field, bytes = bytes, available = available, reserved = reserved, stock = stock,
+  row = {name = name, bytes = bytes, available = available, reserved = reserved, stock = stock,
          cap = cap, number = number, sell_from = sell_from, kind = kind,
          pool = pool ~= '' and row_of(pool), was_available = kind ~= UNKNOWN and available or 0,
          hours = hours, changed = false}
   rows[name], rows_read[#rows_read + 1] = row, row
   return row
-end
-
--- Reads the rows with these names by one command, which is far cheaper than one for each.
-local function fetch_rows(names)
-  local fields = {}
-  for i = 1, #names do fields[i] = 'item:' .. names[i] end
-  if #names < 2 or #names > 3000 then return end
-  for i, bytes in ipairs(call('HMGET', STATE, unpack(fields))) do row_of(names[i], bytes) end
 end
 
 -- Adds these amounts to one row.
@@ -80,7 +70,7 @@ local function save_rows()
       row.changed = false
       row.bytes = pack(ROW_LAYOUT, row.available, row.reserved, row.stock, row.cap, row.number,
                        row.sell_from, row.kind, #pool, pool) .. row.hours
-      add_pair(state_writes, row.field, row.bytes)
+      add_pair(state_writes, 'item:' .. row.name, row.bytes)
     end
   end
   call_with_pairs('ZADD', ITEMS, versions)
