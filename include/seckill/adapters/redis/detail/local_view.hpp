@@ -220,6 +220,19 @@ class LocalView {
     return winners_.may_contain(owner_of(sale_, purchase.buyer));
   }
 
+  // Returns the refusal that the hours give at this time, if any. An item's own hours rank above
+  // its stock. The sale's hours rank below, so they count only if the cart is `in_stock`.
+  std::optional<Reply> refusal_by_hours(std::span<const Line> lines, bool in_stock,
+                                        WallTime time) const {
+    for (const Line& line : lines) {
+      if (auto refused = outside_hours_of(line.item, time)) return refused;
+    }
+    if (!in_stock) return std::nullopt;
+    const auto [opens_at, closes_at] = hours_.load();
+    return check_hours(
+        {.opens_at = opens_at, .closes_at = closes_at, .paused = paused_.load(relaxed)}, time);
+  }
+
   // The rest of screen(), for carts and for a sale that is not open. It is kept out of line, so
   // that a loser in a sale of one item does not pay for its large stack frame.
   ABSL_ATTRIBUTE_NOINLINE std::optional<Reply> screen_cart_and_hours(const Purchase& purchase,
@@ -233,15 +246,9 @@ class LocalView {
       empty_since = std::min({empty_since, empty_since_of(item), empty_since_of(item->pool)});
       has_item_hours = has_item_hours || item->state.hours.load() != Hours();
     }
-    // An item's own hours are checked before its stock, and the sale's hours after.
-    const auto hours_refusal_at = [&](WallTime time) -> std::optional<Reply> {
-      for (const Line& line : has_item_hours ? purchase.lines : std::span<const Line>()) {
-        if (auto by_hours = outside_hours_of(line.item, time)) return by_hours;
-      }
-      if (empty_since != never) return std::nullopt;
-      const auto [opens_at, closes_at] = hours_.load();
-      return check_hours(
-          {.opens_at = opens_at, .closes_at = closes_at, .paused = paused_.load(relaxed)}, time);
+    const auto hours_refusal_at = [&](WallTime time) {
+      return refusal_by_hours(has_item_hours ? purchase.lines : std::span<const Line>(),
+                              empty_since == never, time);
     };
     const auto by_hours =
         has_item_hours || empty_since == never ? hours_refusal_at(clock_.wall()) : std::nullopt;

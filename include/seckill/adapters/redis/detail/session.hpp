@@ -169,7 +169,10 @@ class Session final : Subscriber::Listener {
     // Relaxed: the first test only keeps a crowd from writing to the flag.
     if (renewing_.load(std::memory_order_relaxed) || renewing_.exchange(true)) return;
     renewals_.enter();
-    if (closed()) return renewals_.leave();
+    if (closed()) {
+      renewals_.leave();
+      return;
+    }
     Request asked = request("lease", Rows::changed);
     Strings words = std::exchange(asked.words, {});
     words.push_back(locked([](const auto& view, const auto&) { return concat(view.log_read()); }));
