@@ -42,7 +42,7 @@ enum class OrderState : std::uint8_t {
   cancelled,
   expired,     // Not paid in time.
   failed,      // The store refused it.
-  refund_due,  // Money arrived for an order that has no stock.
+  refund_due,  // Money arrived, but the stock, a cap, the hook or the state ruled it out.
   waiting,     // On the waiting list.
 };
 
@@ -157,8 +157,8 @@ struct Page {
   std::size_t limit = 1000;
 };
 
-// Returns an order's state at the time `now`. A placed order is `expired` from its deadline on,
-// even if that has not been stored yet.
+// Returns an order's state at the time `now`. A placed order is reported as `expired` from its
+// deadline on. Until that is stored, the rules call it lapsed.
 constexpr OrderState state_at(OrderState state, std::optional<WallTime> deadline,
                               WallTime now) noexcept {
   return state == OrderState::placed && deadline && now >= *deadline ? OrderState::expired : state;

@@ -21,7 +21,7 @@ enum class Payment : std::uint8_t {
   paid,           // This payment has paid for the order.
   already_paid,   // This payment was reported before, and the order is still paid.
   paid_twice,     // Another payment for the order came first.
-  refund_due,     // The order has no stock, or was refunded.
+  refund_due,     // The order could not be paid for, or was refunded afterwards.
   no_such_order,  // The order did not exist when the payment came.
   refunded,       // The provider has already returned the payment.
 };

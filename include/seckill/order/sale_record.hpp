@@ -107,7 +107,7 @@ struct Seller {
 // A call that a SaleAdmin has left in the sale's row, for a running instance to carry out.
 struct StoredRequest {
   std::uint64_t id = 0;   // A random number, by which the admin finds its answer.
-  WallTime expires_at{};  // From this time on, nobody carries it out.
+  WallTime expires_at{};  // From this time on, no engine starts it.
   std::string call{};     // The call and its arguments, as ASCII text.
   std::string answer{};   // Empty until the call has been carried out.
 

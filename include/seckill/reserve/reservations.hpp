@@ -3,7 +3,7 @@
 // The interface of the reservations, the fast layer in front of the store. The reservations decide
 // which purchases are accepted, and queue those orders until the store's change feed shows them as
 // stored. They are a cache, and not the truth: all but the queue can be rebuilt from the store at
-// any time. They have nothing to do with the holds of unpaid orders.
+// any time. A reservation is not the same as an unpaid order's hold, which the store keeps.
 //
 // The interface has three parts, so that each part of a sale sees only what it needs. Admission
 // decides purchases, Outbox hands queued orders to the engine, and Mirror takes in what was stored.
@@ -77,7 +77,7 @@ enum class ClaimKind : std::uint8_t {
   stock,  // Units of one item or pool alone, for remove_stock(), the waiting list or a new cart.
   buyer,  // Makes the buyer's purchases return `busy`, while they are joining the waiting list.
   // Takes nothing. It stops all replicas from expiring the order whose id is the claim's name.
-  hold,
+  pin,
   quota,  // A share of a buyer's caps and no stock, for serving the waiting list or for a new cart.
 };
 

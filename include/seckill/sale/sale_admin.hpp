@@ -34,8 +34,9 @@ struct SaleAdminOptions {
 // A call that changes the sale leaves a request in the store. A running instance finds it within a
 // quarter of a second, and carries it out as if it had been called on that Sale. If the sale was
 // shut down, the admin carries it out itself, unless the sale has a hook that the admin's store
-// lacks. A request that nobody takes within `patience` is withdrawn, and the call returns
-// DeadlineExceeded. While 1,000 requests are waiting, it returns ResourceExhausted.
+// lacks, or the call pays for an order that holds no stock while units are withheld. A request that
+// nobody takes within `patience` is withdrawn, and the call returns DeadlineExceeded. While 1,000
+// requests are waiting, it returns ResourceExhausted.
 //
 // Threads: any thread may call any method. All but order_id() block.
 class SaleAdmin final : public SaleCalls {

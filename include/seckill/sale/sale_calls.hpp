@@ -14,8 +14,9 @@
 
 namespace seckill {
 
-// The calls that a Sale and a SaleAdmin have in common. Either way, the engine of a sale carries
-// them out, with its reservations, its waiting list and its store's hook.
+// The calls that a Sale and a SaleAdmin have in common. A running engine carries them out, with its
+// reservations, its waiting list and its store's hook. If the sale was shut down, an admin applies
+// the same rules itself.
 //
 // A call that changes the sale blocks until the store has committed, and shares that transaction
 // with whatever else is waiting. It works on an order that is still queued, and is safe to repeat.
@@ -45,7 +46,9 @@ class SaleCalls {
   virtual absl::StatusOr<Audit> audit() const = 0;
 
   // Records the provider's notice of a payment, and returns what became of the money. A payment
-  // that comes after its hold has expired takes stock again, if some remains.
+  // that comes after its hold has expired is `paid` if its whole cart fits the buyer's caps and the
+  // stock that queued orders and the waiting list leave, and the hook accepts it. Otherwise it is
+  // `refund_due`.
   absl::StatusOr<Payment> confirm_payment(OrderRef order, std::string_view payment_id) {
     return run<absl::StatusOr<Payment>>(
         Request::on_order(Kind::confirm_payment, order, payment_id));

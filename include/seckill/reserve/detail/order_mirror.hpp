@@ -112,7 +112,7 @@ class OrderMirror {
   bool claim(const Claim& claim) {
     if (claims_.contains(claim.name)) return true;
     ClaimRecord held{.kind = claim.kind, .units = claim.quantity, .capped = !claim.buyer.empty()};
-    const bool takes = claim.kind != ClaimKind::buyer && claim.kind != ClaimKind::hold;
+    const bool takes = claim.kind != ClaimKind::buyer && claim.kind != ClaimKind::pin;
     Basket::Parts parts;
     if (takes && !checkout_.inventory().look_up(claim.lines, parts, held.basket().removal))
       return false;

@@ -24,7 +24,8 @@ class AdminCall {
   static constexpr std::size_t most_requests = 1000;
   static constexpr std::size_t most_bytes = 1U << 20U;
 
-  // `request` must have passed check(). Nobody carries it out after `patience` has passed.
+  // `request` must have passed check(). No engine starts it after `patience` has passed, but a
+  // payment that one has answered with an error may still be tried again.
   AdminCall(OrderStore& store, const SaleRecord& sale, SaleRequest request, Duration patience,
             SaleClock clock)
       : store_(store),
@@ -71,10 +72,10 @@ class AdminCall {
       return error(absl::StatusCode::kUnavailable, "the answer to the request was lost; try again");
     }
     const bool shut_down = sale.keeper.kind != Keeper::Kind::none && sale.sellers.empty();
-    const bool has_hook = sale.opened_without_hook || txn.has_hook();
+    const bool has_needed_hook = sale.opened_without_hook || txn.has_hook();
     // Only an engine can ask the shop whether it has the withheld units again, for a late payer.
-    const bool needs_source = shut_down && sale.withheld > 0 && is_late_payment(txn);
-    const bool ourselves = shut_down && has_hook && !needs_source;
+    const bool needs_source = shut_down && sale.withheld > 0 && pays_order_without_stock(txn);
+    const bool ourselves = shut_down && has_needed_hook && !needs_source;
     const bool ends = answer_ || ourselves || last;
     std::erase_if(sale.requests, [&](const StoredRequest& request) {
       return request.id == id_ ? ends : request.expires_at + linger <= txn.now();
@@ -84,13 +85,13 @@ class AdminCall {
     if (last) {
       return error(absl::StatusCode::kDeadlineExceeded, "no running instance of sale '", sale.id,
                    "' took the request in time; open the sale and try again",
-                   shut_down && !has_hook ? ", or give this store the sale's hook" : "");
+                   shut_down && !has_needed_hook ? ", or give this store the sale's hook" : "");
     }
     return present ? std::nullopt : post(txn);
   }
 
   // Returns whether the request is a payment for an order that holds no stock.
-  bool is_late_payment(SaleTransaction& txn) const {
+  bool pays_order_without_stock(SaleTransaction& txn) const {
     if (request_.kind != SaleRequest::Kind::confirm_payment) return false;
     const Order* order = txn.find(request_.order.ref());
     return order != nullptr && order->payment_id.empty() &&

@@ -79,7 +79,7 @@ class Claims {
 
   // Returns the ids of the orders whose holds no replica may end, in sorted order.
   absl::StatusOr<std::vector<std::string>> pinned_orders() {
-    auto ids = held_where([](const HeldClaim& held) { return held.kind == ClaimKind::hold; });
+    auto ids = held_where([](const HeldClaim& held) { return held.kind == ClaimKind::pin; });
     if (ids.ok()) std::ranges::sort(*ids);
     return ids;
   }
@@ -123,7 +123,7 @@ class Claims {
   // over from failed commits, or from an earlier attempt that the hook has undone.
   absl::StatusOr<bool> release_leftovers() {
     const auto names = held_where([&](const HeldClaim& held) {
-      return held.kind != ClaimKind::hold && !attempt_.names.contains(held.name);
+      return held.kind != ClaimKind::pin && !attempt_.names.contains(held.name);
     });
     SECKILL_TRY(names);
     if (!names->empty()) SECKILL_TRY(reservations_.release(*names));

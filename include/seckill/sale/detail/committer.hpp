@@ -37,9 +37,9 @@ inline bool has_unstored_pause(const Snapshot& reservations, const SaleRecord& s
          reservations.place.cursor == sale.sequence && reservations.place.digest == sale.digest;
 }
 
-// Commits a batch in one transaction: new orders, commands, expiry, and then the waiting list. In
-// that order, a payment finds an order that was still queued, and beats a sweep that is due in the
-// same round; and the list gets whatever was freed.
+// Commits a batch in one transaction: new orders, the waiting list, commands, expiry, and the list
+// again. In that order, a payment finds an order that was still queued, and beats a sweep that is
+// due in the same round; and the list gets whatever was freed.
 //
 // Threads: one at a time.
 class Committer {
@@ -76,7 +76,7 @@ class Committer {
 
   // Returns how many payments, expiries and holds for the waiting list it has tried to store, and
   // will try again.
-  [[nodiscard]] std::size_t waiting() const noexcept {
+  [[nodiscard]] std::size_t changes_to_retry() const noexcept {
     return kept_.size() + sweeper_.refused() + delayed_holds_;
   }
 

@@ -26,8 +26,9 @@ namespace seckill::detail {
 // of orders and commands, applies the change feed to the reservations, checks that this instance
 // still owns the sale, notifies the watchers, and calls the commands' callbacks.
 //
-// A round that fails is simply run again after a delay. It never releases stock, since a commit may
-// have happened even though its reply was lost.
+// If a commit fails, its callers get the error. Queued orders and notices of payments are tried
+// again after a delay. A round that fails never releases stock, since a commit may have happened
+// even though its reply was lost.
 class Engine {
  public:
   using Deadline = std::chrono::steady_clock::time_point;
@@ -81,7 +82,8 @@ class Engine {
     SECKILL_TRY(store_pause());
     SECKILL_TRY(reconciler.catch_up());
     SECKILL_TRY(source_.poll());
-    // Those that give units back are left for the first round, which serves the waiting list too.
+    // Corrections that give units back are left for the first round, which serves the waiting list
+    // too.
     const SourceTracker::Corrections corrections = source_.corrections();
     SECKILL_TRY(ownership.take(options, [&](SaleTransaction& txn) {
       committer_.outages().open(txn, ownership.shared());
@@ -291,7 +293,8 @@ class Engine {
     Commands again = committer_.split_finished(batch, written.status());
     end.kept_notices = committer_.kept_notices();
     if (!gone)
-      reporter.note(end.status, written, took, dispatcher_.delayed() + committer_.waiting());
+      reporter.note(end.status, written, took,
+                    dispatcher_.delayed() + committer_.changes_to_retry());
     // Call the callbacks only after the feed is applied, so that callers see their own changes.
     for (Command* command : batch.finished) command->answer();
     end.answered = commands_.put_back(std::move(again));

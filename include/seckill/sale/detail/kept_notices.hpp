@@ -107,7 +107,7 @@ class KeptNotices {
     std::vector<Claim> pins;
     pins.reserve(kept_.size());
     for (const auto& [name, kept] : kept_) {
-      pins.push_back({.name = *pins_.insert(name.first).first, .kind = ClaimKind::hold});
+      pins.push_back({.name = *pins_.insert(name.first).first, .kind = ClaimKind::pin});
     }
     if (!pins.empty()) outbox_.claim(pins).IgnoreError();
   }

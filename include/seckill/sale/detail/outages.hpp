@@ -68,7 +68,7 @@ class Outages {
   }
 
  private:
-  // A shorter failure loses no notice, since the instance that received one keeps it (KeptNotices).
+  // A shorter failure extends no holds. KeptNotices covers the notices that arrive meanwhile.
   static constexpr Duration shortest_outage = std::chrono::seconds(1);
   static constexpr Duration time_to_answer = std::chrono::seconds(2);
 

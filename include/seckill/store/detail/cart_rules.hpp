@@ -125,7 +125,7 @@ inline absl::Status change_order(SaleTransaction& txn, OrderRef ref, const Keyed
   SECKILL_TRY(check_new_cart(txn, next));
   // Before any claim, since one that went unused would keep its units from the waiting list.
   SECKILL_TRY(
-      outcome(txn.veto(order->ref(), OrderState::placed, ChangeKind::cart_changed, cart.key)));
+      error_for(txn.veto(order->ref(), OrderState::placed, ChangeKind::cart_changed, cart.key)));
   const Units added = growth(txn.with_pools(cart_of(*order)), txn.with_pools(cart_of(next)));
   if (!added.empty()) {
     // The order is placed already, so find_shortfall() checks only the caps.

@@ -77,12 +77,12 @@ inline absl::Status record(SaleTransaction& txn, const Order* order, LedgerEntry
   const bool settles = order != nullptr && order->state == OrderState::refund_due &&
                        order->payment_id == entry.payment_id;
   if (entry.state == RefundState::early || !(first || settles)) {
-    return retry_if(txn.write(std::move(entry)));
+    return unavailable_if(txn.write(std::move(entry)));
   }
   const bool due = entry.state == RefundState::due;
   Order next = moved(*order, due ? OrderState::refund_due : OrderState::cancelled);
   next.payment_id = dismissed ? "" : entry.payment_id;
-  return retry_if(txn.write(order, std::move(next), ChangeKind::order, std::move(entry)));
+  return unavailable_if(txn.write(order, std::move(next), ChangeKind::order, std::move(entry)));
 }
 
 inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, RefundState state) {
@@ -91,8 +91,8 @@ inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, 
 }
 
 // Marks an order as paid if it can be, and returns whether it did. An order whose hold has lapsed
-// but not yet expired still has its units, so its payment counts. An expired order must get its
-// units again first.
+// but not yet expired still has any units that it held, so it is paid like any placed order. An
+// expired order must get its units again first.
 inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
                                 std::string_view payment_id, Reserve reserve) {
   if (order->state == OrderState::expired) {
@@ -106,7 +106,7 @@ inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
   Order next = moved(*order, OrderState::paid);
   next.payment_id = payment_id;
   const Veto* veto = txn.write(order, std::move(next));
-  if (veto && veto->deferred) return outcome(veto);
+  if (veto && veto->deferred) return error_for(veto);
   return veto == nullptr;
 }
 
@@ -168,8 +168,8 @@ inline absl::Status payment_reversed(SaleTransaction& txn, OrderRef ref,
   }
   if (order->state != OrderState::paid) return absl::OkStatus();
   LedgerEntry entry = new_entry(txn, ref, payment_id, Payment::refund_due, RefundState::done);
-  SECKILL_TRY(
-      retry_if(txn.veto(order->ref(), OrderState::cancelled, ChangeKind::order, entry.refund_key)));
+  SECKILL_TRY(unavailable_if(
+      txn.veto(order->ref(), OrderState::cancelled, ChangeKind::order, entry.refund_key)));
   if (!restock) write_off(txn, entry);
   txn.write(order, moved(*order, OrderState::cancelled), ChangeKind::order, std::move(entry));
   return absl::OkStatus();
@@ -261,7 +261,7 @@ inline absl::StatusOr<OrderState> refund(SaleTransaction& txn, OrderRef ref, con
     entry.lines = part.lines;
   }
   const OrderState after = next->state;
-  SECKILL_TRY(outcome(txn.veto(order->ref(), after, kind, entry.refund_key)));
+  SECKILL_TRY(error_for(txn.veto(order->ref(), after, kind, entry.refund_key)));
   if (!restock) write_off(txn, entry);
   txn.write(order, *std::move(next), kind, std::move(entry));
   return after;

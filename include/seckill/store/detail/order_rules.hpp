@@ -28,7 +28,8 @@ using Reserve = absl::FunctionRef<absl::StatusOr<bool>(const Claim&)>;
 // Returns an error unless the sale's guards would let the order's buyer have its cart.
 using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 
-// Makes the claim, unless no queued order can hold what it asks for. Returns whether it is granted.
+// Makes the claim, and returns whether it is granted. If no queued order could compete for it, this
+// returns true without asking.
 inline absl::StatusOr<bool> reserve_first(SaleTransaction& txn, Reserve reserve,
                                           const Claim& claim) {
   const SaleRecord& sale = txn.sale();
@@ -47,14 +48,14 @@ inline Claim removal(std::string_view name, const ItemRecord& item, std::int64_t
 
 // Returns an error that asks the caller to try again, if there is a veto. This is for a change that
 // records a fact, such as a payment, which the hook can delay but cannot make untrue.
-inline absl::Status retry_if(const Veto* veto) {
+inline absl::Status unavailable_if(const Veto* veto) {
   return veto ? absl::UnavailableError(veto->reason.message()) : absl::OkStatus();
 }
 
 // Returns the error for a vetoed change that the caller asked for: the hook's own error if it
 // rejected the change, or Unavailable if it only delayed it.
-inline absl::Status outcome(const Veto* veto) {
-  return veto && !veto->deferred ? veto->reason : retry_if(veto);
+inline absl::Status error_for(const Veto* veto) {
+  return veto && !veto->deferred ? veto->reason : unavailable_if(veto);
 }
 
 inline Order moved(const Order& order, OrderState state) {
@@ -122,7 +123,8 @@ inline void prepare(SaleTransaction& txn, std::span<const Order> pending,
 inline absl::Status check_stored(SaleTransaction& txn, const Order* order) {
   if (!order || order->state != OrderState::queued) return absl::OkStatus();
   const Veto* veto = txn.veto(order->ref(), OrderState::failed, ChangeKind::order);
-  return retry_if(veto ? veto : txn.veto(order->ref(), OrderState::placed, ChangeKind::order));
+  return unavailable_if(veto ? veto
+                             : txn.veto(order->ref(), OrderState::placed, ChangeKind::order));
 }
 
 // Gives a lapsed or expired order a new hold, if it still has its units or can get them again.
@@ -143,7 +145,7 @@ inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, Rese
   Order next = with_new_hold(txn, order);
   ++next.retakes;
   const Veto* veto = txn.write(&order, std::move(next));
-  if (veto && veto->deferred) return outcome(veto);
+  if (veto && veto->deferred) return error_for(veto);
   return veto == nullptr;
 }
 
@@ -219,7 +221,7 @@ inline absl::StatusOr<WallTime> begin_payment(SaleTransaction& txn, OrderRef ref
     next.extended = true;
   }
   const ChangeKind kind = extends ? ChangeKind::hold_extended : ChangeKind::payment_begun;
-  SECKILL_TRY(retry_if(txn.write(order, std::move(next), kind)));
+  SECKILL_TRY(unavailable_if(txn.write(order, std::move(next), kind)));
   return extends ? until : deadline;
 }
 
@@ -238,7 +240,7 @@ inline absl::StatusOr<OrderState> leave_tombstone(SaleTransaction& txn, OrderRef
                   .state = OrderState::cancelled,
                   .created_at = txn.now(),
                   .tombstone = true};
-  SECKILL_TRY(outcome(txn.write(nullptr, std::move(tombstone))));
+  SECKILL_TRY(error_for(txn.write(nullptr, std::move(tombstone))));
   ++sale.tombstones;
   return OrderState::cancelled;
 }
@@ -249,7 +251,7 @@ inline absl::StatusOr<OrderState> cancel(SaleTransaction& txn, OrderRef ref) {
   const OrderState state = order->state;
   if (!is_unpaid(state) && state != OrderState::expired && state != OrderState::waiting)
     return state;
-  SECKILL_TRY(outcome(txn.write(order, moved(*order, OrderState::cancelled))));
+  SECKILL_TRY(error_for(txn.write(order, moved(*order, OrderState::cancelled))));
   return OrderState::cancelled;
 }
 

@@ -55,7 +55,7 @@ inline absl::StatusOr<Reply> join_list(SaleTransaction& txn, const Order& entry,
   Order next = moved(entry, OrderState::waiting);
   next.created_at = txn.now();
   if (const Veto* veto = txn.write(nullptr, std::move(next))) {
-    if (veto->deferred) return outcome(veto);
+    if (veto->deferred) return error_for(veto);
     return Reply{.outcome = Outcome::blocked};
   }
   sale.waiting_may_fit = sale.waiting_may_fit || fits;

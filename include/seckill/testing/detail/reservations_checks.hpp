@@ -257,7 +257,7 @@ inline absl::Status grants_claims(ReservationsProbe& probe) {
   SECKILL_TRY(expect(probe.buy("ann", "", 2) == Outcome::queued, "a buyer must win"));
   SECKILL_TRY(probe.amend({.max_per_buyer = 3, .closes_at = start, .paused = true}));
   const Claim cut{.name = "cut", .quantity = 6, .kind = ClaimKind::stock};
-  const Claim pin{.name = "pin", .kind = ClaimKind::hold};
+  const Claim pin{.name = "pin", .kind = ClaimKind::pin};
   SECKILL_TRY(expect(
       probe.claim({{"a", "ann", 2}, {"b", "ann", 1}, cut, {"c", "bob", 2}, cut, pin}) == "011011",
       "claims must be granted by the stock and the caps alone, and each name once"));

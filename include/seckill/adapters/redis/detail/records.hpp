@@ -177,7 +177,7 @@ struct Row {
 
 // Packs a claim, as read_claim() in lua/claims.hpp reads it.
 inline std::string bytes_of(const SaleRecord& sale, const Claim& claim) {
-  const bool takes_units = claim.kind != ClaimKind::buyer && claim.kind != ClaimKind::hold;
+  const bool takes_units = claim.kind != ClaimKind::buyer && claim.kind != ClaimKind::pin;
   std::string bytes;
   put(bytes, sale.tag(claim.buyer), !claim.buyer.empty(), claim.kind, count(claim.quantity));
   Record{.owner = owner_of(sale, claim.buyer)}.put_in(bytes);
