@@ -122,11 +122,11 @@ void buy_at_size(Round& round, std::size_t stock) {
 const Family sale_rows([](Table& table) {
   table.row("sale/buy sold out", {.operations = 4'000'000, .threads = {{1}, {2}, {8}}})
       .ours("Sale::buy", buy_sold_out)
-      .peer("one steady_clock::now()", read_clock);
+      .reference("one steady_clock::now()", read_clock);
 
   table.row("sale/buy winner", {.operations = 60'000, .threads = {{1}, {2}, {8}}})
       .ours("Sale::buy, journalled", buy_winner<>)
-      .peer("write() of one record", write_record);
+      .reference("write() of one record", write_record);
 
   table.row("sale/buy a cart of three lines", {.operations = 60'000, .threads = {{1}}})
       .ours("Sale::buy, journalled", buy_winner<3, 3>)

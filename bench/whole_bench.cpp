@@ -163,6 +163,32 @@ void carts(Trial& trial, Site& site) {
   sell("one line among 10,000 items", 10'000, 1);
 }
 
+// 50,000 buyers, in random order, each change their cart and then begin to pay.
+void checkout(Trial& trial, Site& site) {
+  std::vector<std::string> buyers = buyer_ids(trial.scaled<std::size_t>(50'000));
+  const auto sale = site.open({.id = "sale", .stock = 2 * std::ssize(buyers), .max_per_buyer = 2});
+  flood(site, *sale, buyers);
+  std::ranges::shuffle(buyers, std::mt19937_64(4));
+  const auto time_calls = [&](const char* name, const auto& start) {
+    const auto call = [&](Crowd& crowd, std::size_t index) {
+      start(OrderRef{buyers[index]}, [&crowd, index](const absl::Status& status) {
+        const Answer otherwise = absl::IsFailedPrecondition(status) ? Answer::bad : Answer::retry;
+        crowd.answer(index, status.ok() ? Answer::good : otherwise);
+      });
+    };
+    const Stopwatch watch;
+    require(Crowd::run(buyers.size(), commands_in_flight, call), "every call succeeded");
+    trial.record(name, per_second(buyers.size(), watch));
+  };
+  time_calls("change_order, a second", [&](OrderRef order, auto done) {
+    sale->change_order_async(order, {.key = "more", .quantity = 2}, done);
+  });
+  time_calls("begin_payment, a second", [&](OrderRef order, auto done) {
+    sale->begin_payment_async(order, [done](const auto& deadline) { done(deadline.status()); });
+  });
+  require(must(sale->audit()).available == 0, "every cart was changed");
+}
+
 // One buyer at a time, each after a pause.
 void quiet_sale(Trial& trial, Site& site) {
   const std::vector<std::string> buyers = buyer_ids(trial.scaled<std::size_t>(200));
@@ -302,6 +328,7 @@ void add_studies(Table& table, const std::string& store, Database database, Fron
   add("whole/" + store + "/1M", Runs::once, whole_sale<1'000'000>);
   if (setup != Setup::defaults) return;
   add("carts/" + store, Runs::once, carts);
+  add("checkout/" + store, Runs::once, checkout);
   add("quiet/" + store, Runs::once, quiet_sale);
   add("watch/" + store, Runs::once, watched_sale);
   add("waiting/" + store, Runs::once, waiting_list);

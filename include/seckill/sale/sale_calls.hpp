@@ -46,9 +46,11 @@ class SaleCalls {
   virtual absl::StatusOr<Audit> audit() const = 0;
 
   // Records the provider's notice of a payment, and returns what became of the money. A payment
-  // that comes after its hold has expired is `paid` if its whole cart fits the buyer's caps and the
-  // stock that queued orders and the waiting list leave, and the hook accepts it. Otherwise it is
-  // `refund_due`.
+  // that comes after the end of its hold has been stored is `paid` if its whole cart fits the
+  // buyer's caps and the stock that queued orders and the waiting list leave, and the store's hook
+  // (your code, which runs in the same transaction) accepts it. Otherwise it is `refund_due`. The
+  // call returns Unavailable while the hook fails, or while a paused sale's waiting list may want
+  // the units.
   absl::StatusOr<Payment> confirm_payment(OrderRef order, std::string_view payment_id) {
     return run<absl::StatusOr<Payment>>(
         Request::on_order(Kind::confirm_payment, order, payment_id));

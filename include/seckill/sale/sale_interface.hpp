@@ -91,8 +91,9 @@ class Sale : public SaleCalls {
   virtual Reply join_waiting_list(const Purchase& purchase) = 0;
   virtual void join_waiting_list_async(const Purchase& purchase, Callback<Reply> done) = 0;
 
-  // Returns an order's place on the waiting list, counted from 1, or 0 if it is not on the list.
-  // Does no I/O, so just after a join on another replica it may still return 0.
+  // Returns an order's place among those who wait for the same item, counted from 1; for a cart,
+  // the worst of its places. Returns 0 if it is not on the list. Does no I/O, so just after a join
+  // on another replica it may still return 0.
   [[nodiscard]] virtual std::int64_t waiting_place(OrderRef order) const = 0;
 
   // Calls `callback` with the order as it is now, and again after each change to it that any

@@ -99,8 +99,8 @@ struct SaleOptions {
   // Opens the sale even though it was not shut down and its queued orders may be elsewhere, in
   // another journal or in Redis. Those orders are abandoned.
   bool take_over = false;
-  // The least time that an order's units stay held after begin_payment(). The default is five
-  // minutes or `pay_within`, whichever is less.
+  // The least time that an order's units stay held after begin_payment(), and after an outage. The
+  // default is five minutes or `pay_within`, whichever is less.
   std::optional<Duration> payment_grace{};
   // The most orders on the waiting list. It needs `pay_within`. By default there is no list.
   std::optional<std::int64_t> max_waiting{};

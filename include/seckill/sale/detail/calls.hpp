@@ -94,7 +94,7 @@ inline KeyedCart keyed_cart(const SaleRequest& request) {
 }
 
 inline CallResult carry_out(const SaleRequest& request, SaleTransaction& txn,
-                            rules::Reserve reserve, rules::CheckGuards check_guards) {
+                            rules::MakeClaim reserve, rules::CheckGuards check_guards) {
   using enum SaleRequest::Kind;
   const OrderRef order = request.order.ref();
   const std::string_view payment = request.payment_id;
@@ -149,7 +149,7 @@ inline Command command_for(SaleRequest request, Unscreened unscreened = nullptr)
   if (request.kind == SaleRequest::Kind::confirm_payment) command.payment_id = request.payment_id;
   command.changes_cart = request.kind == SaleRequest::Kind::change_order;
   command.rule = [request = std::move(request), unscreened = std::move(unscreened)](
-                     SaleTransaction& txn, rules::Reserve reserve) {
+                     SaleTransaction& txn, rules::MakeClaim reserve) {
     if (unscreened) unscreened->reset();
     return carry_out(request, txn, reserve, [&](const Order& order) {
       if (!unscreened) return absl::OkStatus();

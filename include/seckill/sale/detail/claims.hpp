@@ -40,24 +40,25 @@ class Claims {
     const bool granted = answers->front();
     // The units may really be free, if the reservations are behind the store or still hold them for
     // a failed round.
-    if (!granted && (!attempt_.caught_up || txn.freed_units())) return not_yet();
+    if (!granted && (!attempt_.caught_up || txn.refusal_may_be_stale())) return not_yet();
     return granted;
   }
 
-  // Makes the claims, and returns whether each was granted. If one is refused, it releases the
-  // claims that other instances have left behind, and tries once more.
+  // Makes the claims, and returns whether each was granted. If one is refused, it releases every
+  // claim, except pins, that this attempt has not made, and tries once more.
   absl::StatusOr<std::vector<bool>> reserve_all(SaleTransaction& txn,
                                                 const std::vector<Claim>& claims) {
-    if (!attempt_.asked) {
+    if (!attempt_.snapshot_taken) {
       SECKILL_TRY(ownership_.check_outbox(txn.sale()));
       const auto snapshot = reservations_.snapshot();
       SECKILL_TRY(snapshot);
-      attempt_.asked = true;
+      attempt_.snapshot_taken = true;
       attempt_.caught_up = snapshot->place.cursor == txn.start_sequence() && !has_old_claims_;
     }
     auto granted = make(claims);
     const bool refused = granted.ok() && std::ranges::count(*granted, false) > 0;
-    if (!refused || !attempt_.caught_up || std::exchange(attempt_.tidied, true)) return granted;
+    if (!refused || !attempt_.caught_up || std::exchange(attempt_.leftovers_released, true))
+      return granted;
     const auto released = release_leftovers();
     SECKILL_TRY(released);
     return *released ? make(claims) : granted;
@@ -99,10 +100,10 @@ class Claims {
 
  private:
   struct Attempt {
-    bool asked = false;
+    bool snapshot_taken = false;
     // The reservations have every stored change, and no claim from an earlier round of ours.
     bool caught_up = false;
-    bool tidied = false;
+    bool leftovers_released = false;
     std::size_t made = 0;
     std::set<std::string> names{};  // Of the claims that it relies on.
   };

@@ -18,7 +18,7 @@ namespace seckill::detail {
 
 // A call that waits to share the next transaction.
 struct Command {
-  using Rule = absl::AnyInvocable<CallResult(SaleTransaction&, rules::Reserve)>;
+  using Rule = absl::AnyInvocable<CallResult(SaleTransaction&, rules::MakeClaim)>;
   using Done = absl::AnyInvocable<void(CallResult) &&>;
 
   OrderName order{};
@@ -37,7 +37,7 @@ struct Command {
 
   // Runs the rule. If the store retries the transaction, this runs again, and the last result
   // counts.
-  void run(SaleTransaction& txn, rules::Reserve reserve) {
+  void run(SaleTransaction& txn, rules::MakeClaim reserve) {
     // The store may have lost this order, and then any result could be wrong.
     if (txn.sale().settings.halted && !order.empty()) {
       result = error(absl::StatusCode::kUnavailable, store_went_back);

@@ -243,7 +243,7 @@ class Committer {
     return absl::OkStatus();
   }
 
-  void run(SaleTransaction& txn, const std::vector<Command*>& commands, rules::Reserve reserve,
+  void run(SaleTransaction& txn, const std::vector<Command*>& commands, rules::MakeClaim reserve,
            rules::ListServer& list) {
     std::uint64_t served_at = txn.sale().sequence;
     const absl::Status outbox = place_queued(txn, commands);

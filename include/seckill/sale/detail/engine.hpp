@@ -27,8 +27,8 @@ namespace seckill::detail {
 // still owns the sale, notifies the watchers, and calls the commands' callbacks.
 //
 // If a commit fails, its callers get the error. Queued orders and notices of payments are tried
-// again after a delay. A round that fails never releases stock, since a commit may have happened
-// even though its reply was lost.
+// again after a delay. A round whose commit fails releases no claims, since the commit may have
+// happened even though its reply was lost.
 class Engine {
  public:
   using Deadline = std::chrono::steady_clock::time_point;

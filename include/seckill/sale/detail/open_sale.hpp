@@ -163,7 +163,7 @@ class OpenSale final : public Sale {
                    " notices of payments that it cannot store yet");
     }
     if (status.ok() && !left_.load()) {
-      const auto leave = [this](SaleTransaction& txn, rules::Reserve) {
+      const auto leave = [this](SaleTransaction& txn, rules::MakeClaim) {
         engine_->ownership.leave(txn);
         return 0;
       };
@@ -270,7 +270,7 @@ class OpenSale final : public Sale {
     const auto reply = std::make_shared<Reply>();
     Command command{.order = OrderName(entry.ref()), .creates = true};
     command.rule = [room = std::move(room), entry = std::move(entry), sold_out, reply](
-                       SaleTransaction& txn, rules::Reserve) mutable {
+                       SaleTransaction& txn, rules::MakeClaim) mutable {
       room.reset();
       const auto joined = rules::join_list(txn, entry, sold_out);
       if (joined.ok()) *reply = *joined;

@@ -77,7 +77,7 @@ inline absl::Status check_on_sale(SaleTransaction& txn, const Units& added) {
 
 // Claims what `next` has beyond `order`: first its share of the buyer's caps, and then the units.
 inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const Order& next,
-                                 const Units& added, Reserve reserve) {
+                                 const Units& added, MakeClaim reserve) {
   const std::string name = concat(txn.sale().order_id(order.ref()), ":", order.old_carts.size(),
                                   ":", fingerprint({}, next));
   Claim quota{name,
@@ -88,11 +88,11 @@ inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const
   for (const OrderLine& line : next.lines) {
     if (added.contains(line.item)) quota.lines.push_back({line.item, added.at(line.item)});
   }
-  auto granted = reserve_first(txn, reserve, quota);
+  auto granted = claim_if_contested(txn, reserve, quota);
   SECKILL_TRY(granted);
   if (!*granted) return cannot_change(to_string(Outcome::quota_exceeded));
   for (const auto& [id, units] : added) {
-    granted = reserve_first(txn, reserve, removal(name, *txn.item_or_pool(id), units));
+    granted = claim_if_contested(txn, reserve, removal(name, *txn.item_or_pool(id), units));
     if (granted.value_or(false)) continue;
     txn.note_unused_claim();
     return granted.ok() ? cannot_change(why_failed(txn, {Outcome::sold_out, id}))
@@ -104,7 +104,7 @@ inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const
 // Gives the order another cart. `cart` has the key of the call and the new cart, with its lines
 // sorted and each item once.
 inline absl::Status change_order(SaleTransaction& txn, OrderRef ref, const KeyedCart& cart,
-                                 Reserve reserve, CheckGuards check_guards) {
+                                 MakeClaim reserve, CheckGuards check_guards) {
   const Order* order = txn.find(ref);
   SECKILL_TRY(check_stored(txn, order));
   if (!order) return cannot_change("it does not exist");

@@ -45,7 +45,7 @@ class ListServer {
 
   // `claim_all` makes several claims at once. Without it, no buyer is assumed to have a queued
   // order.
-  ListServer(SaleTransaction& txn, Reserve reserve, const WaitingIndex& waiting_index,
+  ListServer(SaleTransaction& txn, MakeClaim reserve, const WaitingIndex& waiting_index,
              std::optional<ClaimAll> claim_all = std::nullopt)
       : txn_(txn),
         reserve_(reserve),
@@ -324,7 +324,7 @@ class ListServer {
       if (wanted >= supply.refused) continue;
       const std::string name = concat("list:", txn_.start_sequence(), ":", supply.claimed);
       const auto granted =
-          reserve_first(txn_, reserve_, removal(name, *txn_.item_or_pool(id), wanted));
+          claim_if_contested(txn_, reserve_, removal(name, *txn_.item_or_pool(id), wanted));
       if (granted.value_or(false)) {
         supply.claimed += wanted;
         return true;
@@ -346,7 +346,7 @@ class ListServer {
   }
 
   SaleTransaction& txn_;
-  Reserve reserve_;
+  MakeClaim reserve_;
   const WaitingIndex& waiting_index_;
   std::optional<ClaimAll> claim_all_;
   const std::int64_t first_cap_;  // The sale's max_per_buyer before this transaction's commands.

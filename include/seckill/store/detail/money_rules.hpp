@@ -4,7 +4,7 @@
 // One payment may cover several orders, and each order's part of it is called a share.
 //
 // Invariant: each payment that was reported is either the `payment_id` of a paid order, or has an
-//            entry in the ledger. Only after a partial refund is it both.
+//            entry in the ledger. Dismissed entries aside, it is both only after a partial refund.
 
 #include <algorithm>
 #include <cstdint>
@@ -94,7 +94,7 @@ inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, 
 // but not yet expired still has any units that it held, so it is paid like any placed order. An
 // expired order must get its units again first.
 inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
-                                std::string_view payment_id, Reserve reserve) {
+                                std::string_view payment_id, MakeClaim reserve) {
   if (order->state == OrderState::expired) {
     if (txn.find_shortfall(*order, OrderState::paid, no_cap)) return false;
     auto renewed = renew(txn, *order, reserve);
@@ -113,7 +113,7 @@ inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
 // Records the notice of a payment. It pays for the order if it can, and otherwise enters the ledger
 // as money that is owed back. A repeated notice changes nothing.
 inline absl::StatusOr<Payment> confirm_payment(SaleTransaction& txn, OrderRef ref,
-                                               std::string_view payment_id, Reserve reserve) {
+                                               std::string_view payment_id, MakeClaim reserve) {
   const Order* order = txn.find(ref);
   SECKILL_TRY(check_stored(txn, order));
   const bool repeat = order != nullptr && order->payment_id == payment_id;

@@ -3,7 +3,7 @@
 // The rules of placing, renewing, expiring and cancelling orders. Like all rules, each works only
 // on a SaleTransaction, and repeating it has no further effect.
 //
-// A hold is the claim of a placed, unpaid order to its units, until its deadline. A hold has lapsed
+// A hold keeps a placed, unpaid order's units for it, until its deadline. A hold has lapsed
 // when its deadline has passed, and has expired once that is stored.
 
 #include <algorithm>
@@ -23,15 +23,15 @@ namespace seckill::detail::rules {
 // Claims units from the reservations (see reserve/reservations.hpp), and returns whether they were
 // granted. A rule must do this before it takes units, because units that look free in the store may
 // have been promised to a buyer whose order is still queued.
-using Reserve = absl::FunctionRef<absl::StatusOr<bool>(const Claim&)>;
+using MakeClaim = absl::FunctionRef<absl::StatusOr<bool>(const Claim&)>;
 
 // Returns an error unless the sale's guards would let the order's buyer have its cart.
 using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 
-// Makes the claim, and returns whether it is granted. If no queued order could compete for it, this
-// returns true without asking.
-inline absl::StatusOr<bool> reserve_first(SaleTransaction& txn, Reserve reserve,
-                                          const Claim& claim) {
+// Makes the claim, and returns whether it is granted. This returns true without asking if no
+// instance sells. With Deduct::on_payment, it asks only for a quota.
+inline absl::StatusOr<bool> claim_if_contested(SaleTransaction& txn, MakeClaim reserve,
+                                               const Claim& claim) {
   const SaleRecord& sale = txn.sale();
   const bool contested = sale.terms.deduct == Deduct::on_order || claim.kind == ClaimKind::quota;
   return contested && !sale.sellers.empty() ? reserve(claim) : true;
@@ -47,7 +47,8 @@ inline Claim removal(std::string_view name, const ItemRecord& item, std::int64_t
 }
 
 // Returns an error that asks the caller to try again, if there is a veto. This is for a change that
-// records a fact, such as a payment, which the hook can delay but cannot make untrue.
+// records a fact, such as the ledger's entry for money that has come, which the hook can delay but
+// cannot make untrue.
 inline absl::Status unavailable_if(const Veto* veto) {
   return veto ? absl::UnavailableError(veto->reason.message()) : absl::OkStatus();
 }
@@ -129,7 +130,7 @@ inline absl::Status check_stored(SaleTransaction& txn, const Order* order) {
 
 // Gives a lapsed or expired order a new hold, if it still has its units or can get them again.
 // Returns whether it did.
-inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, Reserve reserve) {
+inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, MakeClaim reserve) {
   if (order.state == OrderState::expired) {
     if (txn.find_shortfall(order, OrderState::placed, txn.sale().settings.max_per_buyer))
       return false;
@@ -138,15 +139,22 @@ inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, Rese
       return error(absl::StatusCode::kUnavailable,
                    "the waiting list comes first; try again when the sale has resumed");
     }
+  }
+  // This comes before the claim, since an unused claim would keep its units from the waiting list.
+  if (const Veto* veto = txn.veto(order.ref(), OrderState::placed, ChangeKind::order)) {
+    if (veto->deferred) return error_for(veto);
+    return false;
+  }
+  if (order.state == OrderState::expired) {
     const std::string name = txn.sale().order_id(order.ref());
-    auto granted = reserve_first(txn, reserve, {name, order.buyer, order.quantity, order.lines});
+    auto granted =
+        claim_if_contested(txn, reserve, {name, order.buyer, order.quantity, order.lines});
     if (!granted.value_or(false)) return granted;
   }
   Order next = with_new_hold(txn, order);
   ++next.retakes;
-  const Veto* veto = txn.write(&order, std::move(next));
-  if (veto && veto->deferred) return error_for(veto);
-  return veto == nullptr;
+  txn.write(&order, std::move(next));
+  return true;
 }
 
 // Returns how long the notice of a payment may take to arrive: `wanted`, or else the default.
@@ -177,7 +185,7 @@ absl::Status do_not_charge(const auto&... why) {
 }
 
 // Renews the lapsed hold of a buyer who wants to pay, if the order could be bought now.
-inline absl::Status renew_to_pay(SaleTransaction& txn, const Order& order, Reserve reserve,
+inline absl::Status renew_to_pay(SaleTransaction& txn, const Order& order, MakeClaim reserve,
                                  CheckGuards check_guards) {
   if (order.retakes > 0) return do_not_charge("its hold has expired, and was renewed once before");
   if (check_hours(txn.sale().settings, txn.now())) {
@@ -198,7 +206,7 @@ inline absl::Status renew_to_pay(SaleTransaction& txn, const Order& order, Reser
 // Returns the time until which the order's units are held for its payment. A hold is renewed once
 // and extended once, so that nobody can hoard a unit.
 inline absl::StatusOr<WallTime> begin_payment(SaleTransaction& txn, OrderRef ref, Duration grace,
-                                              Reserve reserve, CheckGuards check_guards) {
+                                              MakeClaim reserve, CheckGuards check_guards) {
   const Order* order = txn.find(ref);
   SECKILL_TRY(check_stored(txn, order));
   if (!order) return do_not_charge("it does not exist");

@@ -29,7 +29,7 @@ inline absl::Status check_room_for(SaleTransaction& txn, const ItemRecord& item,
 
 // Adds `units`, or removes them if they are negative. Units that orders hold cannot be removed.
 inline absl::Status adjust_stock(SaleTransaction& txn, std::int64_t units, std::string_view key,
-                                 std::string_view id, Reserve reserve) {
+                                 std::string_view id, MakeClaim reserve) {
   if (const Adjustment* earlier = txn.adjustment(key)) {
     if (earlier->units == units && earlier->item.id == id) return absl::OkStatus();
     return error(absl::StatusCode::kAlreadyExists, "key '", key, "' has already ",
@@ -49,7 +49,8 @@ inline absl::Status adjust_stock(SaleTransaction& txn, std::int64_t units, std::
   const bool unsold = on_sale <= item->available;
   absl::StatusOr<bool> granted = unsold;
   if (unsold && on_sale > 0) {
-    granted = reserve_first(txn, reserve, removal(concat(key.size(), ":", key), *item, on_sale));
+    granted =
+        claim_if_contested(txn, reserve, removal(concat(key.size(), ":", key), *item, on_sale));
   }
   SECKILL_TRY(granted);
   if (!*granted) {

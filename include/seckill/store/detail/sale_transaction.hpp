@@ -79,9 +79,9 @@ class SaleTransaction : public RowCache {
   // Returns the earliest deadline that this transaction has given to an order.
   [[nodiscard]] WallTime first_deadline_given() const noexcept { return first_deadline_given_; }
 
-  // Returns whether this transaction has made units available. The reservations cannot know of
-  // those units yet.
-  [[nodiscard]] bool freed_units() const noexcept { return freed_units_; }
+  // Returns whether the reservations might refuse a claim that this transaction's changes allow, as
+  // when it has freed units or raised the cap.
+  [[nodiscard]] bool refusal_may_be_stale() const noexcept { return refusal_may_be_stale_; }
 
   // Returns how many units of an item or pool this transaction has freed, including the units of
   // queued orders that it has failed or cancelled.
@@ -202,7 +202,7 @@ class SaleTransaction : public RowCache {
     count(next, +1);
     const bool shrinks = kind == ChangeKind::units_returned || kind == ChangeKind::cart_changed;
     if (is_live(previous) && (!is_live(next.state) || shrinks)) {
-      freed_units_ = true;
+      refusal_may_be_stale_ = true;
       count_freed(*order, +1);
       if (is_live(next.state)) count_freed(next, -1);
     } else if (drops_out(previous, next.state)) {
@@ -230,7 +230,8 @@ class SaleTransaction : public RowCache {
 
   void write(const Settings& settings) {
     // Until the reservations know of a higher cap, they may refuse a claim that it allows.
-    freed_units_ = freed_units_ || settings.max_per_buyer > sale_.settings.max_per_buyer;
+    refusal_may_be_stale_ =
+        refusal_may_be_stale_ || settings.max_per_buyer > sale_.settings.max_per_buyer;
     sale_.settings = settings;
     mark_list_may_fit();
     append({}, OrderState::none, ChangeKind::amended, settings);
@@ -242,7 +243,7 @@ class SaleTransaction : public RowCache {
   void adjust(std::string_view id, std::int64_t units, std::string_view key = {},
               std::optional<ChangeKind> kind = std::nullopt) {
     if (units > 0) {
-      freed_units_ = true;
+      refusal_may_be_stale_ = true;
       mark_list_may_fit();
     }
     adjust_unrecorded(id, units);
@@ -271,7 +272,7 @@ class SaleTransaction : public RowCache {
   void note_claimed(std::string_view id, std::int64_t units) { freed_[std::string(id)] += units; }
 
   // Notes that the reservations hold a claim that this transaction has not used.
-  void note_unused_claim() noexcept { freed_units_ = true; }
+  void note_unused_claim() noexcept { refusal_may_be_stale_ = true; }
 
   void set_hours(const ItemRecord& amended) {
     ItemRecord& item = *edit_item(amended.id);
@@ -384,7 +385,7 @@ class SaleTransaction : public RowCache {
   bool has_hook_;
   std::uint64_t start_sequence_ = sale_.sequence;
   WallTime first_deadline_given_ = WallTime::max();
-  bool freed_units_ = false;
+  bool refusal_may_be_stale_ = false;
   std::map<std::string, std::int64_t, std::less<>> freed_;
   std::set<std::string> freed_buyers_;
   std::vector<const Order*> joined_;

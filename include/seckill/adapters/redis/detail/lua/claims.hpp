@@ -36,7 +36,8 @@ local function count_claim(bytes, sign)
   -- A buyer's totals are read only if their tag has a record, so the tag gets a placeholder.
   if not get_field(tag) then set_field(tag, rep('\255', FIRST_LINE - 1)) end
   count_for_owner(tag, record, sign)
-  -- A claim without lines bars the buyer from winning. The field that ends in '!' counts such
+  -- Only a `buyer` claim is packed with a buyer and no lines. It makes their purchases `busy`.
+  -- The field that ends in '!' counts such
   -- claims.
   if #record < FIRST_LINE then add_to_field(tag .. owner_of(record) .. '!', sign) end
 end
