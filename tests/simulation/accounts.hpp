@@ -140,8 +140,10 @@ class Accounts {
     });
   }
 
-  // Whether the buyer's stored orders leave room for `units`.
-  bool within_caps(const std::string& buyer, Units units, std::int64_t cap) const {
+  // Whether the buyer's stored orders leave room for `units`. With `only`, the caps of items that
+  // are not in it are ignored.
+  bool within_caps(const std::string& buyer, Units units, std::int64_t cap,
+                   const Units* only = nullptr) const {
     for (auto own = orders.lower_bound({buyer, ""});
          own != orders.end() && own->first.first == buyer; ++own) {
       if (!live(own->second.state)) continue;
@@ -149,6 +151,7 @@ class Accounts {
     }
     for (const auto& [item, count] : units) {
       cap -= count;
+      if (only != nullptr && !only->contains(item)) continue;
       if (shelves.contains(item) && count > shelves.at(item).cap) return false;
     }
     return cap >= 0;

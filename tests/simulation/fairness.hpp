@@ -127,12 +127,15 @@ class Fairness {
     promise(accounts_.open_at(now_) && accounts_.items_open_at(units_of(entry), now_) &&
                 !settings.halted,
             "only an open list is joined");
-    Units wanted = units_of(entry);
+    const Units own = units_of(entry);
+    Units wanted = own;
     for (const Order* other : accounts_.waiting()) {
       if (other->buyer != entry.buyer) continue;
       for (const auto& [item, count] : units_of(*other)) wanted[item] += count;
     }
-    promise(accounts_.within_caps(entry.buyer, wanted, settings.max_per_buyer),
+    // A buyer may have bought an item since they began to wait for it, which is no reason to refuse
+    // an entry for others.
+    promise(accounts_.within_caps(entry.buyer, wanted, settings.max_per_buyer, &own),
             "a buyer waits only for what they could own");
   }
 

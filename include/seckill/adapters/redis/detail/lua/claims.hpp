@@ -37,8 +37,7 @@ local function count_claim(bytes, sign)
   if not get_field(tag) then set_field(tag, rep('\255', FIRST_LINE - 1)) end
   count_for_owner(tag, record, sign)
   -- Only a `buyer` claim is packed with a buyer and no lines. It makes their purchases `busy`.
-  -- The field that ends in '!' counts such
-  -- claims.
+  -- The field that ends in '!' counts such claims.
   if #record < FIRST_LINE then add_to_field(tag .. owner_of(record) .. '!', sign) end
 end
 
