@@ -186,9 +186,9 @@ TEST_CASE("on a terminal, the tool asks before whatever cannot be undone") {
   must(desk.sale->confirm_payment({"bob"}, "Q"));
   const std::string key = must(desk.sale->refunds_due()).at(0).refund_key;
   const std::uint64_t before = must(list_sales(*desk.store)).at(0).sequence;
-  for (const std::string& words :
-       {"cancel gig " + unpaid, "refund gig " + paid, "dismiss gig " + paid + " Q " + key,
-        std::string("call-off gig"), std::string("erase gig")}) {
+  for (const std::string& words : {"cancel gig " + unpaid, "refund gig " + paid,
+                                   detail::concat("dismiss gig ", paid, " Q ", key),
+                                   std::string("call-off gig"), std::string("erase gig")}) {
     CHECK(desk.run_typing("", words).ends_with("[y/N] nothing was changed\n"));
   }
   CHECK(contains(desk.run_typing("no", "call-off gig"), "unpaid orders (1) and refund"));

@@ -230,9 +230,10 @@ class Committer {
       const OrderName& order = command->order;
       if (order.empty() || txn.find(order.ref())) continue;
       missing.push_back(order.ref());
-      if (command->creates)
+      if (command->creates) {
         buyer_claims.push_back(
             {.name = order.buyer, .buyer = order.buyer, .kind = ClaimKind::buyer});
+      }
     }
     if (missing.empty() || txn.sale().sellers.empty()) return absl::OkStatus();
     SECKILL_TRY(ownership_.check_outbox(txn.sale()));
@@ -258,7 +259,7 @@ class Committer {
       // Earlier commands may have resumed the sale or freed units. The waiting list gets those
       // units before a command that would take them.
       const bool takes_units =
-          command->changes_cart || (order && order->state == OrderState::expired);
+          command->changes_cart || (order != nullptr && order->state == OrderState::expired);
       if (takes_units && txn.sale().sequence != served_at) {
         serve(txn, list);
         served_at = txn.sale().sequence;

@@ -292,9 +292,10 @@ class Engine {
     if (commits) end.status.Update(committer_.swept());
     Commands again = committer_.split_finished(batch, written.status());
     end.kept_notices = committer_.kept_notices();
-    if (!gone)
+    if (!gone) {
       reporter.note(end.status, written, took,
                     dispatcher_.delayed() + committer_.changes_to_retry());
+    }
     // Call the callbacks only after the feed is applied, so that callers see their own changes.
     for (Command* command : batch.finished) command->answer();
     end.answered = commands_.put_back(std::move(again));

@@ -139,7 +139,7 @@ inline absl::StatusOr<SaleRecord> find_or_create(OrderStore& store, const SaleOp
   if (erased || absl::IsNotFound(found.status())) {
     const SaleRecord fresh = new_sale(options);
     SECKILL_TRY(check_waiting(options.deduct, fresh.settings));
-    if (const absl::Status discarded =
+    if (absl::Status discarded =
             erased ? options.reservations->discard(found->sale) : absl::OkStatus();
         !discarded.ok()) {
       // Another replica may have created the sale meanwhile, and then the keys are rightly its.

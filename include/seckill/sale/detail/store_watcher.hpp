@@ -86,21 +86,26 @@ class StoreWatcher {
     });
   }
 
+  // Returns the id of the sale on which to try a write in this step, or nothing. The sales take
+  // turns, since a lock may block only one sale's row. The caller holds the mutex.
+  std::string next_to_test() {
+    if (++steps_ % steps_per_test != 0) return {};
+    std::vector<std::string_view> ids;
+    for (const auto& [uid, alarm] : alarms_) {
+      if (alarm->clock.wall() >= alarm->test_writes_from.load()) ids.push_back(alarm->sale_id);
+    }
+    return ids.empty() ? "" : std::string(ids[steps_ / steps_per_test % ids.size()]);
+  }
+
   Rest step() {
     std::vector<std::int64_t> uids;
-    std::vector<const Alarm*> to_test;
     std::unique_lock lock(mutex_);
     for (const auto& [uid, alarm] : alarms_) {
       if (uids.empty() || uids.back() != uid) uids.push_back(uid);
-      const WallTime now = alarm->clock.wall();
-      if (now >= alarm->until.load()) alarm->task.wake();
-      if (now >= alarm->test_writes_from.load()) to_test.push_back(alarm);
+      if (alarm->clock.wall() >= alarm->until.load()) alarm->task.wake();
     }
     if (uids.empty()) return {interval, interval};
-    // The sales take turns to be tested, since a lock may block only one sale's row.
-    std::string tested;
-    if (!to_test.empty() && ++steps_ % steps_per_test == 0)
-      tested = to_test[steps_ / steps_per_test % to_test.size()]->sale_id;
+    const std::string tested = next_to_test();
     lock.unlock();
     auto stamps = store_->sales({.uids = uids});
     if (stamps.ok() && !tested.empty()) {

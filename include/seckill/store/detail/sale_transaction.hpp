@@ -131,7 +131,7 @@ class SaleTransaction : public RowCache {
   const ItemRecord* find_shut_item(const Units& cart) {
     for (const auto& [id, units] : cart) {
       const ItemRecord* item = item_or_pool(id);
-      if (item && !Hours::of(*item).contain(now_)) return item;
+      if (item != nullptr && !Hours::of(*item).contain(now_)) return item;
     }
     return nullptr;
   }
