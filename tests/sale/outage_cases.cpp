@@ -43,6 +43,34 @@ TEST_CASE("a store that refuses writes gives the grace to a notice that an admin
   CHECK(must(shop.admin().confirm_payment({"0"}, "P")) == Payment::paid);
 }
 
+struct FailingLoads final : ForwardingStore {
+  using ForwardingStore::ForwardingStore;
+
+  absl::Status transact(std::string_view sale, Decide decide) override {
+    const auto load = [](const Query&) -> absl::StatusOr<Rows> {
+      return absl::UnavailableError("no rows");
+    };
+    return inner().transact(sale,
+                            [&](const Transaction& locked) { return decide({locked.sale, load}); });
+  }
+};
+
+TEST_CASE(
+    "a transaction that cannot load the items that were set aside fails, and changes nothing") {
+  test::Shop shop;
+  const auto hook = shop.wrap<ObjectingStore>();
+  const auto sale = shop.open({.pay_within = 1h, .items = {{"x", 0}}, .max_waiting = 1});
+  const std::vector<Line> cart{{"x"}};
+  CHECK(sale->join_waiting_list({.buyer = "A", .lines = cart}).outcome == Outcome::waiting);
+  hook->dislikes = [](const Change& change) { return change.entered(placed); };
+  must(sale->add_stock(1, "more", "x"));
+  shop.wrap<FailingLoads>();
+  CHECK(fails_with(sale->amend({.max_per_buyer = 2}), "no rows"));
+  shop.wrap<ObjectingStore>();
+  settle(*sale);
+  CHECK(state_of(*sale, "A") == placed);
+}
+
 TEST_CASE("a restart after a crash gives the grace, unless another replica was running") {
   SECKILL_ON_EVERY_BACKEND();
   const SaleOptions options{.stock = 1, .pay_within = 10min};

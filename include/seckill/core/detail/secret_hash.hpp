@@ -23,6 +23,7 @@ class SecretHash {
   // One product leaves consecutive integers in a pattern, and a second product scatters them.
   template <WordSized Key>
   std::uint64_t operator()(Key key) const noexcept {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): any mapping that keeps keys apart will do.
     const auto word = static_cast<std::uint64_t>(key);
     return folded_product(folded_product(word ^ secrets_[0], secrets_[1]) ^ secrets_[2],
                           golden_ratio);

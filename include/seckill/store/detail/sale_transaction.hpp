@@ -242,6 +242,7 @@ class SaleTransaction : public RowCache {
   // they were claimed and passed to note_claimed().
   void adjust(std::string_view id, std::int64_t units, std::string_view key = {},
               std::optional<ChangeKind> kind = std::nullopt) {
+    if (item_or_pool(id) == nullptr) return;  // It could not be loaded, so finish() will fail.
     if (units > 0) {
       refusal_may_be_stale_ = true;
       mark_list_may_fit();
