@@ -63,7 +63,8 @@ inline void add_views(Script& script, const Dialect& dialect) {
   };
   // The views keep the columns that they had in version 2, since reports may select them all.
   const auto in_version_2 = [](std::vector<Column> columns) {
-    columns.erase(std::ranges::find(columns, "paying", &Column::name), columns.end());
+    constexpr std::string_view first_new = "paying";
+    columns.erase(std::ranges::find(columns, first_new, &Column::name), columns.end());
     return columns;
   };
   const auto select = [](const std::vector<Column>& columns, const auto& value, const Table& from) {
