@@ -2,6 +2,7 @@
 
 #include "seckill/order/detail/cart.hpp"
 #include "seckill/sale/detail/opening.hpp"
+#include "seckill/store/detail/availability.hpp"
 #include "seckill/store/memory_store.hpp"
 #include "seckill/testing/detail/reservations_probe.hpp"
 #include "support/catch.hpp"
@@ -50,7 +51,8 @@ TEST_CASE("the store's rules give the answers that the reservations must") {
 
   const Order order = detail::order_of(kit::purchase_of("ann", "now", given.cart));
   must(detail::run_transaction(stored.store, row, stored.clock, [&](detail::SaleTransaction& txn) {
-    const auto lack = txn.find_shortfall(order, OrderState::placed, given.settings.max_per_buyer);
+    const auto lack =
+        detail::rules::find_shortfall(txn, order, OrderState::placed, given.settings.max_per_buyer);
     const Reply reply =
         lack ? Reply{.outcome = lack->outcome, .item = lack->item}
              : detail::check_hours(given.settings, kit::start).value_or(Reply{Outcome::queued});

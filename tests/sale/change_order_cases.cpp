@@ -161,6 +161,25 @@ TEST_CASE("the units that a change takes from sale do not count against those fr
   CHECK(state_of(*sale, "C") == placed);
 }
 
+TEST_CASE("the units that a refused change has claimed are not kept from the waiting list") {
+  SECKILL_ON_EVERY_BACKEND();
+  const auto sale = shop.open(gig());
+  CHECK(told(take(*sale, "A", {{"adult", 3}})) == "queued");
+  CHECK(told(take(*sale, "B", {{"adult"}})) == "queued");
+  const std::vector<Line> two{{"child", 2}};
+  CHECK(sale->join_waiting_list({.buyer = "C", .lines = two}).outcome == Outcome::waiting);
+  // In one transaction, A gets a child's ticket but not yet B's seat, and then a seat is added.
+  absl::Status changed;
+  const std::vector<Line> larger{{"adult", 3}, {"child"}};
+  sale->cancel_async({"B"}, [](const auto& state) { CHECK(state.ok()); });
+  sale->change_order_async({"A"}, {.key = "c", .lines = larger},
+                           [&](const absl::Status& status) { changed = status; });
+  must(sale->add_stock(1, "seat", "hall"));
+  CHECK(state_of(*sale, "C") == placed);
+  settle(*sale);
+  CHECK(fails_with(changed, "sold_out: child"));
+}
+
 TEST_CASE("a cap that is raised in the same transaction lets a cart grow") {
   SECKILL_ON_EVERY_BACKEND();
   const auto sale = shop.open({.stock = 2});

@@ -157,7 +157,8 @@ TEST_CASE("reopening changes nothing, and refuses options that would") {
   };
   CHECK(absl::IsNotFound(shop.try_open({}, "journal", &Sale::resume).status()));
   must(reopen(60s));
-  CHECK(fails_with(reopen(90s), "'closes_at' is 90 s"));  // A deploy that moves it by mistake.
+  CHECK(fails_with(reopen(90s),
+                   "'closes_at' is 1970-01-01T00:01:30Z"));  // A deploy that moves it by mistake.
 
   must(amend({.closes_at = WallTime(1s)}));  // The operator closes the sale.
   shop.clock.set(2s);

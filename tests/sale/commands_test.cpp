@@ -1,6 +1,9 @@
 // How payments and the like travel to the store.
 
+#include <chrono>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "seckill/sale/detail/command.hpp"
@@ -41,6 +44,37 @@ TEST_CASE("every call is answered, though the queue is full or the sale is destr
   sale.reset();
   CHECK(told.size() == detail::CommandQueue::capacity + 2);
   CHECK(fails_with(told.back(), "destroyed"));
+}
+
+TEST_CASE("a rush of cart changes is stored in parts, and a payment does not wait for them all") {
+  constexpr int buyers = 2000;
+  Shop shop;
+  const auto sale = shop.open({.stock = 2 * buyers, .max_per_buyer = 2, .pay_within = 1h});
+  REQUIRE(count_buys(*sale, 0, buyers) == buyers);
+  settle(*sale);
+  int changed = 0;
+  for (int buyer = 1; buyer < buyers; ++buyer) {
+    sale->change_order_async({std::to_string(buyer)}, {.key = "two", .quantity = 2},
+                             [&](const absl::Status& status) { changed += status.ok() ? 1 : 0; });
+  }
+  CHECK(must(sale->confirm_payment({"0"}, "P")) == Payment::paid);
+  CHECK(changed == 512);
+  must(sale->drain(60s));
+  CHECK(changed == buyers - 1);
+  CHECK(sale->available() == 1);
+}
+
+TEST_CASE("the queue leaves surplus cart changes waiting, and keeps the order of arrival") {
+  detail::CommandQueue queue;
+  for (const bool changes_cart : {true, true, false}) {
+    queue.push(std::make_unique<detail::Command>(detail::Command{.changes_cart = changes_cart}));
+  }
+  detail::Commands taken = queue.take(1);
+  REQUIRE(taken.size() == 2);
+  CHECK(taken.back()->ticket == 3);
+  taken.erase(taken.begin());
+  CHECK(queue.put_back(std::move(taken)) == 1);
+  CHECK(queue.take().front()->ticket == 2);
 }
 
 TEST_CASE("joins that the store cannot take soon hear busy, and leave room for payments") {
@@ -87,6 +121,10 @@ TEST_CASE("the terms of payment are checked, and fixed for life") {
   CHECK(fails_with(shop.try_open({.stock = 1, .max_unpaid = 5}), "'max_unpaid'"));
   shop.open({.stock = 1, .pay_within = 15min}).reset();
   CHECK(fails_with(shop.try_open({.stock = 1, .pay_within = 1min}), "'pay_within' is 60 s"));
+  const WallTime closing = std::chrono::sys_days(std::chrono::June / 8 / 2030) + 9h + 5s;
+  CHECK(fails_with(shop.try_open({.stock = 1, .closes_at = closing}),
+                   "'closes_at' is 2030-06-08T09:00:05Z, but"));
+  CHECK(fails_with(shop.try_open({.stock = 1, .closes_at = closing + 1ms}), ":05.001000000Z"));
   CHECK(fails_with(shop.try_open({.stock = 1, .deduct = Deduct::on_payment}), "'deduct'"));
 }
 

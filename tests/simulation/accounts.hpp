@@ -103,6 +103,8 @@ class Accounts {
     return entries;
   }
 
+  std::int64_t highest_cap() const { return highest_cap_; }
+
   bool open_at(WallTime now) const {
     return !settings.paused && settings.opens_at <= now && now < settings.closes_at;
   }

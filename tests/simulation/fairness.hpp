@@ -83,6 +83,11 @@ class Fairness {
     }
   }
 
+  // Whether this transaction can learn how much of their caps the buyer's queued orders take.
+  bool sees_quota_of(const std::string& buyer) const {
+    return sight == Sight::all && !cap_raised_ && !freed_buyers_.contains(buyer);
+  }
+
   // Whether the list has served this buyer when it could not see their queued orders.
   bool has_served_blindly(const std::string& buyer) const {
     return served_blindly_.contains(buyer);
@@ -152,8 +157,7 @@ class Fairness {
     if (order.state != OrderState::placed) return;
     reach("an entry is served");
     promise(accounts_.items_open_at(units_of(order), now_), "the list does not reopen an item");
-    if (sight != Sight::all || cap_raised_ || freed_buyers_.contains(order.buyer))
-      served_blindly_.insert(order.buyer);
+    if (!sees_quota_of(order.buyer)) served_blindly_.insert(order.buyer);
     promise(is_served_at(order.changed_at), "a pause holds the list up, and closing ends it");
     for (const Order* entry : accounts_.waiting()) {
       if (entry->number >= order.number) break;

@@ -44,6 +44,17 @@ class Shop {
         "only a winner takes stock");
   }
 
+  void buy_what_is_left(const std::string& buyer, Sale& sale, bool level) {
+    for (const auto& [item, shelf] : accounts().shelves) {
+      if (shelf.is_pool || sale.available(item) == 0) continue;
+      Wish wish{{.buyer = buyer, .key = "w", .quantity = 1, .payload = payload_of({buyer, "w"})},
+                {}};
+      if (!item.empty()) wish.order.lines = detail::owned(wish.lines = {{item}});
+      heard(wish.order, sale.buy(wish.purchase()), level);
+      return;
+    }
+  }
+
   // An answer that comes at once is that of a purchase. A later one is the list's.
   void join(Sale& sale, bool level) {
     const Wish wish = any_wish();
@@ -206,6 +217,13 @@ class Shop {
     } else {
       units < 0 ? sale.remove_stock_async(-units, key, item, done)
                 : sale.add_stock_async(units, key, item, done);
+    }
+  }
+
+  void restock_for(const Order& entry, Sale& sale) {
+    for (const auto& [item, units] : accounts().drawn(units_of(entry))) {
+      const std::string key = detail::concat("for-", entry.number, "-", item);
+      sale.add_stock_async(units, key, item, answer("restock", {item, key}, [] {}));
     }
   }
 

@@ -99,6 +99,7 @@ TEST_CASE("whole sales keep every promise through faults") {
                             "torn",
                             "waiting",
                             "an entry is served",
+                            "an entry is served beside a queued order",
                             "an entry is passed over",
                             "an entry leaves",
                             "the list is dismissed",

@@ -195,6 +195,19 @@ class Witness {
             "no late payer is refunded beside unsold stock");
   }
 
+  // The buyer of an entry may have queued orders, which the store cannot see.
+  void check_queued_quota(const Order& entry) const {
+    if (entry.state != OrderState::placed || !fairness_.sees_quota_of(entry.buyer) ||
+        queued_units({}, entry.buyer).empty()) {
+      return;
+    }
+    reach("an entry is served beside a queued order");
+    const Units own = units_of(entry);
+    promise(accounts().within_caps(entry.buyer, queued_units(own, entry.buyer),
+                                   accounts().highest_cap(), &own),
+            "the list leaves a buyer the quota of their queued orders");
+  }
+
   void record(const Change& change) {
     const Order& order = change.order;
     const LedgerEntry* entry = change.entry();
@@ -210,6 +223,7 @@ class Witness {
     promise(order.state != OrderState::waiting || !sole_filter_ || !owes(identity),
             "who heard `queued` is not left waiting");
     if (change.has_order() && before.state == OrderState::expired) check_late_payment(order);
+    if (before.state == OrderState::waiting) check_queued_quota(order);
     fairness_.record(change, queued_units({}));
     history_.accounts.record(change);
     money().record(change, identity, before, history_.accounts, bank);

@@ -47,7 +47,7 @@ class World : Site {
         {3, &Shop::amend},
         {2, &Shop::accept_rollback},
     }};
-    static constexpr std::array<std::pair<int, void (World::*)(Process&)>, 18> events{{
+    static constexpr std::array<std::pair<int, void (World::*)(Process&)>, 19> events{{
         {28, &World::buy},
         {10, &World::tend_admin},
         {8, &World::consume},
@@ -67,6 +67,7 @@ class World : Site {
         {5, &World::watch},
         {6, &World::step},
         {4, &World::object},
+        {8, &World::buy_while_waiting},
     }};
     tell("process", &process - processes_.data());
     if (!process.sale) {
@@ -74,7 +75,7 @@ class World : Site {
       tend_admin(process);
       return;
     }
-    int die = dice_.pick<int>(0, crowded_ ? 200 : 156);
+    int die = dice_.pick<int>(0, crowded_ ? 208 : 156);
     if (const auto call = thrown(calls, die)) {
       (shop_.*call)(*process.sale);
     } else {
@@ -125,6 +126,17 @@ class World : Site {
 
   void buy(Process& process) { shop_.buy(*process.sale, level(process)); }
   void join(Process& process) { shop_.join(*process.sale, level(process)); }
+
+  // A buyer on the list buys something else, and then the stock that they wait for arrives.
+  void buy_while_waiting(Process& process) {
+    step(process);
+    const std::vector<const Order*> entries = accounts().waiting();
+    if (entries.empty()) return;
+    const Order entry = *dice_.among(entries);
+    shop_.buy_what_is_left(entry.buyer, *process.sale, level(process));
+    shop_.restock_for(entry, *process.sale);
+    step(process);
+  }
 
   void change_list(Process& process) {
     dice_.one_in(3) ? shop_.resize_list(*process.sale) : shop_.leave(*process.sale);

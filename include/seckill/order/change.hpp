@@ -1,12 +1,11 @@
 #pragma once
 
-#include <array>
 #include <bit>
-#include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <variant>
 
+#include "seckill/core/detail/enum_name.hpp"
 #include "seckill/core/detail/stable_hash.hpp"
 #include "seckill/order/item.hpp"
 #include "seckill/order/order.hpp"
@@ -34,11 +33,9 @@ enum class ChangeKind : std::uint8_t {
 };
 
 constexpr std::string_view to_string(ChangeKind kind) noexcept {
-  constexpr std::array<std::string_view, 12> names{
-      "order",        "hold_extended", "units_returned", "payment",
-      "stock_added",  "stock_removed", "item_added",     "amended",
-      "cart_changed", "payment_begun", "item_amended",   "set_aside"};
-  return names[static_cast<std::size_t>(kind)];
+  return detail::enum_name(kind, {"order", "hold_extended", "units_returned", "payment",
+                                  "stock_added", "stock_removed", "item_added", "amended",
+                                  "cart_changed", "payment_begun", "item_amended", "set_aside"});
 }
 
 // One entry of a sale's change feed, the log of everything that has happened to the sale.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -10,6 +8,7 @@
 #include <vector>
 
 #include "seckill/core/clock.hpp"
+#include "seckill/core/detail/enum_name.hpp"
 #include "seckill/order/order.hpp"
 #include "seckill/order/purchase.hpp"
 
@@ -27,9 +26,8 @@ enum class Payment : std::uint8_t {
 };
 
 constexpr std::string_view to_string(Payment payment) noexcept {
-  constexpr std::array<std::string_view, 6> names{"paid",       "already_paid",  "paid_twice",
-                                                  "refund_due", "no_such_order", "refunded"};
-  return names[static_cast<std::size_t>(payment)];
+  return detail::enum_name(
+      payment, {"paid", "already_paid", "paid_twice", "refund_due", "no_such_order", "refunded"});
 }
 
 // What to take back of a paid order. By default it is all that is left of the order. For a part,
@@ -56,8 +54,7 @@ enum class RefundState : std::uint8_t {
 };
 
 constexpr std::string_view to_string(RefundState state) noexcept {
-  constexpr std::array<std::string_view, 4> names{"due", "done", "early", "dismissed"};
-  return names[static_cast<std::size_t>(state)];
+  return detail::enum_name(state, {"due", "done", "early", "dismissed"});
 }
 
 // An entry of the sale's ledger, which records the money that is owed back or has gone back. An

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -8,6 +7,7 @@
 #include <string_view>
 
 #include "seckill/core/clock.hpp"
+#include "seckill/core/detail/enum_name.hpp"
 #include "seckill/order/order.hpp"
 
 namespace seckill {
@@ -58,10 +58,9 @@ enum class Outcome : std::uint8_t {
 inline constexpr std::size_t outcome_count = static_cast<std::size_t>(Outcome::waiting) + 1;
 
 constexpr std::string_view to_string(Outcome outcome) noexcept {
-  constexpr std::array<std::string_view, outcome_count> names{
-      "queued",   "duplicate", "mismatch", "sold_out", "quota_exceeded", "throttled", "busy",
-      "not_open", "closed",    "blocked",  "invalid",  "unavailable",    "in_doubt",  "waiting"};
-  return names[static_cast<std::size_t>(outcome)];
+  return detail::enum_name(outcome, {"queued", "duplicate", "mismatch", "sold_out",
+                                     "quota_exceeded", "throttled", "busy", "not_open", "closed",
+                                     "blocked", "invalid", "unavailable", "in_doubt", "waiting"});
 }
 
 // The result of Sale::buy.

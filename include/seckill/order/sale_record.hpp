@@ -12,6 +12,7 @@
 
 #include "seckill/core/clock.hpp"
 #include "seckill/core/detail/compilation.hpp"
+#include "seckill/core/detail/enum_name.hpp"
 #include "seckill/core/detail/keyed_hash.hpp"
 #include "seckill/order/order.hpp"
 
@@ -91,8 +92,7 @@ struct Keeper {
 };
 
 constexpr std::string_view to_string(Keeper::Kind kind) noexcept {
-  constexpr std::array<std::string_view, 4> names{"none", "memory", "journal", "shared"};
-  return names[static_cast<std::size_t>(kind)];
+  return detail::enum_name(kind, {"none", "memory", "journal", "shared"});
 }
 
 // An instance that has opened a sale and has not shut down, so that it may have queued orders.

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "seckill/core/detail/enum_name.hpp"
 
 namespace seckill {
 
@@ -20,9 +20,8 @@ enum class Diagnosis : std::uint8_t {
 };
 
 constexpr std::string_view to_string(Diagnosis diagnosis) noexcept {
-  constexpr std::array<std::string_view, 6> names{"settled",     "backlog",      "store_failing",
-                                                  "lost_orders", "inconsistent", "drift"};
-  return names[static_cast<std::size_t>(diagnosis)];
+  return detail::enum_name(
+      diagnosis, {"settled", "backlog", "store_failing", "lost_orders", "inconsistent", "drift"});
 }
 
 // Where every unit of one item or pool is. The fields mean what they do in Audit.

@@ -45,12 +45,14 @@ class SaleCalls {
   // its orders.
   virtual absl::StatusOr<Audit> audit() const = 0;
 
-  // Records the provider's notice of a payment, and returns what became of the money. A payment
-  // that comes after the end of its hold has been stored is `paid` if its whole cart fits the
-  // buyer's caps and the stock that queued orders and the waiting list leave, and the store's hook
-  // (your code, which runs in the same transaction) accepts it. Otherwise it is `refund_due`. The
-  // call returns Unavailable while the hook fails, or while a paused sale's waiting list may want
-  // the units.
+  // Records the provider's notice of a payment, and returns what became of the money. Until an
+  // order's expiry is stored, it is paid as usual. After that, it is `paid` if its whole cart fits
+  // the buyer's caps and the stock that queued orders and the waiting list leave, and otherwise
+  // `refund_due`. It is also `refund_due` if the store's hook (your code, which runs in the same
+  // transaction) rejects the change.
+  //
+  // Returns Unavailable while the hook fails with an error that may pass, or while a paused sale's
+  // waiting list may want the units.
   absl::StatusOr<Payment> confirm_payment(OrderRef order, std::string_view payment_id) {
     return run<absl::StatusOr<Payment>>(
         Request::on_order(Kind::confirm_payment, order, payment_id));

@@ -35,9 +35,9 @@ struct Want {
   std::int64_t pool_available = 0;
 };
 
-// The stock or cap that keeps a cart from being bought.
+// What keeps a cart from being bought: the stock, a cap, or an item's hours.
 struct Shortfall {
-  Outcome outcome = Outcome::sold_out;  // Either sold_out or quota_exceeded.
+  Outcome outcome = Outcome::sold_out;
   // The item or pool. It is empty for the sale's own cap, and in a sale without items.
   std::string_view item{};
 };

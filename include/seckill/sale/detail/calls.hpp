@@ -94,13 +94,13 @@ inline KeyedCart keyed_cart(const SaleRequest& request) {
 }
 
 inline CallResult carry_out(const SaleRequest& request, SaleTransaction& txn,
-                            rules::MakeClaim reserve, rules::CheckGuards check_guards) {
+                            rules::MakeClaim make_claim, rules::CheckGuards check_guards) {
   using enum SaleRequest::Kind;
   const OrderRef order = request.order.ref();
   const std::string_view payment = request.payment_id;
   switch (request.kind) {
     case confirm_payment:
-      return to_call_result(rules::confirm_payment(txn, order, payment, reserve));
+      return to_call_result(rules::confirm_payment(txn, order, payment, make_claim));
     case confirm_refund:
       return to_call_result(
           rules::close_refund(txn, order, payment, request.key, RefundState::done));
@@ -111,11 +111,11 @@ inline CallResult carry_out(const SaleRequest& request, SaleTransaction& txn,
       return to_call_result(rules::payment_reversed(txn, order, payment, request.restock));
     case begin_payment: {
       const Duration grace = rules::grace(txn.sale().settings, request.payment_grace);
-      return to_call_result(rules::begin_payment(txn, order, grace, reserve, check_guards));
+      return to_call_result(rules::begin_payment(txn, order, grace, make_claim, check_guards));
     }
     case change_order:
       return to_call_result(
-          rules::change_order(txn, order, keyed_cart(request), reserve, check_guards));
+          rules::change_order(txn, order, keyed_cart(request), make_claim, check_guards));
     case cancel:
       return to_call_result(rules::cancel(txn, order));
     case refund:
@@ -123,7 +123,8 @@ inline CallResult carry_out(const SaleRequest& request, SaleTransaction& txn,
     case add_stock:
     case remove_stock: {
       const std::int64_t units = request.units.value_or(0) * (request.kind == add_stock ? 1 : -1);
-      return to_call_result(rules::adjust_stock(txn, units, request.key, request.item.id, reserve));
+      return to_call_result(
+          rules::adjust_stock(txn, units, request.key, request.item.id, make_claim));
     }
     case add_item:
       return to_call_result(rules::add_item(txn, request.item));
@@ -149,9 +150,9 @@ inline Command command_for(SaleRequest request, Unscreened unscreened = nullptr)
   if (request.kind == SaleRequest::Kind::confirm_payment) command.payment_id = request.payment_id;
   command.changes_cart = request.kind == SaleRequest::Kind::change_order;
   command.rule = [request = std::move(request), unscreened = std::move(unscreened)](
-                     SaleTransaction& txn, rules::MakeClaim reserve) {
+                     SaleTransaction& txn, rules::MakeClaim make_claim) {
     if (unscreened) unscreened->reset();
-    return carry_out(request, txn, reserve, [&](const Order& order) {
+    return carry_out(request, txn, make_claim, [&](const Order& order) {
       if (!unscreened) return absl::OkStatus();
       *unscreened = order;
       return absl::FailedPreconditionError("");

@@ -33,9 +33,9 @@ class Claims {
   // Makes one claim, and returns whether it was granted. Returns Aborted if a refusal might be
   // wrong, or the transaction has made too many claims. The command is then run again in a later
   // round.
-  absl::StatusOr<bool> reserve(SaleTransaction& txn, const Claim& claim) {
+  absl::StatusOr<bool> claim(SaleTransaction& txn, const Claim& wanted) {
     if (++attempt_.made > most_per_transaction) return not_yet();
-    const auto answers = reserve_all(txn, {claim});
+    const auto answers = claim_all(txn, {wanted});
     SECKILL_TRY(answers);
     const bool granted = answers->front();
     // The units may really be free, if the reservations are behind the store or still hold them for
@@ -44,10 +44,10 @@ class Claims {
     return granted;
   }
 
-  // Makes the claims, and returns whether each was granted. If one is refused, it releases every
-  // claim, except pins, that this attempt has not made, and tries once more.
-  absl::StatusOr<std::vector<bool>> reserve_all(SaleTransaction& txn,
-                                                const std::vector<Claim>& claims) {
+  // Makes the claims, and returns whether each was granted. If one is refused although the
+  // reservations are caught up, it calls release_leftovers() and tries again, once in each attempt.
+  absl::StatusOr<std::vector<bool>> claim_all(SaleTransaction& txn,
+                                              const std::vector<Claim>& claims) {
     if (!attempt_.snapshot_taken) {
       SECKILL_TRY(ownership_.check_outbox(txn.sale()));
       const auto snapshot = reservations_.snapshot();
@@ -105,7 +105,7 @@ class Claims {
     bool caught_up = false;
     bool leftovers_released = false;
     std::size_t made = 0;
-    std::set<std::string> names{};  // Of the claims that it relies on.
+    std::set<std::string> names{};  // The claims that this attempt has made.
   };
 
   absl::StatusOr<std::vector<std::string>> held_where(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -37,12 +38,12 @@ struct Command {
 
   // Runs the rule. If the store retries the transaction, this runs again, and the last result
   // counts.
-  void run(SaleTransaction& txn, rules::MakeClaim reserve) {
+  void run(SaleTransaction& txn, rules::MakeClaim make_claim) {
     // The store may have lost this order, and then any result could be wrong.
     if (txn.sale().settings.halted && !order.empty()) {
       result = error(absl::StatusCode::kUnavailable, store_went_back);
     } else if (rule) {
-      result = rule(txn, reserve);
+      result = rule(txn, make_claim);
     }
   }
 
@@ -91,16 +92,24 @@ class CommandQueue {
     waiting_.push_back(std::move(command));
   }
 
-  Commands take() {
+  // Takes the waiting commands, but leaves any changes of cart beyond the first `most_carts`. A
+  // transaction can claim units for only so many, and would load the orders of the rest in vain.
+  Commands take(std::size_t most_carts = SIZE_MAX) {
     const std::lock_guard lock(mutex_);
-    return std::exchange(waiting_, {});
+    Commands taken;
+    std::size_t carts = 0;
+    for (auto& command : std::exchange(waiting_, {})) {
+      const bool left = command->changes_cart && ++carts > most_carts;
+      (left ? waiting_ : taken).push_back(std::move(command));
+    }
+    return taken;
   }
 
-  // Puts commands back at the front. Returns the highest ticket up to which no command is waiting.
+  // Puts commands back in their places. Returns the highest ticket up to which none is waiting.
   std::uint64_t put_back(Commands commands) {
     const std::lock_guard lock(mutex_);
-    waiting_.insert(waiting_.begin(), std::make_move_iterator(commands.begin()),
-                    std::make_move_iterator(commands.end()));
+    std::ranges::move(commands, std::back_inserter(waiting_));
+    if (!commands.empty()) std::ranges::sort(waiting_, {}, &Command::ticket);
     return waiting_.empty() ? issued_ : waiting_.front()->ticket - 1;
   }
 

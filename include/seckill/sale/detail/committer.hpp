@@ -14,6 +14,7 @@
 #include "seckill/sale/detail/source_tracker.hpp"
 #include "seckill/sale/detail/stored_requests.hpp"
 #include "seckill/sale/detail/sweeper.hpp"
+#include "seckill/sale/detail/unstored_pause.hpp"
 #include "seckill/store/detail/list_server.hpp"
 
 namespace seckill::detail {
@@ -29,13 +30,6 @@ struct Batch {
   Commands requested{};                 // The requests that admins had left in the sale's row.
   std::vector<Command*> finished{};     // The commands whose callbacks are to be called.
 };
-
-// Returns whether the reservations have a pause that the store lacks. Sale::pause puts it there
-// first, so that it holds while the store is down.
-inline bool has_unstored_pause(const Snapshot& reservations, const SaleRecord& sale) noexcept {
-  return reservations.settings.paused && !sale.settings.paused &&
-         reservations.place.cursor == sale.sequence && reservations.place.digest == sale.digest;
-}
 
 // Commits a batch in one transaction: new orders, the waiting list, commands, expiry, and the list
 // again. In that order, a payment finds an order that was still queued, and beats a sweep that is
@@ -133,7 +127,7 @@ class Committer {
   [[nodiscard]] bool more() const { return swept_.value_or(false) || more_; }
 
   // Moves the batch's finished commands to `batch.finished`, and returns the commands that need
-  // another round. Notices of payments that failed are kept for a retry.
+  // another round. Notices of payments that could not be stored are kept for a retry.
   Commands split_finished(Batch& batch, const absl::Status& committed) {
     Commands again;
     for (auto& command : batch.commands) {
@@ -193,14 +187,14 @@ class Committer {
     }
 
     claims_.begin_attempt();
-    const auto reserve = [&](const Claim& claim) { return claims_.reserve(txn, claim); };
+    const auto make_claim = [&](const Claim& claim) { return claims_.claim(txn, claim); };
     const auto claim_quotas = [&](const std::vector<Claim>& all) {
-      return claims_.reserve_all(txn, all);
+      return claims_.claim_all(txn, all);
     };
-    rules::ListServer list(txn, reserve, waiting_index_, claim_quotas);
+    rules::ListServer list(txn, make_claim, waiting_index_, claim_quotas);
     // Serve the waiting list before the commands, since it ranks above late payments and renewals.
     if (!commands.empty()) serve(txn, list);
-    run(txn, commands, reserve, list);
+    run(txn, commands, make_claim, list);
     const WallTime cutoff = std::min(batch.cutoff, txn.now());
     swept_ = sweep(txn, cutoff);
     if (!swept_.value_or(false)) refuse_renewals(txn, commands, cutoff);
@@ -244,7 +238,7 @@ class Committer {
     return absl::OkStatus();
   }
 
-  void run(SaleTransaction& txn, const std::vector<Command*>& commands, rules::MakeClaim reserve,
+  void run(SaleTransaction& txn, const std::vector<Command*>& commands, rules::MakeClaim make_claim,
            rules::ListServer& list) {
     std::uint64_t served_at = txn.sale().sequence;
     const absl::Status outbox = place_queued(txn, commands);
@@ -270,7 +264,7 @@ class Committer {
           continue;
         }
       }
-      command->run(txn, reserve);
+      command->run(txn, make_claim);
     }
   }
 

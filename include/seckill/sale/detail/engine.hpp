@@ -27,8 +27,8 @@ namespace seckill::detail {
 // still owns the sale, notifies the watchers, and calls the commands' callbacks.
 //
 // If a commit fails, its callers get the error. Queued orders and notices of payments are tried
-// again after a delay. A round whose commit fails releases no claims, since the commit may have
-// happened even though its reply was lost.
+// again after a delay. A round whose commit fails keeps the claims that it made, since the commit
+// may have happened even though its reply was lost.
 class Engine {
  public:
   using Deadline = std::chrono::steady_clock::time_point;
@@ -79,7 +79,7 @@ class Engine {
                                           },
                                       .max_unpaid_follows_stock = !options.max_unpaid}));
     attached_ = true;
-    SECKILL_TRY(store_pause());
+    SECKILL_TRY(store_inherited_pause(*store, *reservations, sale, clock));
     SECKILL_TRY(reconciler.catch_up());
     SECKILL_TRY(source_.poll());
     // Corrections that give units back are left for the first round, which serves the waiting list
@@ -223,33 +223,6 @@ class Engine {
                  cause.ok() ? "" : "; last error: ", std::string(cause.message()));
   }
 
-  // Stores a pause that the last instance left in the reservations, before those are rebuilt.
-  absl::Status store_pause() {
-    const auto left = reservations->snapshot();
-    SECKILL_TRY(left);
-    if (!left->settings.paused || sale.settings.paused) return absl::OkStatus();
-    // The store may be further on, if the reply to a commit was lost. Only an amendment ends a
-    // pause.
-    FeedCursor cursor{left->place.cursor, left->place.digest};
-    while (!has_old_pause(*left, sale) && cursor.sequence < sale.sequence) {
-      const auto changes = cursor.next_page(*store, sale, sale.sequence);
-      if (absl::IsOutOfRange(changes.status())) break;  // The reconciler halts the sale.
-      SECKILL_TRY(changes);
-      if (std::ranges::any_of(*changes, &Change::settings)) return absl::OkStatus();
-      cursor = FeedCursor::after(changes->back());
-    }
-    if (!has_old_pause(*left, sale) && cursor.digest != sale.digest) return absl::OkStatus();
-    return run_transaction(*store, sale, clock,
-                           [&](SaleTransaction& txn) {
-                             // Another replica may have stored the pause, and somebody may have
-                             // ended it.
-                             if (txn.start_sequence() != sale.sequence && ownership.shared())
-                               return absl::OkStatus();
-                             return rules::amend(txn, {.paused = true});
-                           })
-        .status();
-  }
-
   // The shop's count is read outside the rounds, so that payments do not wait for a slow source.
   Rest poll_source() {
     if (ownership.given_up()) return {};
@@ -272,7 +245,9 @@ class Engine {
   }
 
   RoundEnd round() {
-    Batch batch{.cutoff = clock.wall(), .commands = commands_.take()};
+    // A cart that grows makes at least two claims: one on the buyer's caps, and one on the units.
+    Batch batch{.cutoff = clock.wall(),
+                .commands = commands_.take(Claims::most_per_transaction / 2)};
     // If this fails, the round continues, so that payments and expiry do not depend on the queue of
     // orders or on the broker.
     const absl::StatusOr<Duration> held_back = dispatcher_.fill(batch);

@@ -11,12 +11,12 @@
 #include <absl/functional/function_ref.h>
 
 #include "seckill/core/detail/fork.hpp"
+#include "seckill/core/detail/striped_counts.hpp"
 #include "seckill/core/detail/waiting.hpp"
 #include "seckill/limit/detail/limiter_pair.hpp"
 #include "seckill/order/detail/admit.hpp"
 #include "seckill/order/detail/cart.hpp"
 #include "seckill/reserve/reservations.hpp"
-#include "seckill/sale/detail/outcome_counts.hpp"
 #include "seckill/sale/sale_options.hpp"
 
 namespace seckill::detail {
@@ -99,7 +99,7 @@ class Funnel {
   // Blocks until no purchase is waiting for a remote limiter.
   void wait_for_limiters() { with_limiters_.wait_for_none(); }
 
-  [[nodiscard]] const OutcomeCounts& counts() const noexcept { return counts_; }
+  [[nodiscard]] auto counts() const noexcept { return counts_.totals(); }
 
  private:
   template <class Next>
@@ -194,7 +194,7 @@ class Funnel {
   const std::function<bool(const Purchase&)> is_risky_;
   const LimiterPair limiters_;
   InFlight with_limiters_;
-  OutcomeCounts counts_;
+  StripedCounts<Outcome, outcome_count> counts_;
 };
 
 }  // namespace seckill::detail

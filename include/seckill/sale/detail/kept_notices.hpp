@@ -53,8 +53,8 @@ class KeptNotices {
   // that are done, and takes the failed ones out of `commands`, leaving null or an older notice in
   // their place.
   void update(Commands& commands, const absl::Status& committed) {
-    // A notice that fails while its transaction commits slows the whole batch, so it is retried
-    // alongside other work only once a second.
+    // A notice that fails although its transaction has committed slows the whole batch, so it is
+    // retried alongside other work only once a second.
     const Duration not_before =
         committed.ok() ? clock_.now() + std::chrono::seconds(1) : Duration::min();
     for (auto entry = kept_.begin(); entry != kept_.end();) {

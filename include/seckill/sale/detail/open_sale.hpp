@@ -141,7 +141,7 @@ class OpenSale final : public Sale {
     const Snapshot snapshot = engine_->reservations->last_snapshot();
     const WallTime now = engine_->clock.wall();
     Stats stats = engine_->reporter.stats();
-    stats.outcomes = engine_->funnel.counts().totals();
+    stats.outcomes = engine_->funnel.counts();
     stats.available = std::max<std::int64_t>(snapshot.available, 0);
     stats.backlog = snapshot.backlog;
     stats.orders[static_cast<std::size_t>(OrderState::queued)] =
@@ -189,10 +189,10 @@ class OpenSale final : public Sale {
  private:
   // Returns an empty slot for the order if the request may need the guards' verdict, or else null.
   Unscreened make_unscreened(const Request& request) const {
-    const bool takes_units =
+    const bool needs_guards =
         request.kind == Kind::begin_payment || request.kind == Kind::change_order;
-    return takes_units && engine_->funnel.has_guards() ? std::make_shared<std::optional<Order>>()
-                                                       : nullptr;
+    return needs_guards && engine_->funnel.has_guards() ? std::make_shared<std::optional<Order>>()
+                                                        : nullptr;
   }
 
   static bool needs_screening(const Unscreened& unscreened, const CallResult& result) {

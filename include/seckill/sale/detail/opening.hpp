@@ -4,6 +4,7 @@
 // creates a sale nor disturbs its present owner.
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -76,9 +77,21 @@ inline std::string describe_option(Duration span) {
   return whole ? concat(span / std::chrono::seconds(1), " s") : concat(span.count(), " ns");
 }
 
+// Returns the time in ISO 8601, such as 2030-06-18T02:00:00Z.
 inline std::string describe_option(WallTime time) {
   if (time == WallTime::min() || time == WallTime::max()) return "none";
-  return describe_option(time.time_since_epoch()) + " after 1970";
+  const auto midnight = std::chrono::floor<std::chrono::days>(time);
+  const std::chrono::year_month_day date(midnight);
+  const std::chrono::hh_mm_ss clock(time - midnight);
+  const auto digits = [](auto number, std::size_t width = 2) {
+    const std::string text = concat(number);
+    return std::string(width - text.size(), '0') + text;
+  };
+  const auto nanoseconds = clock.subseconds().count();
+  return concat(int{date.year()}, "-", digits(unsigned{date.month()}), "-",
+                digits(unsigned{date.day()}), "T", digits(clock.hours().count()), ":",
+                digits(clock.minutes().count()), ":", digits(clock.seconds().count()),
+                nanoseconds == 0 ? "" : "." + digits(nanoseconds, 9), "Z");
 }
 
 // Returns FailedPrecondition unless each option is left out, equals what the sale was created with,

@@ -14,7 +14,7 @@
 
 #include "seckill/core/detail/catching.hpp"
 #include "seckill/reconcile/stock_source.hpp"
-#include "seckill/store/detail/sale_transaction.hpp"
+#include "seckill/store/detail/availability.hpp"
 
 namespace seckill::detail {
 
@@ -39,6 +39,7 @@ class SourceTracker {
       : source_(std::move(source)), store_(store), sale_(sale), clock_(std::move(clock)) {}
 
   [[nodiscard]] bool active() const noexcept { return source_ != nullptr; }
+
   // Returns what polling has found and no commit has taken yet.
   [[nodiscard]] Corrections corrections() const {
     const std::lock_guard lock(mutex_);
@@ -107,6 +108,19 @@ class SourceTracker {
     return view;
   }
 
+  absl::StatusOr<rules::Units> available_in_pools(const std::vector<ItemRecord>& items) const {
+    rules::Units available;
+    std::vector<std::string_view> ids;
+    for (const ItemRecord& item : items) {
+      if (!item.pool.empty() && available.try_emplace(item.pool).second)
+        ids.emplace_back(item.pool);
+    }
+    const auto pools = ids.empty() ? SaleView{} : read({.items = ids});
+    SECKILL_TRY(pools);
+    for (const ItemRecord& pool : pools->items) available[pool.id] = pool.available;
+    return available;
+  }
+
   // Returns an upper bound on the units, of all items, that came back on sale between two rows.
   absl::StatusOr<std::int64_t> freed_between(const SaleRecord& from, const SaleRecord& to) const {
     if (to.sequence <= from.sequence) return 0;
@@ -145,12 +159,7 @@ class SourceTracker {
         if (absl::IsDeadlineExceeded(count.status()) || absl::IsUnavailable(count.status())) break;
       }
     }
-    std::vector<std::string_view> pool_ids;
-    for (const ItemRecord& item : before->items) {
-      if (!item.pool.empty() && std::ranges::count(pool_ids, item.pool) == 0)
-        pool_ids.emplace_back(item.pool);
-    }
-    const auto pools = pool_ids.empty() ? SaleView{} : read({.items = pool_ids});
+    const auto pools = available_in_pools(before->items);
     SECKILL_TRY(pools);
     const auto after = read(query);
     SECKILL_TRY(after);
@@ -168,8 +177,8 @@ class SourceTracker {
       const std::int64_t units =
           std::max(std::clamp(in_shop, least, most) - in_shop, -item.withheld);
       // The item's pool may keep it within the count already, as when two items are one product.
-      const auto pool = std::ranges::find(pools->items, item.pool, &ItemRecord::id);
-      if (units > 0 && pool != pools->items.end() && pool->available - *freed <= in_shop) continue;
+      const auto pool = pools->find(item.pool);
+      if (units > 0 && pool != pools->end() && pool->second - *freed <= in_shop) continue;
       if (units != 0) corrections[item.id] = {earlier.withheld, units};
     }
     return status;

@@ -5,25 +5,22 @@
 // most once whoever is killed.
 
 #include <algorithm>
-#include <array>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "seckill/core/detail/enum_name.hpp"
 #include "seckill/order/detail/fields.hpp"
 #include "seckill/sale/detail/calls.hpp"
 
 namespace seckill::detail {
 
 constexpr std::string_view to_string(SaleRequest::Kind kind) noexcept {
-  constexpr std::array<std::string_view, 14> names{
-      "confirm_payment", "confirm_refund", "payment_reversed", "dismiss_refund", "begin_payment",
-      "change_order",    "cancel",         "refund",           "add_stock",      "remove_stock",
-      "add_item",        "amend",          "accept_rollback",  "erase"};
-  return names[static_cast<std::size_t>(kind)];
+  return enum_name(kind, {"confirm_payment", "confirm_refund", "payment_reversed", "dismiss_refund",
+                          "begin_payment", "change_order", "cancel", "refund", "add_stock",
+                          "remove_stock", "add_item", "amend", "accept_rollback", "erase"});
 }
 
 template <>

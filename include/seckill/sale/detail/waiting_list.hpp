@@ -154,7 +154,7 @@ class WaitingList {
       if (cart->second.empty()) waiting_index_.carts.erase(cart);
     }
     if (!waits) return;
-    const auto cart = waiting_index_.carts.try_emplace(cart_of(entry)).first;
+    const auto cart = waiting_index_.carts.try_emplace(rules::cart_of(entry)).first;
     cart->second.insert(entry.number);
     entries_[id] = {entry.number, cart};
     for (const auto& [item, units] : cart->first) {

@@ -63,21 +63,18 @@ inline absl::Status check_new_cart(SaleTransaction& txn, const Order& next) {
 inline absl::Status check_on_sale(SaleTransaction& txn, const Units& added) {
   if (const auto shut = check_hours(txn.sale().settings, txn.now()))
     return cannot_change(to_string(shut->outcome));
-  if (const ItemRecord* item = txn.find_shut_item(added)) {
-    return cannot_change(to_string(Hours::of(*item).refusal({}, {}, txn.now()).outcome), ": ",
-                         item->id);
-  }
+  if (const auto shut = find_shut_item(txn, added)) return cannot_change(describe(txn, *shut));
   for (const auto& [id, units] : added) {
     const ItemRecord* item = txn.item_or_pool(id);
     if (!item || units > item->available)
-      return cannot_change(why_failed(txn, {Outcome::sold_out, id}));
+      return cannot_change(describe(txn, {Outcome::sold_out, id}));
   }
   return absl::OkStatus();
 }
 
 // Claims what `next` has beyond `order`: first its share of the buyer's caps, and then the units.
 inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const Order& next,
-                                 const Units& added, MakeClaim reserve) {
+                                 const Units& added, MakeClaim make_claim) {
   const std::string name = concat(txn.sale().order_id(order.ref()), ":", order.old_carts.size(),
                                   ":", fingerprint({}, next));
   Claim quota{name,
@@ -88,15 +85,18 @@ inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const
   for (const OrderLine& line : next.lines) {
     if (added.contains(line.item)) quota.lines.push_back({line.item, added.at(line.item)});
   }
-  auto granted = claim_if_contested(txn, reserve, quota);
+  auto granted = claim_if_contested(txn, make_claim, quota);
   SECKILL_TRY(granted);
   if (!*granted) return cannot_change(to_string(Outcome::quota_exceeded));
   for (const auto& [id, units] : added) {
-    granted = claim_if_contested(txn, reserve, removal(name, *txn.item_or_pool(id), units));
-    if (granted.value_or(false)) continue;
-    txn.note_unused_claim();
-    return granted.ok() ? cannot_change(why_failed(txn, {Outcome::sold_out, id}))
-                        : granted.status();
+    // If a later line is refused, the waiting list may take these units. So no two claims may have
+    // the same name, or the second would be granted with units that are gone.
+    const std::string unique = concat("cart:", txn.sale().sequence, ":", txn.freed(id));
+    granted = claim_if_contested(txn, make_claim, removal(unique, *txn.item_or_pool(id), units));
+    if (!granted.value_or(false)) txn.note_unused_claim();
+    SECKILL_TRY(granted);
+    if (!*granted) return cannot_change(describe(txn, {Outcome::sold_out, id}));
+    txn.note_claimed(id, units);
   }
   return absl::OkStatus();
 }
@@ -104,7 +104,7 @@ inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const
 // Gives the order another cart. `cart` has the key of the call and the new cart, with its lines
 // sorted and each item once.
 inline absl::Status change_order(SaleTransaction& txn, OrderRef ref, const KeyedCart& cart,
-                                 MakeClaim reserve, CheckGuards check_guards) {
+                                 MakeClaim make_claim, CheckGuards check_guards) {
   const Order* order = txn.find(ref);
   SECKILL_TRY(check_stored(txn, order));
   if (!order) return cannot_change("it does not exist");
@@ -126,22 +126,18 @@ inline absl::Status change_order(SaleTransaction& txn, OrderRef ref, const Keyed
   // Before any claim, since one that went unused would keep its units from the waiting list.
   SECKILL_TRY(
       error_for(txn.veto(order->ref(), OrderState::placed, ChangeKind::cart_changed, cart.key)));
-  const Units added = growth(txn.with_pools(cart_of(*order)), txn.with_pools(cart_of(next)));
+  const Units added = growth(with_pools(txn, cart_of(*order)), with_pools(txn, cart_of(next)));
   if (!added.empty()) {
-    // The order is placed already, so find_shortfall() checks only the caps.
-    if (const auto missing =
-            txn.find_shortfall(next, OrderState::placed, txn.sale().settings.max_per_buyer)) {
-      return cannot_change(why_failed(txn, *missing));
-    }
-    // With Deduct::on_payment the order holds nothing yet, so the whole new cart must be in stock.
-    if (const auto missing = txn.find_shortfall(next, OrderState::paid, no_cap))
-      return cannot_change(why_failed(txn, *missing));
+    // This checks the caps. With Deduct::on_payment the order holds nothing yet, so it also checks
+    // that the whole new cart is in stock.
+    const std::int64_t cap = txn.sale().settings.max_per_buyer;
+    if (const auto missing = find_shortfall(txn, next, OrderState::paid, cap))
+      return cannot_change(describe(txn, *missing));
     SECKILL_TRY(check_on_sale(txn, added));
     SECKILL_TRY(check_guards(next));
-    SECKILL_TRY(claim_growth(txn, *order, next, added, reserve));
+    SECKILL_TRY(claim_growth(txn, *order, next, added, make_claim));
   }
   txn.write(order, std::move(next), ChangeKind::cart_changed);
-  for (const auto& [id, units] : added) txn.note_claimed(id, units);
   return absl::OkStatus();
 }
 

@@ -45,10 +45,10 @@ class ListServer {
 
   // `claim_all` makes several claims at once. Without it, no buyer is assumed to have a queued
   // order.
-  ListServer(SaleTransaction& txn, MakeClaim reserve, const WaitingIndex& waiting_index,
+  ListServer(SaleTransaction& txn, MakeClaim make_claim, const WaitingIndex& waiting_index,
              std::optional<ClaimAll> claim_all = std::nullopt)
       : txn_(txn),
-        reserve_(reserve),
+        make_claim_(make_claim),
         waiting_index_(waiting_index),
         claim_all_(std::move(claim_all)),
         first_cap_(txn.sale().settings.max_per_buyer) {}
@@ -117,9 +117,8 @@ class ListServer {
   // Returns why the entry can no longer be served, or an empty string if it can.
   std::string why_unservable(const Order& entry) {
     if (txn_.now() >= txn_.sale().settings.closes_at) return "closed";
-    const ItemRecord* item = txn_.find_shut_item(cart_of(entry));
-    if (!item) return "";
-    return concat(to_string(Hours::of(*item).refusal({}, {}, txn_.now()).outcome), ": ", item->id);
+    const auto shut = find_shut_item(txn_, cart_of(entry));
+    return shut ? describe(txn_, *shut) : "";
   }
 
   // Fails about one page of the entries that can no longer be served, and records in the sale's row
@@ -187,7 +186,7 @@ class ListServer {
     txn_.load_items_named(std::move(ids));
     for (const auto& [cart, numbers] : waiting_index_.carts) {
       const auto next = numbers.upper_bound(after);
-      if (next != numbers.end() && in_stock(txn_.with_pools(cart)))
+      if (next != numbers.end() && in_stock(with_pools(txn_, cart)))
         last = std::min(last, *next - 1);
     }
     return last;
@@ -199,7 +198,7 @@ class ListServer {
     std::vector<std::uint32_t> tags;
     Units demand;
     for (const Order* entry : entries) {
-      Units needs = txn_.with_pools(cart_of(*entry));
+      Units needs = with_pools(txn_, cart_of(*entry));
       if (entry->state != OrderState::waiting || !in_stock(needs)) continue;
       for (const auto& [id, units] : needs) demand[id] += units;
       candidates.emplace_back(entry->ref(), std::move(needs));
@@ -253,7 +252,7 @@ class ListServer {
   void offer(const Order& entry, const Units& needs, Units& demand) {
     SaleRecord& sale = txn_.sale();
     if (entry.state != OrderState::waiting) return;
-    if (txn_.find_shut_item(needs)) {
+    if (find_shut_item(txn_, needs)) {
       sale.waiting_may_fit = true;  // dismiss() will fail this entry later.
       return;
     }
@@ -262,7 +261,7 @@ class ListServer {
       if (fail(txn_, &entry, entry, "quota_exceeded") != nullptr) sale.waiting_may_fit = true;
       return;
     }
-    if (txn_.find_shortfall(entry, OrderState::placed, sale.settings.max_per_buyer)) {
+    if (find_shortfall(txn_, entry, OrderState::placed, sale.settings.max_per_buyer)) {
       // An order that the hook has delayed counts towards the caps, but may never be stored, so
       // this entry may fit later.
       for (const Order* other : txn_.orders_with_same_tag(entry.ref())) {
@@ -324,7 +323,7 @@ class ListServer {
       if (wanted >= supply.refused) continue;
       const std::string name = concat("list:", txn_.start_sequence(), ":", supply.claimed);
       const auto granted =
-          claim_if_contested(txn_, reserve_, removal(name, *txn_.item_or_pool(id), wanted));
+          claim_if_contested(txn_, make_claim_, removal(name, *txn_.item_or_pool(id), wanted));
       if (granted.value_or(false)) {
         supply.claimed += wanted;
         return true;
@@ -346,7 +345,7 @@ class ListServer {
   }
 
   SaleTransaction& txn_;
-  MakeClaim reserve_;
+  MakeClaim make_claim_;
   const WaitingIndex& waiting_index_;
   std::optional<ClaimAll> claim_all_;
   const std::int64_t first_cap_;  // The sale's max_per_buyer before this transaction's commands.

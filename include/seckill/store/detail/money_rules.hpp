@@ -94,14 +94,15 @@ inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, 
 // but not yet expired still has any units that it held, so it is paid like any placed order. An
 // expired order must get its units again first.
 inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
-                                std::string_view payment_id, MakeClaim reserve) {
+                                std::string_view payment_id, MakeClaim make_claim) {
   if (order->state == OrderState::expired) {
-    if (txn.find_shortfall(*order, OrderState::paid, no_cap)) return false;
-    auto renewed = renew(txn, *order, reserve);
+    // renew() checks the caps, but with Deduct::on_payment it checks no stock.
+    if (find_shortfall(txn, *order, OrderState::paid, no_cap)) return false;
+    auto renewed = renew(txn, *order, make_claim);
     if (!renewed.value_or(false)) return renewed;
     order = txn.find(order->ref());
   }
-  if (order->state != OrderState::placed || txn.find_shortfall(*order, OrderState::paid, no_cap))
+  if (order->state != OrderState::placed || find_shortfall(txn, *order, OrderState::paid, no_cap))
     return false;
   Order next = moved(*order, OrderState::paid);
   next.payment_id = payment_id;
@@ -113,7 +114,7 @@ inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
 // Records the notice of a payment. It pays for the order if it can, and otherwise enters the ledger
 // as money that is owed back. A repeated notice changes nothing.
 inline absl::StatusOr<Payment> confirm_payment(SaleTransaction& txn, OrderRef ref,
-                                               std::string_view payment_id, MakeClaim reserve) {
+                                               std::string_view payment_id, MakeClaim make_claim) {
   const Order* order = txn.find(ref);
   SECKILL_TRY(check_stored(txn, order));
   const bool repeat = order != nullptr && order->payment_id == payment_id;
@@ -128,7 +129,7 @@ inline absl::StatusOr<Payment> confirm_payment(SaleTransaction& txn, OrderRef re
 
   Payment verdict = order ? Payment::paid_twice : Payment::no_such_order;
   if (order && order->payment_id.empty()) {
-    const auto paid = pay(txn, order, payment_id, reserve);
+    const auto paid = pay(txn, order, payment_id, make_claim);
     SECKILL_TRY(paid);
     if (*paid) return Payment::paid;
     verdict = Payment::refund_due;

@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "seckill/reserve/reservations.hpp"
-#include "seckill/store/detail/sale_transaction.hpp"
+#include "seckill/store/detail/availability.hpp"
 
 namespace seckill::detail::rules {
 
@@ -28,13 +28,14 @@ using MakeClaim = absl::FunctionRef<absl::StatusOr<bool>(const Claim&)>;
 // Returns an error unless the sale's guards would let the order's buyer have its cart.
 using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 
-// Makes the claim, and returns whether it is granted. This returns true without asking if no
-// instance sells. With Deduct::on_payment, it asks only for a quota.
-inline absl::StatusOr<bool> claim_if_contested(SaleTransaction& txn, MakeClaim reserve,
+// Makes the claim, and returns whether it is granted. It returns true without asking if no queued
+// order can be in the way: when no instance sells, and with Deduct::on_payment for every claim but
+// one of the kind `quota`.
+inline absl::StatusOr<bool> claim_if_contested(SaleTransaction& txn, MakeClaim make_claim,
                                                const Claim& claim) {
   const SaleRecord& sale = txn.sale();
   const bool contested = sale.terms.deduct == Deduct::on_order || claim.kind == ClaimKind::quota;
-  return contested && !sale.sellers.empty() ? reserve(claim) : true;
+  return contested && !sale.sellers.empty() ? make_claim(claim) : true;
 }
 
 // Returns a claim on units of one item or one pool. A claim on an item does not touch its pool.
@@ -72,13 +73,6 @@ inline Order with_new_hold(SaleTransaction& txn, const Order& order) {
   return next;
 }
 
-inline std::string why_failed(SaleTransaction& txn, const Shortfall& missing) {
-  if (!txn.item_or_pool(missing.item) && missing.outcome == Outcome::sold_out) {
-    return concat(unknown_item, ": '", missing.item, "'");
-  }
-  return concat(to_string(missing.outcome), missing.item.empty() ? "" : ": ", missing.item);
-}
-
 // Stores `order` as failed. `stored` is its present row, or null for a new order. Returns the veto
 // that prevented this, or null.
 inline const Veto* fail(SaleTransaction& txn, const Order* stored, const Order& order,
@@ -98,11 +92,11 @@ inline bool place(SaleTransaction& txn, const Order& pending) {
   const SaleRecord& sale = txn.sale();
   const std::int64_t cap = std::max(sale.settings.max_per_buyer,
                                     pending.sequence < sale.cap_since ? sale.highest_cap : 0);
-  const auto missing = txn.find_shortfall(pending, OrderState::placed, cap);
+  const auto missing = find_shortfall(txn, pending, OrderState::placed, cap);
   const Veto* veto = missing ? nullptr : txn.write(nullptr, with_new_hold(txn, pending));
   if (missing || (veto && !veto->deferred)) {
     veto = fail(txn, nullptr, pending,
-                missing ? why_failed(txn, *missing) : std::string(veto->reason.message()));
+                missing ? describe(txn, *missing) : std::string(veto->reason.message()));
   }
   if (veto) txn.keep(moved(pending, OrderState::queued));
   return veto == nullptr;
@@ -130,9 +124,9 @@ inline absl::Status check_stored(SaleTransaction& txn, const Order* order) {
 
 // Gives a lapsed or expired order a new hold, if it still has its units or can get them again.
 // Returns whether it did.
-inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, MakeClaim reserve) {
+inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, MakeClaim make_claim) {
   if (order.state == OrderState::expired) {
-    if (txn.find_shortfall(order, OrderState::placed, txn.sale().settings.max_per_buyer))
+    if (find_shortfall(txn, order, OrderState::placed, txn.sale().settings.max_per_buyer))
       return false;
     // The waiting list has first call on free units, but it is not served until the pause ends.
     if (txn.sale().settings.paused && txn.sale().waiting_may_fit) {
@@ -148,7 +142,7 @@ inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, Make
   if (order.state == OrderState::expired) {
     const std::string name = txn.sale().order_id(order.ref());
     auto granted =
-        claim_if_contested(txn, reserve, {name, order.buyer, order.quantity, order.lines});
+        claim_if_contested(txn, make_claim, {name, order.buyer, order.quantity, order.lines});
     if (!granted.value_or(false)) return granted;
   }
   Order next = with_new_hold(txn, order);
@@ -185,20 +179,20 @@ absl::Status do_not_charge(const auto&... why) {
 }
 
 // Renews the lapsed hold of a buyer who wants to pay, if the order could be bought now.
-inline absl::Status renew_to_pay(SaleTransaction& txn, const Order& order, MakeClaim reserve,
+inline absl::Status renew_to_pay(SaleTransaction& txn, const Order& order, MakeClaim make_claim,
                                  CheckGuards check_guards) {
   if (order.retakes > 0) return do_not_charge("its hold has expired, and was renewed once before");
   if (check_hours(txn.sale().settings, txn.now())) {
     return do_not_charge("its hold has expired, and the sale is not open");
   }
-  if (const ItemRecord* item = txn.find_shut_item(cart_of(order))) {
-    return do_not_charge("its hold has expired, and item '", item->id, "' is not on sale now");
+  if (const auto shut = find_shut_item(txn, cart_of(order))) {
+    return do_not_charge("its hold has expired, and item '", shut->item, "' is not on sale now");
   }
   SECKILL_TRY(check_guards(order));
   if (order.state == OrderState::placed && txn.sale().count(OrderState::waiting) > 0) {
     return error(absl::StatusCode::kAborted, "the waiting list comes first; try again");
   }
-  const auto renewed = renew(txn, order, reserve);
+  const auto renewed = renew(txn, order, make_claim);
   if (renewed.value_or(true)) return renewed.status();
   return do_not_charge("its hold has expired, and its units cannot be had again");
 }
@@ -206,16 +200,16 @@ inline absl::Status renew_to_pay(SaleTransaction& txn, const Order& order, MakeC
 // Returns the time until which the order's units are held for its payment. A hold is renewed once
 // and extended once, so that nobody can hoard a unit.
 inline absl::StatusOr<WallTime> begin_payment(SaleTransaction& txn, OrderRef ref, Duration grace,
-                                              MakeClaim reserve, CheckGuards check_guards) {
+                                              MakeClaim make_claim, CheckGuards check_guards) {
   const Order* order = txn.find(ref);
   SECKILL_TRY(check_stored(txn, order));
   if (!order) return do_not_charge("it does not exist");
-  if (order->state == OrderState::expired || txn.lapsed(*order)) {
-    SECKILL_TRY(renew_to_pay(txn, *order, reserve, check_guards));
+  if (state_at(order->state, order->deadline, txn.now()) == OrderState::expired) {
+    SECKILL_TRY(renew_to_pay(txn, *order, make_claim, check_guards));
     order = txn.find(ref);
   }
   if (order->state != OrderState::placed) return do_not_charge("it is ", to_string(order->state));
-  if (txn.find_shortfall(*order, OrderState::paid, no_cap)) return do_not_charge("it is sold out");
+  if (find_shortfall(txn, *order, OrderState::paid, no_cap)) return do_not_charge("it is sold out");
 
   const WallTime until = txn.now() + grace;
   const WallTime deadline = order->deadline.value_or(WallTime::max());

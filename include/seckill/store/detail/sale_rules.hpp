@@ -29,7 +29,7 @@ inline absl::Status check_room_for(SaleTransaction& txn, const ItemRecord& item,
 
 // Adds `units`, or removes them if they are negative. Units that orders hold cannot be removed.
 inline absl::Status adjust_stock(SaleTransaction& txn, std::int64_t units, std::string_view key,
-                                 std::string_view id, MakeClaim reserve) {
+                                 std::string_view id, MakeClaim make_claim) {
   if (const Adjustment* earlier = txn.adjustment(key)) {
     if (earlier->units == units && earlier->item.id == id) return absl::OkStatus();
     return error(absl::StatusCode::kAlreadyExists, "key '", key, "' has already ",
@@ -50,7 +50,7 @@ inline absl::Status adjust_stock(SaleTransaction& txn, std::int64_t units, std::
   absl::StatusOr<bool> granted = unsold;
   if (unsold && on_sale > 0) {
     granted =
-        claim_if_contested(txn, reserve, removal(concat(key.size(), ":", key), *item, on_sale));
+        claim_if_contested(txn, make_claim, removal(concat(key.size(), ":", key), *item, on_sale));
   }
   SECKILL_TRY(granted);
   if (!*granted) {

@@ -15,10 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include <absl/container/inlined_vector.h>
-
 #include "seckill/core/detail/stable_hash.hpp"
-#include "seckill/order/detail/admit.hpp"
 #include "seckill/order/sale_clock.hpp"
 #include "seckill/store/detail/row_cache.hpp"
 #include "seckill/store/order_store.hpp"
@@ -31,13 +28,9 @@ constexpr bool drops_out(OrderState previous, OrderState next) noexcept {
   return previous == OrderState::none && !is_live(next) && next != OrderState::waiting;
 }
 
-// A number of units for each id of an item or pool.
-using Units = std::map<std::string, std::int64_t>;
-
-inline Units cart_of(const Order& order) {
-  Units cart;
-  order.for_each_line([&](std::string_view id, std::int64_t units) { cart.emplace(id, units); });
-  return cart;
+// Returns the order's state in the store, which is `none` for an order that is not stored yet.
+inline OrderState stored_state(const Order& order) noexcept {
+  return order.number == 0 ? OrderState::none : order.state;
 }
 
 // The working state of one transaction. The rules look up rows and write changes here, and finish()
@@ -100,11 +93,6 @@ class SaleTransaction : public RowCache {
   // added. A query of the store cannot find them yet.
   [[nodiscard]] std::span<const Order* const> joined() const noexcept { return joined_; }
 
-  // Returns whether the order is past its deadline, but is not yet stored as `expired`.
-  [[nodiscard]] bool lapsed(const Order& order) const noexcept {
-    return state_at(order.state, order.deadline, now_) != order.state;
-  }
-
   // Returns the item or pool with this id, or null. In a sale without items, the empty id returns a
   // record with the stock figures of the sale's row.
   const ItemRecord* item_or_pool(std::string_view id) {
@@ -115,57 +103,6 @@ class SaleTransaction : public RowCache {
     unnamed_.available = sale_.available;
     unnamed_.withheld = sale_.withheld;
     return &unnamed_;
-  }
-
-  // Returns the cart with the units that it takes from pools added.
-  Units with_pools(Units cart) {
-    // The loop may visit a pool that it has added. That is harmless, since a pool has no pool.
-    for (const auto& [id, units] : cart) {
-      const ItemRecord* item = item_or_pool(id);
-      if (item && !item->pool.empty()) cart[item->pool] += units;
-    }
-    return cart;
-  }
-
-  // Returns the first of these items that is outside its own hours, or null.
-  const ItemRecord* find_shut_item(const Units& cart) {
-    for (const auto& [id, units] : cart) {
-      const ItemRecord* item = item_or_pool(id);
-      if (item != nullptr && !Hours::of(*item).contain(now_)) return item;
-    }
-    return nullptr;
-  }
-
-  // Returns the stock or cap that keeps `order` from entering `state`, if any, counting the buyer's
-  // other orders. An unknown item counts as having no stock. The buyer's entries on the waiting
-  // list count only if `state` is `waiting` too.
-  std::optional<Shortfall> find_shortfall(const Order& order, OrderState state, std::int64_t cap) {
-    const Terms& terms = sale_.terms;
-    const bool takes = terms.units_held(state, 1) > terms.units_held(stored_state(order), 1);
-    absl::InlinedVector<Want, 4> cart;
-    order.for_each_line([&](std::string_view id, std::int64_t units) {
-      Want& want = cart.emplace_back(Want{.item = id, .units = units});
-      const ItemRecord* item = item_or_pool(id);
-      if (!item || item->is_pool) return;
-      want.cap = item->max_per_buyer;
-      want.available = takes ? item->available : units;
-      if (const ItemRecord* pool =
-              takes && !item->pool.empty() ? item_or_pool(item->pool) : nullptr) {
-        want.pool = pool->id;
-        want.pool_available = pool->available;
-      }
-    });
-    std::int64_t owned = 0;
-    for (const Order* other : orders_with_same_tag(order.ref())) {
-      const bool counts =
-          is_live(other->state) || (state == OrderState::waiting && other->state == state);
-      if (!counts || other->buyer != order.buyer || other->key == order.key) continue;
-      other->for_each_line([&](std::string_view id, std::int64_t units) {
-        owned += units;
-        for (Want& want : cart) want.owned += want.item == id ? units : 0;
-      });
-    }
-    return shortfall(cart, cap, owned);
   }
 
   // Returns the store's objection to a change, or null. A hook's work commits with its change, so
@@ -181,19 +118,18 @@ class SaleTransaction : public RowCache {
     return nullptr;
   }
 
-  // Replaces `order` with `next`, and records the change. For a new order, `order` is null. Returns
-  // null on success, or the veto that prevented the change.
+  // Replaces `order` with `value`, and records the change. For a new order, `order` is null.
+  // Returns null on success, or the veto that prevented the change.
   //
   // If the new state holds more stock, call find_shortfall() first. Afterwards `order` still points
   // at the old value, so call find() again.
-  const Veto* write(const Order* order, Order next, ChangeKind kind = ChangeKind::order,
+  const Veto* write(const Order* order, Order&& value, ChangeKind kind = ChangeKind::order,
                     Change::Detail detail = {}) {
-    if (!vetoes_.empty()) {
-      const Change change{next, OrderState::none, kind, 0, detail};
-      if (const Veto* objection = veto(next.ref(), next.state, kind, change.request_key()))
-        return objection;
-    }
     const OrderState previous = order ? stored_state(*order) : OrderState::none;
+    Change change{std::move(value), previous, kind, 0, std::move(detail)};
+    Order& next = change.order;
+    if (const Veto* objection = veto(next.ref(), next.state, kind, change.request_key()))
+      return objection;
     if (previous == OrderState::none) {
       next.number = sale_.sequence + 1;
     } else {
@@ -213,7 +149,7 @@ class SaleTransaction : public RowCache {
       sale_.first_deadline = std::min(sale_.first_deadline, *next.deadline);
       first_deadline_given_ = std::min(first_deadline_given_, *next.deadline);
     }
-    const Order& written = append(std::move(next), previous, kind, std::move(detail)).order;
+    const Order& written = append(std::move(change)).order;
     replace(order, written);
     if (written.state == OrderState::waiting) joined_.push_back(&written);
     return nullptr;
@@ -224,7 +160,7 @@ class SaleTransaction : public RowCache {
     Order names{.buyer = entry.buyer, .key = entry.key, .payment_id = entry.payment_id};
     const Veto* objection = veto(names.ref(), names.state, ChangeKind::payment, entry.refund_key);
     if (!objection)
-      append(std::move(names), OrderState::none, ChangeKind::payment, std::move(entry));
+      append({.order = std::move(names), .kind = ChangeKind::payment, .detail = std::move(entry)});
     return objection;
   }
 
@@ -234,7 +170,7 @@ class SaleTransaction : public RowCache {
         refusal_may_be_stale_ || settings.max_per_buyer > sale_.settings.max_per_buyer;
     sale_.settings = settings;
     mark_list_may_fit();
-    append({}, OrderState::none, ChangeKind::amended, settings);
+    append({.kind = ChangeKind::amended, .detail = settings});
   }
 
   // Adds `units`, which may be negative, to the stock of one item or pool, and records the change.
@@ -248,9 +184,8 @@ class SaleTransaction : public RowCache {
       mark_list_may_fit();
     }
     adjust_unrecorded(id, units);
-    append({}, OrderState::none,
-           kind.value_or(units > 0 ? ChangeKind::stock_added : ChangeKind::stock_removed),
-           Adjustment{std::string(key), units, *item_or_pool(id)});
+    append({.kind = kind.value_or(units > 0 ? ChangeKind::stock_added : ChangeKind::stock_removed),
+            .detail = Adjustment{std::string(key), units, *item_or_pool(id)}});
   }
 
   // Does what adjust() does, but adds no change to the feed. The caller must undo it before the
@@ -268,8 +203,8 @@ class SaleTransaction : public RowCache {
     }
   }
 
-  // Notes that units which this transaction takes were claimed from the reservations, so that they
-  // do not count against what it has freed.
+  // Notes that these units were claimed from the reservations. No buyer can have them, so they
+  // count as freed until this transaction takes them.
   void note_claimed(std::string_view id, std::int64_t units) { freed_[std::string(id)] += units; }
 
   // Notes that the reservations hold a claim that this transaction has not used.
@@ -313,10 +248,6 @@ class SaleTransaction : public RowCache {
   }
 
  private:
-  static OrderState stored_state(const Order& order) noexcept {
-    return order.number == 0 ? OrderState::none : order.state;
-  }
-
   // Returns a hash of everything in the row that other instances must react to.
   std::uint64_t stamp() const {
     std::uint64_t sum = sale_.digest + sale_.tenure;
@@ -353,13 +284,11 @@ class SaleTransaction : public RowCache {
     });
   }
 
-  const Change& append(Order&& order, OrderState previous, ChangeKind kind,
-                       Change::Detail&& detail) {
+  const Change& append(Change&& unnumbered) {
     // The cache points at the changes, so a full vector is never grown. A new one is started.
     if (changes_.empty() || changes_.back().size() == changes_.back().capacity())
       reserve_changes(256);
-    Change& change = changes_.back().emplace_back(
-        Change{std::move(order), previous, kind, 0, std::move(detail)});
+    Change& change = changes_.back().emplace_back(std::move(unnumbered));
     change.order.sequence = ++sale_.sequence;
     change.order.changed_at = sale_.changed_at = now_;
     change.digest = sale_.digest = change.added_to(sale_.digest, sale_.uid);

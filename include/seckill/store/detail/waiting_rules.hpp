@@ -42,16 +42,16 @@ inline absl::StatusOr<Reply> join_list(SaleTransaction& txn, const Order& entry,
     return repeat_of(state_at(known->state, known->deadline, txn.now()),
                      known->tombstone || fingerprint(*known) == fingerprint(entry));
   }
-  if (check_hours(sale.settings, txn.now()) || txn.find_shut_item(cart_of(entry)) != nullptr ||
+  if (check_hours(sale.settings, txn.now()) || find_shut_item(txn, cart_of(entry)) ||
       sale.count(OrderState::waiting) >= sale.settings.max_waiting) {
     return sold_out;
   }
   if (txn.orders_with_same_tag(entry.ref()).size() >= max_orders_per_buyer ||
       already_waits(txn, entry) ||
-      txn.find_shortfall(entry, OrderState::waiting, sale.settings.max_per_buyer)) {
+      find_shortfall(txn, entry, OrderState::waiting, sale.settings.max_per_buyer)) {
     return Reply{.outcome = Outcome::quota_exceeded};
   }
-  const bool fits = !txn.find_shortfall(entry, OrderState::placed, sale.settings.max_per_buyer);
+  const bool fits = !find_shortfall(txn, entry, OrderState::placed, sale.settings.max_per_buyer);
   Order next = moved(entry, OrderState::waiting);
   next.created_at = txn.now();
   if (const Veto* veto = txn.write(nullptr, std::move(next))) {
