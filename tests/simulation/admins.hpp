@@ -67,6 +67,10 @@ class Admins {
       const auto old = std::ranges::find(before.requests, request.id, &StoredRequest::id);
       if (old == before.requests.end()) {
         promise(request.expires_at == now + patience, "a request expires by the store's clock");
+        for (const StoredRequest& other : before.requests) {
+          promise(other.expires_at <= now || std::ranges::count(after.requests, other) == 1,
+                  "a request does not take another's place");
+        }
       } else if (*old != request) {
         promise(old->answer.empty(), "a request is carried out at most once");
         promise(now < request.expires_at, "a request is not carried out late");

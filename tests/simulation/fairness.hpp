@@ -43,6 +43,8 @@ class Fairness {
     if (!change.has_order()) return;
     if (order.state == OrderState::waiting) check_joining(order);
     if (change.previous == OrderState::waiting) check_leaving(order, promised);
+    if (change.previous == OrderState::expired && order.state == OrderState::placed)
+      check_renewal(promised);
 
     const bool dropped = change.previous == OrderState::none && !is_live(order.state) &&
                          order.state != OrderState::waiting && sight != Sight::freed;
@@ -77,9 +79,11 @@ class Fairness {
         promise(now < accounts_.shelves.at(item).closes_at,
                 "nobody waits for an item that has closed");
       }
-      promise(
-          !is_served_at(now) || !fits(*entry) || !accounts_.items_open_at(units_of(*entry), now),
-          "no unit idles while an entry fits");
+      if (!is_served_at(now) || !accounts_.items_open_at(units_of(*entry), now)) continue;
+      promise(!fits(*entry), "no unit idles while an entry fits");
+      promise(entry->quantity <= accounts_.settings.max_per_buyer ||
+                  !accounts_.in_stock(units_of(*entry)),
+              "nobody waits for more than a lowered cap allows");
     }
   }
 
@@ -142,6 +146,13 @@ class Fairness {
     // an entry for others.
     promise(accounts_.within_caps(entry.buyer, wanted, settings.max_per_buyer, &own),
             "a buyer waits only for what they could own");
+  }
+
+  void check_renewal(const Units& promised) const {
+    for (const Order* entry : accounts_.waiting()) {
+      promise(now_ >= accounts_.settings.closes_at || !is_owed(*entry, promised),
+              "the list ranks above a late payer");
+    }
   }
 
   void check_leaving(const Order& order, const Units& promised) {

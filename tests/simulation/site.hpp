@@ -103,10 +103,17 @@ class Site {
     if (!shared() && !guarded && &process != processes_.data()) witness_.excuse_failures();
 
     const std::uint64_t meddled = meddled_;
+    const Settings before = accounts().settings;
     absl::StatusOr<std::unique_ptr<Sale>> sale;
     within(process, [&] { sale = Sale::open(store_, std::move(options)); });
     tell("  open", take_over, sale.status());
     const bool calm = meddled == meddled_;
+    // Opening may store a halt, or a pause that was made while the store was down.
+    Settings after = accounts().settings;
+    after.paused = after.paused && before.paused;
+    after.halted = before.halted;
+    after.rollbacks = before.rollbacks;
+    promise(!calm || after == before, "reopening changes nothing");
     if (calm && guarded) reach("another journal is refused");
     promise(!calm || !guarded || !sale.ok(), "a journal is not abandoned by accident");
     promise(sale.ok() || !well() || !calm || (!take_over && fails_with(sale, "take_over")),

@@ -51,8 +51,8 @@ class SaleCalls {
   // `refund_due`. It is also `refund_due` if the store's hook (your code, which runs in the same
   // transaction) rejects the change.
   //
-  // Returns Unavailable while the hook fails with an error that may pass, or while a paused sale's
-  // waiting list may want the units.
+  // Returns Unavailable while the hook delays the change, or while a paused sale's waiting list may
+  // want the units.
   absl::StatusOr<Payment> confirm_payment(OrderRef order, std::string_view payment_id) {
     return run<absl::StatusOr<Payment>>(
         Request::on_order(Kind::confirm_payment, order, payment_id));
