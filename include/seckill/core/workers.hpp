@@ -9,7 +9,6 @@
 #include <functional>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <thread>
 #include <vector>
 
@@ -102,12 +101,12 @@ class Task {
 
   // Asks for a step soon. That step sees what the caller has published under any lock that the
   // step also takes. Only the first call between two steps costs more than a load.
-  void wake() {
+  void wake() noexcept {
     if (woken_.load() || woken_.exchange(true)) return;
     const std::lock_guard lock(workers_.mutex_);
-    if (!place_) return;
+    if (!in_line()) return;
     const Instant soonest = std::max(Instant::clock::now(), earliest_);
-    if (soonest < (*place_)->first) schedule(soonest);
+    if (soonest < place_->first) schedule(soonest);
   }
 
   // Waits for a step that is in progress, then runs one on this thread and returns its result.
@@ -122,15 +121,18 @@ class Task {
 
   Rest run(std::unique_lock<std::mutex>& lock);
 
-  void schedule(Instant due);
-
+  // These three need the workers' mutex.
+  bool in_line() const noexcept { return spare_entry_.empty(); }
+  void schedule(Instant due) noexcept;
   void unschedule() noexcept;
 
   Workers& workers_;
   std::function<Rest()> step_;
   std::atomic<bool> woken_{false};
   // The workers' mutex guards the remaining members.
-  std::optional<Workers::Line::iterator> place_;
+  Workers::Line::iterator place_;  // The task's entry, while the task is in the workers' line.
+  // The same entry at other times. It is allocated once, so scheduling works when memory is short.
+  Workers::Line::node_type spare_entry_;
   Instant earliest_;  // The next step may not start before this time.
   std::thread::id runner_;
   std::uint64_t pass_ = 0;  // The last call of Workers::step() that ran it.

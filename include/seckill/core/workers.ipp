@@ -69,7 +69,10 @@ SECKILL_INLINE void Workers::serve() {
 namespace detail {
 
 SECKILL_INLINE Task::Task(Workers& workers, std::function<Rest()> step)
-    : workers_(workers), step_(std::move(step)) {}
+    : workers_(workers), step_(std::move(step)) {
+  Workers::Line line{{Instant::max(), this}};
+  spare_entry_ = line.extract(line.begin());
+}
 
 SECKILL_INLINE Task::~Task() { stop(); }
 
@@ -113,15 +116,15 @@ SECKILL_INLINE Rest Task::run(std::unique_lock<std::mutex>& lock) {
   return rest;
 }
 
-SECKILL_INLINE void Task::schedule(Instant due) {
+SECKILL_INLINE void Task::schedule(Instant due) noexcept {
   unschedule();
-  place_ = workers_.line_.emplace(due, this);
+  spare_entry_.key() = due;
+  place_ = workers_.line_.insert(std::move(spare_entry_));
   if (due != Instant::max()) workers_.line_changed_.notify_one();
 }
 
 SECKILL_INLINE void Task::unschedule() noexcept {
-  if (place_) workers_.line_.erase(*place_);
-  place_.reset();
+  if (in_line()) spare_entry_ = workers_.line_.extract(place_);
 }
 
 }  // namespace detail
