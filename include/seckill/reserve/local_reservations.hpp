@@ -1,22 +1,26 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "seckill/core/detail/fork.hpp"
+#include "seckill/core/detail/shared_by.hpp"
 #include "seckill/core/detail/status.hpp"
-#include "seckill/reserve/detail/flush_timer.hpp"
+#include "seckill/core/workers.hpp"
 #include "seckill/reserve/detail/order_mirror.hpp"
 #include "seckill/reserve/reservations.hpp"
 
@@ -41,8 +45,10 @@ class LocalReservations final : public Reservations {
 
   // Flushes any orders that are still queued to disk.
   ~LocalReservations() override {
-    if (process_.in_child() || !sale_.journal.file().on_disk()) return;
-    if (last_snapshot().backlog > 0) {
+    if (process_.in_child()) {
+      std::ignore =
+          flusher_.release();  // A forked child lacks the thread that this would wait for.
+    } else if (last_snapshot().backlog > 0) {
       unless_exhausted([&] { return flush(sale_.checkout.unflushed()); }).IgnoreError();
     }
   }
@@ -83,7 +89,8 @@ class LocalReservations final : public Reservations {
       sale_.reserve(purchase, receipt);
       return absl::OkStatus();
     });
-    if (receipt.start_flushing) flush_timer_.arm();
+    if (receipt.reply.outcome == Outcome::queued && flusher_ && !process_.in_child())
+      flusher_->task.wake();
     if (!memory.ok() || !receipt.fault.ok()) [[unlikely]] {
       report(memory.ok() ? receipt.fault : memory);
     }
@@ -181,6 +188,15 @@ class LocalReservations final : public Reservations {
   [[nodiscard]] std::uint64_t flushed() const noexcept { return flushed_.load(); }
 
  private:
+  // The background task that flushes the journal, and the thread that it runs on.
+  struct Flusher {
+    Flusher(std::shared_ptr<Workers> shared, std::function<detail::Rest()> step)
+        : thread(std::move(shared)), task(*thread, std::move(step)) {}
+
+    std::shared_ptr<Workers> thread;
+    detail::Task task;
+  };
+
   template <class Work>
   static std::invoke_result_t<Work> unless_exhausted(const Work& work) {
     return detail::within_resources("the reservations cannot go on", work);
@@ -194,7 +210,6 @@ class LocalReservations final : public Reservations {
   }
 
   absl::Status recover() {
-    if (sale_.journal.file().on_disk()) flush_timer_.start([this] { flush_if_lagging(); });
     const absl::StatusOr<detail::Journal::Recovery> found = sale_.journal.bind(sale_.binding.sale);
     SECKILL_TRY(found);
     sale_.checkout.bind(sale_.binding, *found);
@@ -203,7 +218,16 @@ class LocalReservations final : public Reservations {
       report(loss(detail::concat("is damaged in ", found->damaged,
                                  " of its records; any queued order there is lost")));
     }
-    if (!found->records.empty()) flush_timer_.arm();
+    return sale_.journal.file().on_disk() ? start_flusher() : absl::OkStatus();
+  }
+
+  // All the journals of a process share one thread. It is not one of a sale's workers, because
+  // those may all be waiting for a store that hangs.
+  absl::Status start_flusher() {
+    const auto thread = detail::shared_by<Workers>(0, [] { return std::make_shared<Workers>(1); });
+    SECKILL_TRY(thread->status());
+    flusher_ = std::make_unique<Flusher>(thread, [this] { return flush_if_lagging(); });
+    flusher_->task.start();
     return absl::OkStatus();
   }
 
@@ -246,18 +270,19 @@ class LocalReservations final : public Reservations {
     report(loss("was deleted or replaced, so the sale has stopped selling; open it again"));
   }
 
-  // Flushes the journal if orders are waiting longer than usual for the store. It runs on the
-  // timer's thread.
-  void flush_if_lagging() {
+  // One step of the flusher: flushes the journal if an order has been queued for a whole period.
+  detail::Rest flush_if_lagging() {
+    constexpr Duration period = std::chrono::milliseconds(15);
     const detail::Checkout::Flush next = sale_.checkout.next_flush();
-    if (next.again) flush_timer_.arm();
-    if (!next.range) return;
-    report(unless_exhausted([&] {
-      stop_if_journal_is_gone();
-      SECKILL_TRY(flush(*next.range));
-      flushed_.store(next.accepted);
-      return absl::OkStatus();
-    }));
+    if (next.range) {
+      report(unless_exhausted([&] {
+        stop_if_journal_is_gone();
+        SECKILL_TRY(flush(*next.range));
+        flushed_.store(next.accepted);
+        return absl::OkStatus();
+      }));
+    }
+    return {.at_least = period, .at_most = next.again ? period : Duration::max()};
   }
 
   absl::Status flush(detail::Journal::Range range) const {
@@ -284,7 +309,8 @@ class LocalReservations final : public Reservations {
   std::recursive_mutex reporting_;  // Recursive, since on_error may call close().
   bool silenced_ = false;
 
-  detail::FlushTimer flush_timer_;  // Last, so that it stops first.
+  // Null if the journal is in memory. It is the last member, so that it stops first.
+  std::unique_ptr<Flusher> flusher_;
 };
 
 }  // namespace seckill

@@ -36,7 +36,6 @@ class Checkout {
   struct Receipt {
     Reply reply{.outcome = Outcome::busy};
     Backlog::Position position{};
-    bool start_flushing = false;
     absl::Status fault{};
   };
 
@@ -90,7 +89,6 @@ class Checkout {
     head.ticket = backlog_.accepted() + 1;
     head.sequence = place_.cursor;
     receipt.position = backlog_.push(journal_.append(head, purchase), head, hash);
-    receipt.start_flushing = !std::exchange(flushing_, true);
     ++counts_.unpaid;
     counts_.queued_units += basket.units;
     publish();  // Publish first, so that a buyer who finds the units gone also sees `holds_remain`.
@@ -138,7 +136,7 @@ class Checkout {
     const std::uint64_t seen = std::exchange(seen_by_flusher_, flush.accepted);
     if (backlog_.settled() < seen) flush.range = journal_.take_unflushed();
     if (backlog_.size() == 0) journal_.take_unflushed();
-    flushing_ = flush.again = flush.accepted != seen;
+    flush.again = flush.accepted != seen;
     return flush;
   }
 
@@ -293,7 +291,6 @@ class Checkout {
   Inventory inventory_;
 
   alignas(cache_line_bytes) SpinLock lock_;
-  bool flushing_ = false;
   bool out_of_room_ = false;
   bool fault_reported_ = false;
   Deduct deduct_ = Deduct::on_order;
