@@ -64,10 +64,20 @@ class Checkout {
     for (const auto& [item, units] : basket.parts) {
       const Hours hours = item->state.hours.load();
       if (hours == Hours()) continue;
-      if (const WallTime time = now(); !hours.contain(time))
-        return hours.refusal(item->id, status_.hours(), time);
+      const WallTime time = now();
+      if (!hours.contain(time)) return hours.refusal(item->id, status_.hours(), time);
     }
     return std::nullopt;
+  }
+
+  // Returns the refusal for a new order, if any: first for an item's hours, then for the caps and
+  // the stock, and last for the sale's hours, a pause or a full backlog. It takes no lock.
+  ABSL_ATTRIBUTE_ALWAYS_INLINE std::optional<Reply> refusal(View view, const Basket& basket,
+                                                            const auto& owner,
+                                                            const auto& now) const noexcept {
+    if (auto shut = outside_item_hours(basket, now)) return shut;
+    if (const auto missing = shortfall(basket, owner)) return view.refusal(*missing);
+    return status_.obstacle(view, now);
   }
 
   // Accepts the purchase, or refuses and changes nothing. Once the purchase has passed every check,
@@ -78,9 +88,7 @@ class Checkout {
     const std::lock_guard lock(lock_);
     const View view = status_.view();
     if (!view.selling()) return status_.unavailable(view);
-    if (const auto shut = outside_item_hours(basket, [&] { return now; })) return *shut;
-    if (const auto missing = shortfall(basket, owner)) return view.refusal(*missing);
-    if (const auto shut = status_.obstacle(view, [&] { return now; })) return *shut;
+    if (const auto refused = refusal(view, basket, owner, [&] { return now; })) return *refused;
     if (owner.barred()) return {.outcome = Outcome::busy};
     if (!journal_.has_room(head) && !make_room(receipt)) return {.outcome = Outcome::busy};
     backlog_.reserve(1);

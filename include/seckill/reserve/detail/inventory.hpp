@@ -1,9 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
-#include <new>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -12,12 +10,12 @@
 #include <vector>
 
 #include <absl/base/attributes.h>
+#include <absl/container/inlined_vector.h>
 
 #include "seckill/core/detail/atomic.hpp"
 #include "seckill/order/detail/admit.hpp"
 #include "seckill/reserve/detail/atomic_hours.hpp"
 #include "seckill/reserve/detail/catalogue.hpp"
-#include "seckill/reserve/reservations.hpp"
 
 namespace seckill::detail {
 
@@ -32,21 +30,9 @@ struct StockLevel {
 
 using StockItem = Catalogue<StockLevel>::Entry;
 
-// Room on the stack for one T per line of a cart. What is not used is not even initialised.
+// One T for each line of a cart. The longest cart fits on the stack, so this never allocates.
 template <class T>
-class PerLine {
- public:
-  PerLine() noexcept {}  // NOLINT(modernize-use-equals-default): that would be deleted.
-
-  T& add(auto... fields) noexcept { return *new (&values_[size_++]) T{fields...}; }
-  std::span<const T> all() const noexcept { return {values_, size_}; }
-
- private:
-  std::size_t size_ = 0;
-  union {
-    T values_[max_lines];  // NOLINT(modernize-avoid-c-arrays)
-  };
-};
+using PerLine = absl::InlinedVector<T, max_lines>;
 
 // The units that an order or a claim takes, with its items looked up.
 struct Basket {
@@ -84,7 +70,7 @@ class Inventory {
     for (const auto& line : lines) {
       StockItem* item = find(line.item);
       if (!item || (item->is_pool && !pools_too)) return false;
-      parts.add(item, line.quantity);
+      parts.push_back({item, line.quantity});
     }
     return !lines.empty() || !has_items_;
   }
@@ -198,7 +184,7 @@ class Inventory {
                                           const auto& owner) const noexcept {
     PerLine<Want> cart;
     for (const auto& [item, units] : basket.parts) {
-      Want& want = cart.add(std::string_view(item->id), units, on_sale(item->state));
+      Want& want = cart.emplace_back(Want{item->id, units, on_sale(item->state)});
       if (basket.capped && item->max_per_buyer != no_cap) {
         want.cap = item->max_per_buyer;
         want.owned = owner.units(*item);
@@ -208,7 +194,7 @@ class Inventory {
         want.pool_available = on_sale(item->pool->state);
       }
     }
-    return detail::shortfall(cart.all(), cap, owner.units());
+    return detail::shortfall(cart, cap, owner.units());
   }
 
   void for_each_level(const Basket& basket, const auto& visit) {

@@ -63,7 +63,7 @@ class LocalSale {
       return;
     }
     const OrderRef name{purchase.buyer, purchase.key};
-    const Basket basket{purchase.quantity, parts.all()};
+    const Basket basket{purchase.quantity, parts};
     shard->make_room(owner.buyer, name, basket);
     const auto remember_winner = [&] {
       if (!owner.buyer) winners.add(buyer_hash);
@@ -86,6 +86,11 @@ class LocalSale {
 
   const SellingStatus& status() const noexcept { return checkout.status(); }
 
+  // Returns a function that reads the sale's time. Most purchases never need to call it.
+  auto wall_clock() const noexcept {
+    return [this] { return binding.clock.wall(); };
+  }
+
   // Screens a purchase without a lock, assuming that its buyer has no order. Each reply is built
   // where it is returned, since copying one that was just written stalls the processor.
   ABSL_ATTRIBUTE_ALWAYS_INLINE std::optional<Reply> screen_new_buyer(
@@ -99,7 +104,7 @@ class LocalSale {
     }
     if (missing && missing->item.empty()) return view.refusal(missing->outcome);
     if (missing) return view.refusal(*missing);
-    return obstacle(view);
+    return status().obstacle(view, wall_clock());
   }
 
   // This is not inlined, so that a purchase without a cart needs no stack space for one.
@@ -110,8 +115,8 @@ class LocalSale {
     if (winners.may_contain(buyer_hash)) return screen_with_lock(purchase);
     Basket::Parts parts;
     if (checkout.inventory().look_up(purchase.lines, parts)) [[likely]] {
-      const Basket basket{purchase.quantity, parts.all()};
-      auto shut = outside_item_hours(basket);
+      const Basket basket{purchase.quantity, parts};
+      auto shut = checkout.outside_item_hours(basket, wall_clock());
       if (!shut) return screen_new_buyer(purchase, buyer_hash, view, basket);
       // Read the filter again after the hours, in case this buyer won just before the item closed.
       return winners.may_contain(buyer_hash) ? screen_with_lock(purchase) : shut;
@@ -128,11 +133,7 @@ class LocalSale {
       const View view = status().view();
       Basket::Parts parts;
       std::optional<Reply> reply = objection(purchase, view, owner, parts);
-      if (!reply) reply = outside_item_hours({purchase.quantity, parts.all()});
-      if (!reply) {
-        const auto missing = checkout.shortfall({purchase.quantity, parts.all()}, owner);
-        reply = missing ? view.refusal(*missing) : obstacle(view);
-      }
+      if (!reply) reply = checkout.refusal(view, {purchase.quantity, parts}, owner, wall_clock());
       if (status().view() == view) return reply;
     }
   }
@@ -150,14 +151,6 @@ class LocalSale {
     }
     if (owner.buyer->orders < max_orders_per_buyer) return std::nullopt;
     return Reply{.outcome = Outcome::quota_exceeded};
-  }
-
-  std::optional<Reply> outside_item_hours(const Basket& basket) const noexcept {
-    return checkout.outside_item_hours(basket, [&] { return binding.clock.wall(); });
-  }
-
-  std::optional<Reply> obstacle(View view) const noexcept {
-    return status().obstacle(view, [&] { return binding.clock.wall(); });
   }
 };
 

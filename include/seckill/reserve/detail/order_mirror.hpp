@@ -116,7 +116,7 @@ class OrderMirror {
     Basket::Parts parts;
     if (takes && !checkout_.inventory().look_up(claim.lines, parts, held.basket().removal))
       return false;
-    held.parts.assign(parts.all().begin(), parts.all().end());
+    held.parts.assign(parts.begin(), parts.end());
     held.hash = sale_.hash(claim.buyer);
     const KnownBuyers::Locked shard(sale_.buyers, held.hash);
 
@@ -257,9 +257,9 @@ class OrderMirror {
     Basket::Parts parts;
     for (const OrderLine& line : order.lines) {
       StockItem* item = checkout_.inventory().find_staged(line.item);
-      if (item && parts.all().size() < max_lines) parts.add(item, line.quantity - line.returned);
+      if (item && parts.size() < max_lines) parts.push_back({item, line.quantity - line.returned});
     }
-    const Basket basket{order.quantity - order.returned, parts.all()};
+    const Basket basket{order.quantity - order.returned, parts};
     const std::uint64_t hash = sale_.hash(order.buyer);
     const KnownBuyers::Locked shard(sale_.buyers, hash);
     KnownBuyer* buyer = sale_.find(shard, hash, order.buyer).buyer;
