@@ -20,7 +20,9 @@ enum class StoreFault : std::uint8_t {
   rerun,          // Each transaction is decided twice, as after a deadlock.
 };
 
-// Wraps a store to make it fail on demand. Threads: any thread may call any method.
+// Wraps a store to make it fail on demand. Every injected failure is an Unavailable error.
+//
+// Threads: any thread may call any method.
 class FaultyStore final : public OrderStore {
  public:
   explicit FaultyStore(std::shared_ptr<OrderStore> inner = std::make_shared<MemoryStore>())

@@ -13,11 +13,13 @@ namespace seckill {
 // Threads: any thread may call any method.
 class ManualClock {
  public:
+  // Moves the time forward.
   void advance(Duration by) noexcept { now_.fetch_add(by.count()); }
 
   // Sets the time. It may go backwards, as real wall clocks can.
   void set(Duration to) noexcept { now_.store(to.count()); }
 
+  // These return the time, as Clock::now() and Clock::wall() do.
   [[nodiscard]] Duration now() const noexcept { return Duration(now_.load()); }
   [[nodiscard]] WallTime wall() const noexcept { return WallTime(now()); }
 

@@ -47,7 +47,7 @@ namespace seckill {
     for (const bool stored : {false, true}) {
       if (stored && given.owned.empty() && given.sold.empty()) continue;
       ReservationsProbe probe(make());
-      note(failures, detail::concat("admits ", given.name, stored ? ", beside stored orders" : ""),
+      note(failures, detail::concat("admits ", given.name, stored ? ", with stored orders" : ""),
            admits(probe, given, stored));
     }
   }

@@ -2,13 +2,12 @@
 
 // The checks of check_broker. Each starts connected to an empty queue, without an inbox.
 
-#include <algorithm>
-#include <array>
 #include <chrono>
 #include <cstddef>
-#include <iterator>
+#include <map>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "seckill/broker/message.hpp"
 #include "seckill/testing/detail/broker_probe.hpp"
@@ -27,41 +26,33 @@ inline absl::Status keeps_bodies_whole(BrokerProbe& probe) {
 }
 
 inline absl::Status keeps_each_key_in_order(BrokerProbe& probe) {
-  struct Sender {
-    std::string key{};
-    Bodies sent{};
-    absl::Status status{};
-  };
   constexpr std::size_t batches = 5;
   constexpr std::size_t batch_size = 10;
-  std::array<Sender, 4> senders{{{"a"}, {"b"}, {"c"}, {"d"}}};
-  race(senders, [&](Sender& sender) {
+  const Bodies keys{"a", "b", "c", "d"};
+  std::vector<Bodies> sent(keys.size());
+  const auto send = [&](std::size_t i) {
     for (std::size_t round = 0; round < batches; ++round) {
       Bodies batch(batch_size);
-      for (std::string& body : batch) {
-        body = concat(sender.key, sender.sent.size());
-        sender.sent.push_back(body);
-      }
-      sender.status.Update(probe.publish(batch, sender.key));
+      for (std::string& body : batch) body = sent[i].emplace_back(concat(keys[i], sent[i].size()));
+      SECKILL_TRY(probe.publish(batch, keys[i]));
     }
-  });
-  for (const Sender& sender : senders) SECKILL_TRY(sender.status);
+    return absl::OkStatus();
+  };
+  for (const absl::Status& status : on_threads(keys.size(), send)) SECKILL_TRY(status);
 
-  // One at a time, since a broker may hold a key's next message back until then.
+  // Each message is acknowledged at once, or a broker might hold back its key's next message.
   SECKILL_TRY(probe.subscribe());
-  Bodies all;
-  while (all.size() < senders.size() * batches * batch_size) {
+  std::map<std::string, Bodies> received;  // By key, which is the first letter of a body.
+  for (std::size_t count = 0; count < keys.size() * batches * batch_size; ++count) {
     const auto next = probe.take(1);
     SECKILL_TRY(next);
     SECKILL_TRY(expect(!next->empty(), must_arrive));
-    all.push_back(next->front());
+    received[next->front().substr(0, 1)].push_back(next->front());
     SECKILL_TRY(probe.inbox().acknowledge());
   }
-  for (const Sender& sender : senders) {
-    Bodies heard;
-    std::ranges::copy_if(all, std::back_inserter(heard),
-                         [&](const std::string& body) { return body.starts_with(sender.key); });
-    SECKILL_TRY(expect(heard == sender.sent, "messages with one key must keep their order"));
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    SECKILL_TRY(
+        expect(received[keys[i]] == sent[i], "messages with one key must keep their order"));
   }
   return absl::OkStatus();
 }

@@ -24,7 +24,6 @@ class BrokerProbe {
   BrokerProbe(Connect connect, Duration patience, std::string name = unused_id())
       : connect_(std::move(connect)), patience_(patience), name_(std::move(name)) {}
 
-  [[nodiscard]] Broker& broker() const { return *broker_; }
   [[nodiscard]] Inbox& inbox() const { return *inbox_; }
   [[nodiscard]] Duration patience() const { return patience_; }
   // Returns how long to wait for a message that should not come.
@@ -32,6 +31,7 @@ class BrokerProbe {
     return std::min<Duration>(patience_, std::chrono::milliseconds(200));
   }
 
+  // Returns an unconnected probe of the same queue, or of the queue whose name has this suffix.
   [[nodiscard]] BrokerProbe sibling(const std::string& suffix = "") const {
     return {connect_, patience_, name_ + suffix};
   }
@@ -56,7 +56,7 @@ class BrokerProbe {
     auto inbox = broker_->subscribe(prefetch);
     SECKILL_TRY(inbox);
     inbox_ = *std::move(inbox);
-    return expect(inbox_ != nullptr, "subscribe() must give an inbox");
+    return expect(inbox_ != nullptr, "subscribe() must return an inbox");
   }
 
   // Receives `count` messages, or fewer if they stop coming. Acknowledges none.
@@ -69,7 +69,7 @@ class BrokerProbe {
       if (!batch->empty()) deadline = deadline_after(patience_);
       if (batch->empty() && std::chrono::steady_clock::now() > deadline) break;
     }
-    SECKILL_TRY(expect(all.size() <= count, "receive() must give no more than `most`"));
+    SECKILL_TRY(expect(all.size() <= count, "receive() must return no more than `most`"));
     return all;
   }
 

@@ -1,7 +1,10 @@
 #pragma once
 
-// What the conformance kits share.
+// What the conformance kits share. Each kit has a public NAME_conformance.hpp, which lists its
+// checks. The checks are in detail/NAME_checks.hpp, and most of them drive the object under test
+// through the class in detail/NAME_probe.hpp.
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -12,32 +15,37 @@
 #include "seckill/core/detail/random.hpp"
 #include "seckill/core/detail/status.hpp"
 #include "seckill/order/item.hpp"
-#include "seckill/order/sale_record.hpp"
+#include "seckill/order/order.hpp"
 
 namespace seckill::detail::conformance {
 
 // A time that neither a double nor a clock coarser than nanoseconds can hold exactly.
 inline constexpr WallTime start{Duration(1'800'000'000'123'456'789)};
 
+// Returns OK if the condition holds, and otherwise an error whose message is the broken rule.
 absl::Status expect(bool holds, const auto&... rule) {
   return holds ? absl::OkStatus() : absl::InternalError(concat(rule...));
 }
 
+// Adds a line with the check's name to `failures`, unless `status` is OK.
 inline void note(std::vector<std::string>& failures, std::string_view check,
                  const absl::Status& status) {
   if (!status.ok()) failures.push_back(concat(check, ": ", std::string(status.message())));
 }
 
-// Calls `work` with each of `shares` on a thread of its own, and waits for all.
-void race(auto& shares, const auto& work) {
+// Calls work(0) to work(count - 1), each on a thread of its own, and returns their statuses.
+std::vector<absl::Status> on_threads(std::size_t count, const auto& work) {
+  std::vector<absl::Status> results(count);
   std::vector<std::thread> threads;
-  threads.reserve(shares.size());
-  for (auto& share : shares) threads.emplace_back([&work, &share] { work(share); });
+  threads.reserve(count);
+  for (std::size_t i = 0; i < count; ++i) threads.emplace_back([&, i] { results[i] = work(i); });
   for (std::thread& thread : threads) thread.join();
+  return results;
 }
 
 inline std::string unused_id() { return concat("seckill-check-", random_id()); }
 
+// Returns a placed order of these lines, or of two units if there are no lines.
 inline Order placed(std::string buyer, std::string key = "", std::vector<OrderLine> lines = {}) {
   std::int64_t quantity = lines.empty() ? 2 : 0;
   for (const OrderLine& line : lines) quantity += line.quantity;

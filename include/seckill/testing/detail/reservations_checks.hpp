@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <numeric>
 #include <string>
 #include <vector>
 
@@ -18,7 +18,8 @@ namespace seckill::detail::conformance {
 
 inline constexpr Terms of_items{.max_per_buyer = 5};
 
-// The earlier orders must count alike whether they are still queued, or `stored`.
+// Runs one AdmissionCase. Its earlier orders are stored if `stored` is true, and otherwise stay
+// queued. The result must be the same either way.
 inline absl::Status admits(ReservationsProbe& probe, const AdmissionCase& given, bool stored) {
   const Purchase purchase = purchase_of("ann", "now", given.cart);
   // A small backlog, or each case would prepare memory for a rush.
@@ -26,9 +27,8 @@ inline absl::Status admits(ReservationsProbe& probe, const AdmissionCase& given,
       probe.open({purchase.lines.empty() ? unnamed_stock : 0, max_units}, {.max_backlog = 10}));
   for (const auto& [buyer, lines] : {std::pair{"ann", given.owned}, {"bob", given.sold}}) {
     if (lines.empty()) continue;
-    const Purchase earlier = purchase_of(buyer, "", lines);
-    SECKILL_TRY(stored ? probe.store({order_of(earlier)})
-                       : expect(probe.ask(earlier).outcome == Outcome::queued, "a buyer must win"));
+    SECKILL_TRY(stored ? probe.store({order_of(purchase_of(buyer, "", lines))})
+                       : probe.win(buyer, "", lines));
   }
   SECKILL_TRY(probe.amend(given.settings));
 
@@ -50,10 +50,10 @@ inline absl::Status admits(ReservationsProbe& probe, const AdmissionCase& given,
 
 inline absl::Status knows_repeats(ReservationsProbe& probe) {
   SECKILL_TRY(probe.open({2, 3, Deduct::on_order, std::chrono::seconds(1)}));
-  SECKILL_TRY(expect(probe.buy("ann", "a", 2) == Outcome::queued, "a buyer must win"));
+  SECKILL_TRY(probe.win("ann", "a", {{"", 2}}));
   const Reply loser = probe.ask({"bob"});
   SECKILL_TRY(expect(loser.outcome == Outcome::sold_out && loser.holds_remain,
-                     "a loser must hear that holds remain"));
+                     "a loser's reply must show that holds remain"));
   Order order = placed("ann", "a");
   order.deadline = start + Duration(1);
   for (const OrderState state : {OrderState::queued, OrderState::placed, OrderState::expired}) {
@@ -61,7 +61,7 @@ inline absl::Status knows_repeats(ReservationsProbe& probe) {
     if (state == OrderState::expired) probe.clock().advance(Duration(1));
     const auto screened = probe->screen({"ann", "a", 2});
     SECKILL_TRY(expect(!screened || screened->outcome == Outcome::duplicate,
-                       "screen() must not tell a winner that it is sold out"));
+                       "screen() must not return sold_out to a winner"));
     const Reply repeat = probe.ask({"ann", "a", 2});
     SECKILL_TRY(expect(repeat.outcome == Outcome::duplicate && repeat.state == state &&
                            probe.state({"ann", "a"}) == state,
@@ -96,10 +96,10 @@ inline absl::Status keeps_orders_whole(ReservationsProbe& probe) {
     SECKILL_TRY(expect(probe.queued(order.ref()) == std::vector{order} &&
                            probe.queued({.id = id}) == std::vector{order} &&
                            probe.queued({name}).empty(),
-                       "queued() must give an order whole, by its name or its id"));
+                       "queued() must return an order whole, by its name or its id"));
     lines.resize(1);
   }
-  return expect(probe.pending() == expected, "pending() must give orders whole, oldest first");
+  return expect(probe.pending() == expected, "pending() must return orders whole, oldest first");
 }
 
 inline absl::Status holds_until_applied(ReservationsProbe& probe) {
@@ -110,15 +110,15 @@ inline absl::Status holds_until_applied(ReservationsProbe& probe) {
   probe->close("closed");
   const Snapshot full = probe.now();
   SECKILL_TRY(expect(bounded && full.available == 8 && full.queued == 2 && full.oldest == start,
-                     "a full backlog must answer busy"));
+                     "a full backlog must return busy"));
   SECKILL_TRY(expect(probe.wakes() > wakes, "a new order must call on_work"));
   const Reply closed = probe.ask({"di"});
   SECKILL_TRY(expect(closed.outcome == Outcome::unavailable && closed.reason == "closed",
-                     "after close(), buyers must hear its reason"));
+                     "after close(), a reply must have its reason"));
 
   const std::vector<Order> orders = probe.pending();
   SECKILL_TRY(expect(orders.size() == 2 && probe.pending(1) == std::vector{orders[0]},
-                     "pending() must give an order again, up to its limit, even after close()"));
+                     "pending() must return an order again, up to its limit, even after close()"));
   SECKILL_TRY(probe.store({orders[1]}));
   SECKILL_TRY(expect(
       probe.pending() == std::vector{orders[0]} && probe.now().settled < probe.now().accepted,
@@ -154,8 +154,8 @@ inline absl::Status follows_items(ReservationsProbe& probe) {
   SECKILL_TRY(probe.open(of_items));
   const std::vector<Line> vip{{"vip", 2}};
   const std::vector<Line> hall{{"hall", 1}};
-  SECKILL_TRY(expect(probe.ask(purchase_of("bob", "", vip)).reason == unknown_item &&
-                         probe.ask(purchase_of("bob", "", hall)).outcome == Outcome::invalid &&
+  SECKILL_TRY(expect(probe.ask("bob", "", vip).reason == unknown_item &&
+                         probe.ask("bob", "", hall).outcome == Outcome::invalid &&
                          probe->available("vip") == 0,
                      "an unknown item, and a pool, must be invalid"));
   Order cart = placed("ann", "", {{"adult", 3}, {"child", 2}});
@@ -165,7 +165,7 @@ inline absl::Status follows_items(ReservationsProbe& probe) {
                      "a stored cart must take from its items and their pool"));
   SECKILL_TRY(probe.stock(pool_of("hall", 1, 8)));
   SECKILL_TRY(probe.stock(item_of("vip", 8, 2, "hall")));
-  SECKILL_TRY(expect(probe.ask(purchase_of("bob", "", vip)).outcome == Outcome::queued &&
+  SECKILL_TRY(expect(probe.ask("bob", "", vip).outcome == Outcome::queued &&
                          probe.has("vip", 0, 2) && probe.has("hall", 1, 2),
                      "a new item, and a pool's new stock, must go on sale"));
   cart.returned = cart.lines[1].returned = 1;
@@ -173,12 +173,12 @@ inline absl::Status follows_items(ReservationsProbe& probe) {
   const std::vector<Line> bought{{"adult", 3}, {"child", 2}};
   const std::vector<Line> swapped{{"adult", 2}, {"child", 3}};
   const std::vector<Line> child{{"child", 1}};
-  SECKILL_TRY(expect(probe.ask(purchase_of("ann", "", bought)).outcome == Outcome::duplicate &&
-                         probe.ask(purchase_of("ann", "", swapped)).outcome == Outcome::mismatch,
+  SECKILL_TRY(expect(probe.ask("ann", "", bought).outcome == Outcome::duplicate &&
+                         probe.ask("ann", "", swapped).outcome == Outcome::mismatch,
                      "a repeat must be compared with the lines as they were bought"));
-  SECKILL_TRY(expect(probe.has("child", 3, 0) &&
-                         probe.ask(purchase_of("ann", "2", child)).outcome == Outcome::queued,
-                     "a returned unit must go on sale, and leave its buyer's cap"));
+  SECKILL_TRY(
+      expect(probe.has("child", 3, 0) && probe.ask("ann", "2", child).outcome == Outcome::queued,
+             "a returned unit must go on sale, and leave its buyer's cap"));
   SECKILL_TRY(probe.store({cart}, OrderState::cancelled));
   SECKILL_TRY(probe.store({placed("cy", "", {{"unheard of", 1}})}, OrderState::failed));
   return expect(probe.has("adult", 5, 0) && probe.has("child", 3, 1) && probe.has("hall", 5, 3),
@@ -192,42 +192,38 @@ inline absl::Status keeps_item_hours(ReservationsProbe& probe) {
   item.closes_at = start + Duration(2);
   SECKILL_TRY(probe.stock(item));
   const std::vector<Line> cart{{"x", 1}, {"y", 1}};
-  const Reply early = probe.ask(purchase_of("ann", "", cart));
+  const Reply early = probe.ask("ann", "", cart);
   SECKILL_TRY(expect(
       early.outcome == Outcome::not_open && early.item == "y" && early.retry_after == Duration(1),
       "before an item opens, a buyer must be told which item, and how long to wait"));
   probe.clock().advance(Duration(1));
-  SECKILL_TRY(expect(probe.ask(purchase_of("ann", "", cart)).outcome == Outcome::queued,
+  SECKILL_TRY(expect(probe.ask("ann", "", cart).outcome == Outcome::queued,
                      "an item must sell within its hours"));
   probe.clock().advance(Duration(1));
-  const Reply late = probe.ask(purchase_of("bob", "", cart));
+  const Reply late = probe.ask("bob", "", cart);
   return expect(late.outcome == Outcome::closed && late.item == "y" &&
-                    probe.ask(purchase_of("ann", "", cart)).outcome == Outcome::duplicate,
+                    probe.ask("ann", "", cart).outcome == Outcome::duplicate,
                 "an item's hours must rank below a repeat, and above the stock");
 }
 
 inline absl::Status follows_cart_changes(ReservationsProbe& probe) {
   SECKILL_TRY(probe.open(of_items));
   const std::vector<Line> bought{{"adult", 4}};
-  SECKILL_TRY(expect(probe.ask(purchase_of("ann", "", bought)).outcome == Outcome::queued,
-                     "a buyer must win"));
+  SECKILL_TRY(probe.win("ann", "", bought));
   Order changed = placed("ann", "", {{"adult", 1}, {"child", 3}});
   changed.old_carts = {{"c1", 4, owned(bought)}};
   SECKILL_TRY(probe.store({placed("ann", "", owned(bought)), changed}));
   const std::vector<Line> child{{"child", 1}};
   return expect(probe.has("adult", 4, 0) && probe.has("child", 1, 0) && probe.has("hall", 2, 0) &&
-                    probe.ask(purchase_of("ann", "2", child)).outcome == Outcome::quota_exceeded &&
-                    probe.ask(purchase_of("ann", "", bought)).outcome == Outcome::duplicate,
+                    probe.ask("ann", "2", child).outcome == Outcome::quota_exceeded &&
+                    probe.ask("ann", "", bought).outcome == Outcome::duplicate,
                 "a changed order must hold its new cart, and still repeat its first purchase");
 }
 
 inline absl::Status rebuilds(ReservationsProbe& probe) {
   SECKILL_TRY(probe.open(of_items));
   const std::vector<Line> adult{{"adult", 1}};
-  for (const char* buyer : {"ann", "bob"}) {
-    SECKILL_TRY(expect(probe.ask(purchase_of(buyer, "", adult)).outcome == Outcome::queued,
-                       "a buyer must win"));
-  }
+  for (const char* buyer : {"ann", "bob"}) SECKILL_TRY(probe.win(buyer, "", adult));
   SECKILL_TRY(probe.store({placed("lost", "", {{"x", 1}})}));
   SECKILL_TRY(expect(probe.claim({{"c", "", 1, {{"y", 1}}}}) == "1", "a claim must be granted"));
   const std::uint64_t generation = probe.now().place.generation;
@@ -239,7 +235,7 @@ inline absl::Status rebuilds(ReservationsProbe& probe) {
                          fresh.settings == probe.sale().settings && fresh.uid == probe.sale().uid,
                      "reset() must start a new generation at the sale's row"));
   const OrderRef ann{"ann"};
-  SECKILL_TRY(expect(probe.ask(purchase_of("cy", "", adult)).outcome == Outcome::unavailable &&
+  SECKILL_TRY(expect(probe.ask("cy", "", adult).outcome == Outcome::unavailable &&
                          absl::IsUnavailable(probe->queued({&ann, 1}).status()) &&
                          absl::IsUnavailable(probe->state(ann).status()),
                      "after reset(), it must be unavailable until it is loaded"));
@@ -248,13 +244,13 @@ inline absl::Status rebuilds(ReservationsProbe& probe) {
                     probe.has("y", 1, 0) && probe.pending().size() == 1 &&
                     probe.state(ann) == OrderState::queued &&
                     probe.state({"lost"}) == OrderState::none &&
-                    probe.ask(purchase_of("di", "2", adult)).outcome == Outcome::quota_exceeded,
+                    probe.ask("di", "2", adult).outcome == Outcome::quota_exceeded,
                 "a rebuild must keep queued orders, learn stored ones, and forget the rest");
 }
 
 inline absl::Status grants_claims(ReservationsProbe& probe) {
   SECKILL_TRY(probe.open());
-  SECKILL_TRY(expect(probe.buy("ann", "", 2) == Outcome::queued, "a buyer must win"));
+  SECKILL_TRY(probe.win("ann", "", {{"", 2}}));
   SECKILL_TRY(probe.amend({.max_per_buyer = 3, .closes_at = start, .paused = true}));
   const Claim cut{.name = "cut", .quantity = 6, .kind = ClaimKind::stock};
   const Claim pin{.name = "pin", .kind = ClaimKind::pin};
@@ -265,7 +261,7 @@ inline absl::Status grants_claims(ReservationsProbe& probe) {
   std::ranges::sort(held, {}, &HeldClaim::name);
   SECKILL_TRY(expect(
       held == std::vector<HeldClaim>{{"b", ClaimKind::order}, {"cut", cut.kind}, {"pin", pin.kind}},
-      "claims() must give the name and the kind of each that is held"));
+      "claims() must return the name and the kind of each that is held"));
   SECKILL_TRY(probe.amend({.max_per_buyer = 3}));
   SECKILL_TRY(expect(probe.now().claimed == 7 && probe.buy("cy", "", 2) == Outcome::sold_out,
                      "claimed units must be kept from buyers"));
@@ -304,7 +300,7 @@ inline absl::Status claims_items(ReservationsProbe& probe) {
 
 inline absl::Status bars_buyers(ReservationsProbe& probe) {
   SECKILL_TRY(probe.open());
-  SECKILL_TRY(expect(probe.buy("ann", "", 2) == Outcome::queued, "a buyer must win"));
+  SECKILL_TRY(probe.win("ann", "", {{"", 2}}));
   SECKILL_TRY(probe.amend({.max_per_buyer = 1}));
   const auto bar = [](const char* name, const char* buyer) {
     return Claim{.name = name, .buyer = buyer, .kind = ClaimKind::buyer};
@@ -322,7 +318,7 @@ inline absl::Status bars_buyers(ReservationsProbe& probe) {
 
 inline absl::Status halts(ReservationsProbe& probe) {
   SECKILL_TRY(probe.open());
-  SECKILL_TRY(expect(probe.buy("ann") == Outcome::queued, "a buyer must win"));
+  SECKILL_TRY(probe.win("ann", "", {{"", 1}}));
   const Place place = probe.now().place;
   const Settings halted{.halted = true, .rollbacks = 2};
   SECKILL_TRY(probe->apply({place, place, halted}));
@@ -343,7 +339,7 @@ inline absl::Status deducts_on_payment(ReservationsProbe& probe) {
                          probe.buy("bob", "", 2) == Outcome::queued && probe.now().available == 2,
                      "an unpaid order must hold no stock"));
   SECKILL_TRY(probe.store(probe.pending()));
-  SECKILL_TRY(expect(probe.buy("cy") == Outcome::busy, "past max_unpaid, buyers must hear busy"));
+  SECKILL_TRY(expect(probe.buy("cy") == Outcome::busy, "past max_unpaid, buyers must get busy"));
   SECKILL_TRY(probe.store({placed("ann")}, OrderState::paid));
   const Reply loser = probe.ask({"cy"});
   return expect(loser.outcome == Outcome::sold_out && !loser.holds_remain,
@@ -352,12 +348,14 @@ inline absl::Status deducts_on_payment(ReservationsProbe& probe) {
 
 inline absl::Status never_oversells(ReservationsProbe& probe) {
   SECKILL_TRY(probe.open());
-  std::array<int, 8> wins{};
-  race(wins, [&](int& mine) {
-    for (int buyer = 0; buyer < 20; ++buyer) mine += probe.buy(concat(buyer)) == Outcome::queued;
+  std::atomic<int> wins = 0;
+  on_threads(8, [&](std::size_t /*thread*/) {
+    for (int buyer = 0; buyer < 20; ++buyer)
+      wins += probe.buy(concat(buyer)) == Outcome::queued ? 1 : 0;
+    return absl::OkStatus();
   });
   const std::vector<Order> orders = probe.pending();
-  return expect(std::accumulate(wins.begin(), wins.end(), 0) == 10 && orders.size() == 10 &&
+  return expect(wins == 10 && orders.size() == 10 &&
                     std::ranges::count(orders, std::string_view("0"), &Order::buyer) == 1,
                 "racing buyers must get each unit once, and one order for each key");
 }

@@ -19,6 +19,14 @@
 
 namespace seckill::detail::conformance {
 
+// Returns a purchase of `lines`, which must be sorted and must outlive it. An empty item stands for
+// a sale without items.
+inline Purchase purchase_of(std::string_view buyer, std::string_view key,
+                            const std::vector<Line>& lines) {
+  if (lines.front().item.empty()) return {buyer, key, lines.front().quantity};
+  return {buyer, key, Cart(lines).quantity(), {}, lines};
+}
+
 // Stands in for the store and the engine of one new sale, to drive a Reservations by hand.
 // Threads: any thread may call buy() and ask(). The rest is for one thread.
 class ReservationsProbe {
@@ -93,6 +101,7 @@ class ReservationsProbe {
     return follow({.settings = sale_.settings = settings});
   }
 
+  // buy() uses the blocking form of reserve(), and ask() uses the form with a callback.
   Outcome buy(std::string_view buyer, std::string_view key = "", std::int64_t quantity = 1) {
     return reservations_->reserve({buyer, key, quantity}).outcome;
   }
@@ -101,7 +110,16 @@ class ReservationsProbe {
     return wait_for<Reply>([&](auto done) { reservations_->reserve(purchase, done); });
   }
 
-  // These turn an error into an empty answer, which no check expects.
+  Reply ask(std::string_view buyer, std::string_view key, const std::vector<Line>& cart) {
+    return ask(purchase_of(buyer, key, cart));
+  }
+
+  // Makes a purchase that must be accepted. The cart is as in purchase_of().
+  absl::Status win(std::string_view buyer, std::string_view key, const std::vector<Line>& cart) {
+    return expect(ask(buyer, key, cart).outcome == Outcome::queued, "a buyer must win");
+  }
+
+  // These turn an error into an empty result, which no check expects.
   Snapshot now() { return reservations_->snapshot().value_or(Snapshot{}); }
 
   std::vector<Order> pending(std::size_t limit = 10'000) {
@@ -126,7 +144,8 @@ class ReservationsProbe {
     return answers;
   }
 
-  // Whether an item or pool has this much of its own stock available, and this much reserved.
+  // Returns whether an item or pool has this much of its own stock available, and this much
+  // reserved.
   bool has(std::string_view item, std::int64_t available, std::int64_t reserved) {
     return std::ranges::any_of(
         reservations_->balances().value_or(Balances{}).items, [&](const Balances::Row& row) {
@@ -134,6 +153,7 @@ class ReservationsProbe {
         });
   }
 
+ private:
   template <class Row>
   static std::vector<const Row*> pointers(const std::vector<Row>& rows) {
     std::vector<const Row*> all;
@@ -142,7 +162,6 @@ class ReservationsProbe {
     return all;
   }
 
- private:
   absl::Status apply(News news, const auto& advance) {
     news.to = news.from = now().place;
     advance(news.to);
@@ -167,13 +186,5 @@ class ReservationsProbe {
   std::vector<ItemRecord> items_;
   bool attached_ = false;
 };
-
-// Returns a purchase of `lines`, which must be sorted and must outlive it. An empty item stands for
-// a sale without items.
-inline Purchase purchase_of(std::string_view buyer, std::string_view key,
-                            const std::vector<Line>& lines) {
-  if (lines.front().item.empty()) return {buyer, key, lines.front().quantity};
-  return {buyer, key, Cart(lines).quantity(), {}, lines};
-}
 
 }  // namespace seckill::detail::conformance

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -110,29 +111,18 @@ class BackendChecks {
   // Four threads each send `each` purchases, two at a time. One thread's buyers start `stride`
   // after those of the thread before. Returns how many purchases were stored.
   absl::StatusOr<std::int64_t> sold_in_race(std::int64_t each, std::int64_t stride) {
-    struct Share {
-      std::int64_t first = 0;
-      std::int64_t sold = 0;
-      absl::Status status{};
-    };
-    std::array<Share, 4> shares;
-    for (std::int64_t first = each; Share & share : shares) {
-      share.first = first;
-      first += stride;
-    }
-    race(shares, [&](Share& share) {
-      for (std::int64_t buyer = share.first; buyer < share.first + each; buyer += 2) {
+    std::atomic<std::int64_t> sold = 0;
+    const auto send = [&](std::size_t thread) {
+      const std::int64_t first = each + static_cast<std::int64_t>(thread) * stride;
+      for (std::int64_t buyer = first; buyer < first + each; buyer += 2) {
         const auto given = store(std::array{Step{buyer}, Step{buyer + 1}});
-        share.status.Update(given.status());
-        if (given.ok()) share.sold += std::ranges::count(*given, stored);
+        SECKILL_TRY(given);
+        sold += std::ranges::count(*given, stored);
       }
-    });
-    std::int64_t sold = 0;
-    for (const Share& share : shares) {
-      SECKILL_TRY(share.status);
-      sold += share.sold;
-    }
-    return sold;
+      return absl::OkStatus();
+    };
+    for (const absl::Status& status : on_threads(4, send)) SECKILL_TRY(status);
+    return sold.load();
   }
 
   StockBackend& backend_;

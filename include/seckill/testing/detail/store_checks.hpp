@@ -179,6 +179,7 @@ inline absl::Status compares_bytes(StoreProbe& probe) {
   return absl::OkStatus();
 }
 
+// Finds two buyers whose hashes have the same tag, and checks that a query for it returns both.
 inline absl::Status shares_tags(StoreProbe& probe) {
   SECKILL_TRY(probe.create());
   std::unordered_map<std::uint32_t, int> seen;
@@ -270,7 +271,8 @@ inline absl::Status pages_the_lists(StoreProbe& probe) {
     changes.push_back({order});
   }
   SECKILL_TRY(probe.record(changes));
-  // One joins the holds from the waiting list, one moves within them, and one leaves each list.
+  // A waiting order gets a hold, another hold gets a later deadline, a third order is paid, and a
+  // refund is done.
   changes[1].order.state = OrderState::placed;
   changes[1].order.deadline = start + Duration(4);
   changes[2].order.deadline = start + Duration(6);
@@ -310,7 +312,7 @@ inline absl::Status lists_sales(StoreProbe& probe) {
   const auto page = probe.store().sales({.after = id, .limit = 2});
   SECKILL_TRY(page);
   SECKILL_TRY(expect(page->size() == 2 && page->at(0).id == id + "B" && page->at(1).id == id + "a",
-                     "sales() must give the first `limit` ids after `after`, by their bytes"));
+                     "sales() must return the first `limit` ids after `after`, by their bytes"));
   const auto some = probe.store().sales(
       {.uids = std::array{others[0].sale().uid, std::int64_t{2}, probe.sale().uid}});
   SECKILL_TRY(some);
@@ -329,7 +331,7 @@ inline absl::Status erases(StoreProbe& probe) {
       absl::IsNotFound(store.transact(unknown, [&](const Transaction&) { return &nothing; })) &&
           absl::IsNotFound(store.read(unknown, {}).status()) &&
           absl::IsNotFound(store.tally(unknown).status()),
-      "transact(), read() and tally() must say NotFound for an unknown sale"));
+      "transact(), read() and tally() must return NotFound for an unknown sale"));
   StoreProbe again(store, id);
   SECKILL_TRY(again.verify_feed(0, 9));
   SECKILL_TRY(again.create());
@@ -339,7 +341,8 @@ inline absl::Status erases(StoreProbe& probe) {
 // Checks that transactions do not overlap. Each increments a counter in the sale's row and in one
 // order.
 inline absl::Status serialises(StoreProbe& probe) {
-  constexpr int turns = 8;
+  constexpr std::size_t threads = 4;
+  constexpr std::size_t turns = 8;
   SECKILL_TRY(probe.create());
   SECKILL_TRY(probe.write({placed("ann")}));
   const std::array tag{probe.sale().tag("ann")};
@@ -359,15 +362,15 @@ inline absl::Status serialises(StoreProbe& probe) {
           return &(update = {model.sale, {change}});
         });
   };
-  std::array<absl::Status, 4> statuses;
-  race(statuses, [&](absl::Status& status) {
-    for (int turn = 0; turn < turns; ++turn) status.Update(count());
-  });
-  for (const absl::Status& status : statuses) SECKILL_TRY(status);
+  const auto take_turns = [&](std::size_t /*thread*/) {
+    for (std::size_t turn = 0; turn < turns; ++turn) SECKILL_TRY(count());
+    return absl::OkStatus();
+  };
+  for (const absl::Status& status : on_threads(threads, take_turns)) SECKILL_TRY(status);
 
   const auto view = probe.store().read(probe.sale().id, {.buyers = tag});
   SECKILL_TRY(view);
-  const std::size_t all = statuses.size() * turns;
+  const std::size_t all = threads * turns;
   return expect(view->sale.sequence == 1 + all && view->orders.size() == 1 &&
                     std::cmp_equal(view->orders.front().retakes, all),
                 "transact() must see all that the one before it wrote");

@@ -66,11 +66,11 @@ class StoreProbe {
   }
 
   // write() and record() each commit one transaction, and then compare the store with the model.
-  absl::Status write(const std::vector<Order>& orders, const Edit& edit = {}) {
+  absl::Status write(const std::vector<Order>& orders) {
     std::vector<Change> changes;
     changes.reserve(orders.size());
     for (const Order& order : orders) changes.push_back({order});
-    return record(changes, {}, edit);
+    return record(changes);
   }
 
   absl::Status record(const std::vector<Change>& changes, const std::vector<ItemRecord>& items = {},
@@ -85,6 +85,7 @@ class StoreProbe {
     return verify();
   }
 
+  // Compares everything that the store has for this sale with the model.
   [[nodiscard]] absl::Status verify() const {
     std::set<std::uint32_t> tag_set{sale().tag("ann")};
     std::vector<std::string_view> items{"unknown"};
@@ -100,14 +101,15 @@ class StoreProbe {
     SECKILL_TRY(verify_feed(0, no_limit));
     const auto tally = store_.tally(sale().id);
     SECKILL_TRY(tally);
-    SECKILL_TRY(expect(model_.agrees(*tally),
-                       "tally() must give the sale, its items, and the units that placed and paid "
-                       "orders have not returned"));
+    SECKILL_TRY(
+        expect(model_.agrees(*tally),
+               "tally() must return the sale, its items, and the units that placed and paid "
+               "orders have not returned"));
     const auto stamps = store_.sales({.uids = {&sale().uid, 1}});
     SECKILL_TRY(stamps);
     return expect(stamps->size() == 1 && stamps->front().id == sale().id &&
                       stamps->front().uid == sale().uid && stamps->front().stamp == sale().stamp,
-                  "sales() must give the stamp of each sale whose uid it is asked for");
+                  "sales() must return the stamp of each sale whose uid it is asked for");
   }
 
   // Compares the query's result with the model, both through read() and inside a transaction.
@@ -117,8 +119,8 @@ class StoreProbe {
                                       : "a list in order, within `after`, `until` and `limit`";
     auto view = store_.read(sale().id, query);
     SECKILL_TRY(view);
-    SECKILL_TRY(expect(view->sale == sale(), "read() must give the sale's row as last written"));
-    SECKILL_TRY(expect(model_.agrees(query, *std::move(view)), "read() must give ", rows));
+    SECKILL_TRY(expect(view->sale == sale(), "read() must return the sale's row as last written"));
+    SECKILL_TRY(expect(model_.agrees(query, *std::move(view)), "read() must return ", rows));
     const Update nothing{.sale = sale()};
     return store_.transact(
         sale().id, [&](const Transaction& transaction) -> absl::StatusOr<const Update*> {
@@ -130,6 +132,7 @@ class StoreProbe {
         });
   }
 
+  // Compares one page of the change feed with the model.
   [[nodiscard]] absl::Status verify_feed(std::uint64_t after, std::size_t limit) const {
     std::vector<Change> page;
     for (const Change& change : model_.feed) {
@@ -139,7 +142,7 @@ class StoreProbe {
     SECKILL_TRY(changes);
     return expect(
         *changes == page,
-        "changes() must give up to `limit` changes after `after`, each as it was written");
+        "changes() must return up to `limit` changes after `after`, each as it was written");
   }
 
   // Returns a change that writes a ledger entry and changes no order.
