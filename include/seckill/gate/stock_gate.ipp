@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "seckill/core/detail/shared_by.hpp"
@@ -41,8 +42,7 @@ SECKILL_INLINE StockGate::StockGate(std::unique_ptr<detail::gate::Gate> gate)
 
 SECKILL_INLINE StockGate::~StockGate() {
   // A forked child has none of the threads that the gate would wait for.
-  if (gate_->in_child()) [[maybe_unused]]
-    const auto* leaked = gate_.release();
+  if (gate_->in_child()) std::ignore = gate_.release();
 }
 
 SECKILL_INLINE Bought StockGate::buy(const Purchase& purchase) {

@@ -94,9 +94,9 @@ class WaitingRoom {
   // Returns InvalidArgument for an invalid option, or Internal if OpenSSL has no HMAC-SHA256.
   static absl::StatusOr<WaitingRoom> create(const WaitingRoomOptions& options, Clock clock = {}) {
     SECKILL_TRY(options.validate());
-    auto tickets = detail::RoomTickets::create(options.sale, options.keys);
-    SECKILL_TRY(tickets);
-    return WaitingRoom(*std::move(tickets), options, clock);
+    auto signer = detail::Signer::create("room1", options.keys);
+    SECKILL_TRY(signer);
+    return WaitingRoom(*std::move(signer), options, clock);
   }
 
   // Joins the room, or asks again with a ticket, and returns where the visitor stands. A shared
@@ -192,8 +192,8 @@ class WaitingRoom {
     }
   };
 
-  WaitingRoom(detail::RoomTickets tickets, const WaitingRoomOptions& options, Clock clock)
-      : tickets_(std::make_shared<const detail::RoomTickets>(std::move(tickets))),
+  WaitingRoom(detail::Signer signer, const WaitingRoomOptions& options, Clock clock)
+      : tickets_(std::make_shared<const detail::RoomTickets>(options.sale, std::move(signer))),
         state_(options.shared ? options.shared : std::make_shared<detail::LocalRoom>(clock)),
         rules_{options.admit, options.per, options.ask_every, options.ttl},
         clock_(clock) {}

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "seckill/core/detail/atomic.hpp"
-#include "seckill/core/detail/pages.hpp"
+#include "seckill/core/detail/compiler.hpp"
 
 namespace seckill::detail {
 

@@ -8,7 +8,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -29,12 +28,8 @@ class RoomTickets {
     std::int64_t place = 0;
   };
 
-  static absl::StatusOr<RoomTickets> create(std::string sale,
-                                            const std::vector<std::string>& keys) {
-    auto signer = Signer::create("room1", keys);
-    SECKILL_TRY(signer);
-    return RoomTickets(std::move(sale), *std::move(signer));
-  }
+  RoomTickets(std::string sale, Signer signer)
+      : sale_(std::move(sale)), signer_(std::move(signer)) {}
 
   // Returns the rank that this buyer draws by lot, which is the same every time.
   absl::StatusOr<std::int64_t> lot(std::string_view buyer) const {
@@ -43,6 +38,7 @@ class RoomTickets {
     return static_cast<std::int64_t>(seal->secret % std::uint64_t{first_late_rank});
   }
 
+  // Returns the ticket's text. Fails as Signer::issue() does.
   absl::StatusOr<std::string> issue(Ticket ticket, std::string_view buyer) const {
     const std::string numbers =
         padded(ticket.rank, rank_digits) +
@@ -74,9 +70,6 @@ class RoomTickets {
     const std::string text = concat(number);
     return std::string(digits - text.size(), '0') + text;
   }
-
-  RoomTickets(std::string sale, Signer signer)
-      : sale_(std::move(sale)), signer_(std::move(signer)) {}
 
   std::string sale_;
   Signer signer_;

@@ -16,7 +16,6 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/core/detail/atomic.hpp"
-#include "seckill/core/detail/pages.hpp"
 #include "seckill/core/detail/random.hpp"
 #include "seckill/core/detail/status.hpp"
 #include "seckill/order/sale_record.hpp"
