@@ -1,5 +1,10 @@
 #pragma once
 
+// core/ has three public headers: this one, workers.hpp for background threads, and simple_key.hpp
+// for the types that a table accepts as keys. Its detail/ has independent helpers that all other
+// folders use, such as locks, hashes and the URL parser, and in detail/table/ the hash table under
+// the primitives.
+
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -30,9 +35,10 @@ struct ClockAccess;
 // The default clock is in detail/counter_clock.hpp, which reads detail/cycle_counter.hpp.
 class Clock {
  public:
-  // Gives the steady clock's time, up to two microseconds late. Where the kernel keeps time by the
-  // processor's cycle counter, most readings come straight from that counter, which is cheaper.
-  // One thread's readings never step back. Those of two threads can cross by two microseconds.
+  // The default clock returns the steady clock's time, up to two microseconds late. Where the
+  // kernel keeps time by the processor's cycle counter, most readings come straight from that
+  // counter, which is cheaper. One thread's readings never step back. Those of two threads can
+  // cross by two microseconds.
   constexpr Clock() noexcept = default;
 
   // Returns a clock that reads std::chrono::steady_clock every time.

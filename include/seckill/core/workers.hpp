@@ -49,6 +49,7 @@ class Workers {
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
 
+  // Stops the threads, and waits for them.
   ~Workers();
 
   // Returns ResourceExhausted if the system could not start the threads, and FailedPrecondition in
@@ -67,6 +68,7 @@ class Workers {
   using Instant = std::chrono::steady_clock::time_point;
   using Line = std::multimap<Instant, detail::Task*>;
 
+  // The loop of each thread, which runs the task that is due first.
   void serve();
 
   const detail::ProcessMark process_;
@@ -112,13 +114,15 @@ class Task {
   // Waits for a step that is in progress, then runs one on this thread and returns its result.
   Rest step();
 
-  // Whether this thread is inside a step, where waiting for another step could deadlock.
+  // Returns whether this thread is inside the step of any task, where waiting for another step
+  // could deadlock.
   [[nodiscard]] bool inside_step() const noexcept { return workers_.stepping_.on_this_thread(); }
 
  private:
   friend class seckill::Workers;
   using Instant = Workers::Instant;
 
+  // Runs one step with `lock` released, and then schedules the next.
   Rest run(std::unique_lock<std::mutex>& lock);
 
   // These three need the workers' mutex.
@@ -135,7 +139,7 @@ class Task {
   Workers::Line::node_type spare_entry_;
   Instant earliest_;  // The next step may not start before this time.
   std::thread::id runner_;
-  std::uint64_t pass_ = 0;  // The last call of Workers::step() that ran it.
+  std::uint64_t pass_ = 0;  // The last call of Workers::step() that ran this task.
   bool running_ = false;
   bool leaving_ = false;
 };

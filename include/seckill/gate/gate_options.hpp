@@ -41,8 +41,8 @@ struct StockGateOptions {
   // The threads that call the backend. By default, the gates of one backend share four. With
   // Workers(0), nothing runs until you call its step() or a blocking method of the gate.
   std::shared_ptr<Workers> workers{};
-  // Is called, on any thread, with each failure of the backend or of a callback. It must not
-  // destroy the gate. An exception from it is ignored.
+  // The gate calls this, on any thread, with each failure of the backend or of a callback. It must
+  // not destroy the gate. An exception from it is ignored.
   std::function<void(const absl::Status&)> on_error{};
   Clock clock{};
 

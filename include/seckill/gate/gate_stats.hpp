@@ -22,6 +22,7 @@ struct StockGateStats {
   absl::Status last_error{};  // Why the backend counts as down, or OK while it is up.
   Drift drift{};              // What the latest reconciliation found.
 
+  // Returns how many purchases got this answer.
   [[nodiscard]] std::uint64_t count(Bought answer) const noexcept {
     return answers[static_cast<std::size_t>(answer)];
   }

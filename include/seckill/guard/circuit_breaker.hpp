@@ -123,6 +123,7 @@ class CircuitBreaker {
   }
 
  private:
+  // Counts the result of a call that began in this phase, and changes the state if need be.
   void record(std::uint64_t phase, bool succeeded) noexcept {
     if (succeeded && healthy_phase_.load(std::memory_order_relaxed) != 0) return;
     const std::lock_guard lock(mutex_);
@@ -140,6 +141,7 @@ class CircuitBreaker {
                          std::memory_order_relaxed);
   }
 
+  // Lets another call probe in place of an abandoned one.
   void release(std::uint64_t phase) noexcept {
     if (healthy_phase_.load(std::memory_order_relaxed) != 0) return;
     const std::lock_guard lock(mutex_);

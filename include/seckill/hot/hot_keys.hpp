@@ -168,6 +168,7 @@ class HotKeys {
     return std::countl_zero(count) + std::countr_zero(count) >= 28;
   }
 
+  // Makes the key a leader if there is room, or if its count is above the lowest leader's.
   ABSL_ATTRIBUTE_NOINLINE void nominate(View key, std::uint64_t hash, std::uint32_t count) {
     const std::lock_guard lock(leaders_mutex_);
     if (std::ranges::find(leaders_, hash, &Leader::hash) != leaders_.end()) return;
@@ -182,6 +183,7 @@ class HotKeys {
     if (count > least) *coolest = {hash, Key(key)};
   }
 
+  // Halves the counts, if a half-life has ended.
   void decay() {
     const Duration now = clock_.now();
     if (now >= next_decay_.load(std::memory_order_relaxed)) [[unlikely]] {

@@ -31,7 +31,8 @@ struct LanesOptions {
 //
 // Invariant: an id's lane depends only on the number of lanes, in every process. Going from n lanes
 //            to n + 1 moves one id in n + 1, each to the new lane.
-// Threads:   any thread may push. Either give each lane() a consumer, or let one call pop_batch().
+// Threads:   any thread may push. Either give each lane() a consumer, or have one thread call
+//            pop_batch().
 template <class T>
 class Lanes {
  public:
@@ -75,6 +76,8 @@ class Lanes {
 
   // Returns one lane, for a consumer of its own. Throws std::out_of_range if index >= lanes().
   [[nodiscard]] BoundedMpscQueue<T>& lane(std::size_t index) { return lanes_.at(index); }
+
+  // Returns the number of lanes.
   [[nodiscard]] std::size_t lanes() const noexcept { return lanes_.size(); }
 
   // Makes every lane refuse further pushes. Queued jobs can still be popped.

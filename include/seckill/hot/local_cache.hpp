@@ -125,6 +125,7 @@ class LocalCache {
     return found == loads_.end() ? nullptr : found->second;
   }
 
+  // Loads the key, unless another thread has loaded it, or started to, since get() looked.
   Result miss(View key, absl::FunctionRef<Result()> load) {
     const auto mine = std::make_shared<Load>();
     std::unique_lock lock(mutex_);
@@ -178,6 +179,7 @@ class LocalCache {
     return entry;
   }
 
+  // Returns the next entry in turn that has expired, or has had no hit since its last turn.
   Entry& victim() {
     for (const Duration now = clock_.now();;) {
       Entry& entry = entries_[hand_++ % entries_.size()];

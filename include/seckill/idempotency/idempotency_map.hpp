@@ -52,7 +52,7 @@ struct IdempotencyMapOptions {
   }
 };
 
-// Runs a request once and answers its repeats with the stored result.
+// Lets a request run once, and returns the stored result for its repeats.
 //
 // Invariant: a live key has at most one owner and one result. An owner that was replaced can change
 //            nothing. A key is never dropped to make room.
@@ -142,6 +142,7 @@ class IdempotencyMap {
       return owner;
     }
 
+    // Returns a predicate that is true for this claim's cell, if the claim still owns the key.
     auto owned(Duration now) const noexcept {
       return [this, now](Position cell) {
         Request& request = map_->table_.cells()[cell];

@@ -42,7 +42,8 @@ class AnyLimiter {
     return limiter_ ? ask_(limiter_.get(), what, buyer) : detail::no_objection;
   }
 
-  // The same, but it never blocks. It passes the decision to `done`, at once unless remote().
+  // Like the call above, but never blocks. It passes the decision to `done`, at once unless
+  // remote().
   void ask(Ask what, std::string_view buyer, Done done) const {
     if (remote()) {
       ask_async_(limiter_.get(), what, buyer, std::move(done));

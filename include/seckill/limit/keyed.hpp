@@ -198,12 +198,13 @@ class Keyed {
     return bucket.guess(hash);
   }
 
+  // Returns a predicate that is true for the cell that holds this key.
   auto holding(const std::remove_cvref_t<KeyView>& key) const noexcept {
     return [this, &key](Position cell) { return cells().holds(cell, key); };
   }
 
   Duration time() const noexcept { return cells().not_before_sweep(clock_.now()); }
-  // Slower than time(), but never behind what another thread has read.
+  // latest() is slower than time(), but never behind what another thread has read.
   Duration latest() const noexcept {
     return cells().not_before_sweep(detail::ClockAccess::latest(clock_));
   }

@@ -41,7 +41,7 @@ Decision try_acquire_all(std::int64_t n, Limiters&&... limiters) {
   return steps.result();
 }
 
-// The same, for one token.
+// Takes one token from every limiter, or from none.
 template <SingleLimiter... Limiters>
   requires(sizeof...(Limiters) > 0)
 Decision try_acquire_all(Limiters&&... limiters) {

@@ -84,6 +84,9 @@ struct Turn {
 // and then the others in order of arrival. A place is kept in a signed ticket, so memory follows
 // the rate, not the crowd.
 //
+// This class checks and issues the tickets, with detail/room_tickets.hpp. The queue itself is a
+// RoomState, which guard/detail/room_state.hpp explains.
+//
 // Invariant: nobody takes an admission that is needed by someone ahead, who visits when told to.
 //            A buyer takes one admission in `ttl`, however many visits and tickets they have.
 // Threads:   any thread may call any method.
@@ -122,7 +125,7 @@ class WaitingRoom {
     call.sold_out = visitor.sold_out;
 
     const auto held = tickets_->open(visitor.ticket, visitor.buyer);
-    // A ticket lapses before an admission that it won does, so it cannot win another.
+    // A ticket expires no later than the admission that it won, so it cannot win a second one.
     if (held && std::max(held->issued_at, opens_at) > now - rules_.ttl) {
       call.rank = held->rank;
       call.since_last_visit =
@@ -148,7 +151,8 @@ class WaitingRoom {
   }
 
  private:
-  // The thread may be Redis's, which has other visitors' answers to deliver.
+  // Calls `done` and discards what it throws, because this thread may have other visitors' replies
+  // from Redis to deliver.
   static void deliver(Done done, absl::StatusOr<Turn> turn) {
     detail::discarding_exceptions([&] { std::move(done)(std::move(turn)); });
   }

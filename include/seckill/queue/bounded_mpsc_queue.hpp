@@ -248,6 +248,7 @@ class BoundedMpscQueue {
     next_staged_ = 0;
   }
 
+  // Moves up to `count` items from the current lane to `staged_`, and returns how many.
   std::size_t take(std::size_t count) noexcept {
     if constexpr (Storage::under_tsan) {
       const auto held = ledger_.hold(lane_);
@@ -281,6 +282,7 @@ class BoundedMpscQueue {
     return stage_next(wanted);
   }
 
+  // Like stage(), but waits up to `timeout` for an item.
   bool stage_within(Duration timeout, std::size_t wanted) {
     // Each look at a lane takes a cache line from its producer, which in a flood costs most of the
     // throughput. So if a producer pushed more even while its lane was being emptied, the consumer
@@ -291,6 +293,7 @@ class BoundedMpscQueue {
     return stage(wanted) || (timeout > Duration::zero() && stage_later(timeout, wanted));
   }
 
+  // The slow part of stage_within(), which spins and then sleeps.
   ABSL_ATTRIBUTE_NOINLINE bool stage_later(Duration timeout, std::size_t wanted) {
     const auto deadline = detail::deadline_after(timeout);
     const auto ready = [&] { return ledger_.sealed() || stage(wanted); };
@@ -317,8 +320,8 @@ class BoundedMpscQueue {
   std::size_t next_staged_ = 0;
   std::size_t lane_ = 0;              // The lane that was served last.
   std::uint32_t lanes_to_visit_ = 0;  // A bit for each lane that has not yet run dry.
-  bool producer_is_fast_ = false;
-  bool paused_ = false;  // The current pop began with a pause.
+  bool producer_is_fast_ = false;     // The next pop should begin with a pause; see stage_within().
+  bool paused_ = false;               // The current pop began with a pause.
 };
 
 }  // namespace seckill

@@ -31,6 +31,7 @@ struct Drift {
 
 // A counter of units on sale that follows the true count in a StockSource, while others sell from
 // that count or correct it. Taken units are "in flight" until you call stored() or put_back().
+// You implement the StockSource, whose interface is in stock_source.hpp.
 //
 // If the source has fewer units than are in flight, the counter is in debt: nothing is on sale, and
 // units that are put back repay the debt first.

@@ -37,7 +37,7 @@ namespace seckill {
 // Progress: a loser without an earlier order usually takes no lock, and allocates nothing. A winner
 //           takes spin locks, and makes no system call unless a thread must be woken or the journal
 //           must grow.
-// Locks: feed_ is taken before those of the LocalSale. None is held during on_error.
+// Locks: mirror_mutex_ is taken before those of the LocalSale. None is held during on_error.
 class LocalReservations final : public Reservations {
  public:
   // Keeps the journal in memory, so queued orders are lost when the process ends.
@@ -116,18 +116,18 @@ class LocalReservations final : public Reservations {
 
   absl::StatusOr<std::vector<Order>> pending(std::size_t limit) override {
     stop_if_journal_is_gone();
-    return feed<std::vector<Order>>([&] { return mirror_.pending(limit); });
+    return with_mirror<std::vector<Order>>([&] { return mirror_.pending(limit); });
   }
 
   absl::StatusOr<std::vector<Order>> queued(std::span<const OrderRef> orders) override {
-    return feed<std::vector<Order>>([&]() -> absl::StatusOr<std::vector<Order>> {
+    return with_mirror<std::vector<Order>>([&]() -> absl::StatusOr<std::vector<Order>> {
       SECKILL_TRY(ready());
       return mirror_.queued(orders);
     });
   }
 
   absl::StatusOr<std::vector<bool>> claim(std::span<const Claim> claims) override {
-    return feed<std::vector<bool>>([&]() -> absl::StatusOr<std::vector<bool>> {
+    return with_mirror<std::vector<bool>>([&]() -> absl::StatusOr<std::vector<bool>> {
       SECKILL_TRY(ready());
       std::vector<bool> granted;
       for (const Claim& claim : claims) granted.push_back(mirror_.claim(claim));
@@ -136,31 +136,31 @@ class LocalReservations final : public Reservations {
   }
 
   absl::Status release(std::span<const std::string> names) override {
-    const std::lock_guard lock(feed_);
+    const std::lock_guard lock(mirror_mutex_);
     for (const std::string& name : names) mirror_.release(name);
     return absl::OkStatus();
   }
 
   absl::StatusOr<std::vector<HeldClaim>> claims() override {
-    return feed<std::vector<HeldClaim>>([&] { return mirror_.claims(); });
+    return with_mirror<std::vector<HeldClaim>>([&] { return mirror_.claims(); });
   }
 
   absl::StatusOr<Snapshot> snapshot() override { return last_snapshot(); }
   [[nodiscard]] Snapshot last_snapshot() override { return sale_.checkout.snapshot(); }
 
   absl::StatusOr<Balances> balances() override {
-    return feed<Balances>([&] { return sale_.checkout.balances(); });
+    return with_mirror<Balances>([&] { return sale_.checkout.balances(); });
   }
 
   absl::StatusOr<Snapshot> reset(std::uint64_t generation, const SaleRecord& sale) override {
-    return feed<Snapshot>([&] {
+    return with_mirror<Snapshot>([&] {
       if (generation == sale_.checkout.place().generation) mirror_.reset(sale);
       return last_snapshot();
     });
   }
 
   absl::StatusOr<Snapshot> apply(const News& news) override {
-    return feed<Snapshot>([&] {
+    return with_mirror<Snapshot>([&] {
       if (news.from.generation != 0 && news.from == sale_.checkout.place()) mirror_.apply(news);
       return last_snapshot();
     });
@@ -175,7 +175,7 @@ class LocalReservations final : public Reservations {
       silenced_ = true;
     }
 
-    const std::lock_guard lock(feed_);
+    const std::lock_guard lock(mirror_mutex_);
     sale_.checkout.release_if_finished();
   }
 
@@ -234,8 +234,8 @@ class LocalReservations final : public Reservations {
   // Runs `work` under the lock that serialises all use of the mirror, and reports any damaged
   // records that it met.
   template <class Result>
-  absl::StatusOr<Result> feed(const auto& work) {
-    std::unique_lock lock(feed_);
+  absl::StatusOr<Result> with_mirror(const auto& work) {
+    std::unique_lock lock(mirror_mutex_);
     bool finished = false;
     absl::StatusOr<Result> result = unless_exhausted([&]() -> absl::StatusOr<Result> {
       if (std::exchange(needs_reload_, false)) mirror_.forget();
@@ -302,7 +302,7 @@ class LocalReservations final : public Reservations {
   detail::ProcessMark process_;
   std::atomic<std::uint64_t> flushed_{0};
 
-  std::mutex feed_;  // Guards these two.
+  std::mutex mirror_mutex_;  // Guards the next two members.
   detail::OrderMirror mirror_{sale_};
   bool needs_reload_ = false;
 

@@ -47,8 +47,8 @@ class Admission {
  public:
   using Completion = absl::AnyInvocable<void(Reply) &&>;
 
-  // Returns a refusal if this process can tell from its memory that the purchase would be refused.
-  // Never blocks.
+  // Returns a refusal if this process's memory shows that the purchase would be refused, and
+  // otherwise nullopt. Never blocks.
   [[nodiscard]] virtual std::optional<Reply> screen(const Purchase& purchase) noexcept = 0;
 
   // Takes the units and queues an order, or refuses and changes nothing. If several refusals apply,
@@ -121,6 +121,7 @@ class Outbox {
   // A claim ends with release() or a reset. In shared reservations it also ends 30 seconds after it
   // was last made.
   virtual absl::StatusOr<std::vector<bool>> claim(std::span<const Claim> claims) = 0;
+
   // Ends the claims with these names. An unknown name is no error.
   virtual absl::Status release(std::span<const std::string> names) = 0;
 

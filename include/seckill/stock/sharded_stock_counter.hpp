@@ -70,9 +70,8 @@ class alignas(cache_line_bytes) StockShard {
 // A StockCounter for large stocks that many cores take from at once. Each thread takes from a
 // shard, which borrows from a central reserve.
 //
-// Invariant: it gives the same results as one counter. It recalls every loan before it refuses, so
-// it
-//            is never sold out while the shards together have enough.
+// Invariant: the results are those of a single counter. Every loan is recalled before a refusal, so
+//            no take fails while the shards together have enough.
 // Threads:   any thread may call any method.
 // Progress:  lock-free within a loan and once sold out; otherwise takes a short spin lock. Never
 //            allocates.

@@ -10,8 +10,8 @@ namespace seckill::detail {
 // The most by which a CounterClock is behind the steady clock.
 inline constexpr std::int64_t counter_lag_ns = 2048;
 
-// Follows the steady clock by reading a cheaper counter. `Source` is CycleCounter, or a test's
-// fake.
+// A clock that follows the steady clock by reading a cheaper counter. `Source` is CycleCounter, or
+// a test's fake.
 //
 // At most once a millisecond it reads the steady clock, as an anchor. Until the next anchor it adds
 // the counter's ticks, at a speed a thousandth below the one that it has just measured. So it stays
@@ -51,6 +51,8 @@ class CounterClock {
     return advance_to(time);
   }
 
+  // Measures the counter's speed since the last anchor, and trusts the new anchor if that looks
+  // sound.
   ABSL_ATTRIBUTE_NOINLINE void take_anchor() noexcept {
     const Anchor next{Source::ticks(), Source::steady().count(), Source::ticks()};
     // This counts the most ticks that can have passed, so that an error makes the clock slow.

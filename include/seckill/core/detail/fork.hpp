@@ -9,8 +9,8 @@
 
 namespace seckill::detail {
 
-// Tells whether this is still the process that made the object. A forked child has its parent's
-// mapped files and sockets, but none of its threads.
+// Detects whether this process is a forked child of the one that made the object. Such a child has
+// its parent's mapped files and sockets, but none of its threads.
 //
 // Each shared library that hides its symbols has a count of forks of its own. The object points to
 // the count that it started from, so code in any library gets the same answer from it.

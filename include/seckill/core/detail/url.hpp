@@ -29,8 +29,7 @@ struct Endpoint {
 };
 
 // Calls open(server) for each server in turn, and returns the first success, or else all the errors
-// in one. A wrong login or option is returned at once, since it would fail on the other servers
-// too.
+// in one. A wrong login or option is returned at once, since every server would refuse it.
 auto open_first(const auto& servers, const auto& open) -> decltype(open(servers.front())) {
   absl::Status failures;
   for (const auto& server : servers) {
@@ -45,8 +44,7 @@ auto open_first(const auto& servers, const auto& open) -> decltype(open(servers.
   return failures;
 }
 
-// Returns the word in lower case and without `-` or `_`, so sslMode, ssl-mode and SSL_MODE are
-// equal.
+// Returns the word in lower case and without `-` or `_`. That makes sslMode equal to SSL_MODE.
 inline std::string folded(std::string_view word) {
   std::string plain;
   for (const char letter : word) {
@@ -115,8 +113,8 @@ struct Url {
     return found;
   }
 
-  // Removes every option whose folded() name is one of `names`, and returns the value of one of
-  // them.
+  // Removes every option whose folded() name is one of `names`. Returns the value of one such
+  // option, or nullopt if there was none.
   std::optional<std::string> take(Names names) {
     std::optional<std::string> value;
     std::erase_if(query, [&](const auto& option) {

@@ -12,8 +12,8 @@ namespace seckill::detail {
 // Marks a thread while it does a job that others wait for, such as delivering a server's replies.
 // A blocking call on such a thread could wait for itself, so it checks the mark and refuses.
 //
-// All marks for one `Job` that one shared library makes are the same mark. A library that hides its
-// symbols has thread-local variables of its own, so the object remembers which it was made with.
+// Objects with the same `Job` share one thread-local counter. But a shared library that hides its
+// symbols has a counter of its own, so each object remembers the counter that it was made with.
 // Keep the mark with whatever owns the threads, and code in any library then gets the right answer.
 template <class Job>
 class ThreadMark {

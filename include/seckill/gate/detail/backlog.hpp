@@ -54,7 +54,7 @@ class Backlog {
   [[nodiscard]] std::size_t size() const noexcept { return queue_.size(); }
   [[nodiscard]] bool full() const noexcept { return size() >= limit_.load() || queue_.closed(); }
 
-  // Leaves `winner` intact if it returns false.
+  // Queues the winner. Returns false, and leaves `winner` intact, if the queue is full or closed.
   [[nodiscard]] bool try_push(Winner& winner) {
     return queue_.try_push(std::move(winner)) == Push::pushed;
   }
@@ -62,7 +62,8 @@ class Backlog {
   void close() noexcept { queue_.close(); }
   [[nodiscard]] bool closed_and_empty() const noexcept { return queue_.done(); }
 
-  // Makes a batch of all who are queued. Read any field but `done`, which abandon() may take.
+  // Makes a batch of all who are queued. The caller may read any field but `done`, which abandon()
+  // may take.
   std::span<const Winner> begin_batch() {
     const std::lock_guard lock(mutex_);
     batch_since_ = std::exchange(queue_since_, Clock::steady().now());
@@ -92,8 +93,8 @@ class Backlog {
     changed_.notify_all();
   }
 
-  // Returns a real time that nobody has waited longer than. It can be too high by the time since
-  // this was last called, which saves each buyer from reading a clock.
+  // Returns an upper bound, in real time, on how long any winner has waited. It can be too high by
+  // the time since the last call, because buyers do not read a clock when they join.
   Duration longest_wait() {
     const std::lock_guard lock(mutex_);
     const Duration now = Clock::steady().now();

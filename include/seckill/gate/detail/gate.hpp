@@ -30,7 +30,7 @@
 
 namespace seckill::detail::gate {
 
-// What is behind a StockGate, whose header describes the public methods. Three kinds of thread
+// The implementation of StockGate, whose header describes the public methods. Three kinds of thread
 // work here: buyers fill the backlog, the writer empties it into the backend, and the watchdog
 // answers winners when the writer hangs.
 class Gate {
@@ -145,7 +145,7 @@ class Gate {
   // milliseconds. Without a bound, a flood would queue there instead.
   static constexpr std::size_t max_limiter_calls = 512;
 
-  // The buyers' part.
+  // The methods from here to write() run on buyers' threads.
 
   void admit(Winner winner, const Decision& limit) {
     if (const std::optional<Bought> refusal = enqueue(winner, limit)) answer(winner.done, *refusal);
@@ -174,10 +174,13 @@ class Gate {
     return why;
   }
 
+  // Returns the answer for a purchase that cannot be sent now. An earlier attempt may still be in
+  // doubt.
   static Bought try_later(Known known) noexcept {
     return known == Known::doubtful ? Bought::in_doubt : Bought::busy;
   }
 
+  // Counts the result and passes it to `done`, unless the buyer has been answered already.
   void answer(Done& done, Bought result) {
     if (!done) return;
     const absl::Status called = catching("the callback of buy_async", [&] {
@@ -198,9 +201,8 @@ class Gate {
     return options_.workers->threads() == 0;
   }
 
-  // The writer's part.
-
-  // One round: stores all who wait, reconciles if there is a reason to, and answers.
+  // One round of the writer. It stores the waiting purchases, reconciles if that is due or the
+  // backend disagreed with the counter, and then answers the buyers.
   Rest write() {
     if (backlog_.closed_and_empty()) return {};
     const bool was_down = backend_down_.load();
@@ -221,7 +223,7 @@ class Gate {
     if (!status.ok()) give_up();
     backlog_.end_round();
 
-    // The pause keeps growing while reads succeed and writes fail.
+    // A successful read after an outage does not reset the delay, since writes may still fail.
     const Duration pause = was_down && status.ok() ? Duration() : retry_.after(status.ok());
     if (!status.ok()) return {.at_least = pause, .at_most = pause};
     return {.at_most = due ? options_.reconcile_every : until_due};
@@ -272,11 +274,10 @@ class Gate {
     return disagreed;
   }
 
-  // The watchdog's part, and what it shares with the writer.
-
+  // One step of the watchdog. It answers all who wait if one of them is close to the timeout.
   Rest watch() {
     const Duration tick = options_.timeout / 10;
-    // One tick may pass before the next look, and one is to spare.
+    // The limit is eight ticks of ten, because the next check is a tick away and may run late.
     if (backlog_.longest_wait() > 8 * tick) {
       note_failure(error(absl::StatusCode::kDeadlineExceeded,
                          "the backend did not answer within the gate's timeout"));

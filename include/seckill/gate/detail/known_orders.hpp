@@ -60,14 +60,14 @@ class KnownOrders {
         spare_(max_winners) {}
 
   [[nodiscard]] Known find(const OrderName& order) const {
-    // Once the rush is over, a loser costs one look-up.
+    // Once the rush is over no order is unsettled, and only the stored orders need searching.
     const bool unsettled = unsettled_.load() != 0;
     if (unsettled && in_flight_.contains(order.text())) return Known::in_flight;
     return settled_as(order, unsettled);
   }
 
   // Marks the order as in flight, and returns what was known before. Unless that is `in_flight`,
-  // the caller must call release(). Returns nothing if too many orders are in flight.
+  // the caller must call release(). Returns nullopt if too many orders are in flight.
   [[nodiscard]] std::optional<Known> claim(const OrderName& order) {
     const Insert claimed = in_flight_.insert(order.text());
     if (claimed == Insert::full) return std::nullopt;
@@ -76,7 +76,8 @@ class KnownOrders {
     return settled_as(order, true);
   }
 
-  // Remembers the backend's answer to a claimed order. Without room or memory, it is forgotten.
+  // Remembers the backend's answer to a claimed order. If there is no room or no memory for it, the
+  // order is forgotten.
   void record(const OrderName& order, Bought answer) {
     within_resources("cannot remember an order", [&] {
       if (answer == Bought::in_doubt) {

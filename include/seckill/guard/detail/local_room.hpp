@@ -97,7 +97,8 @@ class LocalRoom final : public RoomState {
     }
   }
 
-  // A buyer with several tickets stands in the front once, at the best of their ranks.
+  // Returns the visitor's rank, and gives a late arrival the next number. A buyer with several
+  // tickets stands in the front once, at the best of their ranks.
   std::int64_t rank_of(std::string_view buyer, const RoomCall& asked) {
     if (const auto known = waiters_.find(buyer); known != waiters_.end()) {
       if (asked.joins || known->second->rank <= asked.rank) return known->second->rank;
@@ -152,7 +153,9 @@ class LocalRoom final : public RoomState {
     return Duration::zero();
   }
 
-  // Counting the earlier bookings as visitors ahead keeps their number within what the rate serves.
+  // Returns whether the visitor's turn will come before their next visit, so that they need a
+  // booking. Counting the earlier bookings as visitors ahead keeps their number within what the
+  // rate serves.
   bool should_book(const RoomCall& asked, Duration wait) const {
     const Duration booked = std::ssize(bookings_.entries()) / asked.rules.admit * asked.rules.per;
     return asked.until_open == Duration::zero() && wait + booked < asked.since_last_visit;
@@ -182,8 +185,8 @@ class LocalRoom final : public RoomState {
   std::mutex mutex_;  // Guards the rest.
 
   std::unordered_map<std::string_view, std::unique_ptr<Waiter>> waiters_;  // The front, by buyer.
-  std::deque<Waiter*> front_;  // The same, by rank and then by buyer.
-  Timetable deadlines_;        // When each of them is dropped, unless they visit again.
+  std::deque<Waiter*> front_;  // The front, by rank and then by buyer.
+  Timetable deadlines_;        // When each waiter is dropped, unless they visit again.
   Timetable bookings_;         // When each booking starts.
   Duration crowded_until_ = Duration::min();
 

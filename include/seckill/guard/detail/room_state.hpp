@@ -52,21 +52,23 @@ struct RoomRules {
   // Places within the front are exact. Beyond this many, an estimate from the lots is close enough.
   std::int64_t least_front = 1000;
 
-  // The longest that the front keeps a silent visitor.
+  // Returns the longest time that the front keeps a silent visitor.
   Duration patience() const noexcept { return 2 * ask_every; }
 
-  // The front is long enough for a newcomer to be confirmed well before their turn.
+  // Returns the most visitors in the front. It is long enough for a newcomer to be confirmed well
+  // before their turn.
   std::int64_t front_size() const noexcept {
     return std::max<std::int64_t>(least_front, admit * (2 + 2 * patience() / per));
   }
 
-  // A visitor is told to come back halfway to their turn. One who does not come is then dropped
-  // before the turn, in time for the others to move up.
+  // Returns when to come back, for a visitor whose turn is `wait` away. For a long wait, that is
+  // halfway. A visitor who does not come is then dropped before the turn, in time for the others to
+  // move up.
   Duration retry_after(Duration wait) const noexcept {
     return std::clamp(wait > std::chrono::seconds(2) ? wait / 2 : wait, shortest_retry, ask_every);
   }
 
-  // How long the front keeps a visitor who was told to come back after `told`.
+  // Returns how long the front keeps a visitor who was told to come back after `told`.
   Duration kept_for(Duration told) const noexcept {
     return std::min(patience(), told + told / 2 + leeway);
   }
@@ -119,7 +121,7 @@ class RoomState {
 
   virtual ~RoomState() = default;
 
-  // Whether this thread delivers the server's replies, and so must not wait for one.
+  // Returns whether this thread delivers the server's replies, and so must not wait for one.
   virtual bool in_callback() const noexcept { return false; }
 
   // Serves one visit as one atomic step, and passes the result to `done`. It never blocks. A

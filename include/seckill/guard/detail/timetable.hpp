@@ -23,14 +23,14 @@ class Timetable {
     by_name_.emplace(entry->second, entry);
   }
 
-  // Returns whether the name was there. It may refer to the entry's own text.
+  // Removes the name, and returns whether it was there. `name` may refer to the entry's own text.
   bool erase(std::string_view name) {
     const auto node = by_name_.extract(name);
     if (node) entries_.erase(node.mapped());
     return !node.empty();
   }
 
-  // Whether the earliest time is `time` or before.
+  // Returns whether the earliest time is `time` or before.
   bool any_by(Duration time) const { return !entries_.empty() && entries_.begin()->first <= time; }
   std::string_view earliest() const { return entries_.begin()->second; }
 

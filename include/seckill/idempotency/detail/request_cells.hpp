@@ -65,7 +65,8 @@ class RequestCells {
   std::uint64_t hash(View key) const noexcept { return hash_(key); }
   std::uint64_t hash_at(Position cell) const noexcept { return hash_(cells_[cell].key.get()); }
 
-  // These two return a predicate that tells whether a cell holds the key.
+  // These two return a predicate that is true for the cell that holds the key. The second also
+  // requires that the key has not expired.
   auto holding(View key) const noexcept {
     return [this, key](Position cell) { return cells_[cell].key.get() == key; };
   }

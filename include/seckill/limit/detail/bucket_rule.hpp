@@ -62,6 +62,7 @@ class BucketRule {
     return State(units_at(now) + capacity_ - Units{tokens} * cost_);
   }
 
+  // peek() returns the decision for n tokens. take() also deducts them from `state` if it grants.
   Decision peek(const State& state, Duration now, std::int64_t n) const noexcept {
     return decide(debt(state, now), n, false);
   }
@@ -126,6 +127,7 @@ class BucketRule {
     Int spent;
   };
 
+  // Decides a request for n tokens, from a bucket whose debt is `owed` units.
   template <class Int>
   Figures<Int> compute(Int owed, std::int64_t n, bool taking) const noexcept {
     const Int level = Int{cost_} * burst_ - owed;
@@ -147,6 +149,7 @@ class BucketRule {
   // Returns whether 64 bits are enough for this debt, as they are for all but extreme options.
   bool narrow(Units owed) const noexcept { return capacity_ <= narrow_max && owed <= narrow_max; }
 
+  // Does what take() does, for a debt or a capacity that needs more than 64 bits.
   ABSL_ATTRIBUTE_NOINLINE Decision take_wide(State& state, Duration now,
                                              std::int64_t n) const noexcept {
     const Decision decision = decide(debt(state, now), n, true);

@@ -43,8 +43,8 @@ class LimiterPair {
     return steps.result();
   }
 
-  // The same, but it never blocks, and passes the decision to `done`. It copies `buyer`. The pair
-  // must live until `done` is called.
+  // Like the call above, but never blocks, and passes the decision to `done`. It copies `buyer`.
+  // The pair must live until `done` is called.
   void try_acquire(std::string_view buyer, Done done) const {
     if (!remote()) {
       std::move(done)(try_acquire(buyer));

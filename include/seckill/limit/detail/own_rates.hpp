@@ -13,8 +13,8 @@ namespace seckill::detail {
 
 // The keys of a Keyed that have a limit of their own, and so are not in its table.
 //
-// Threads: any thread may call any method. It must hold the lock of the key's bucket, which also
-//          guards the key's entry.
+// Threads: any thread may call any method. The caller must hold the lock of the key's bucket, which
+//          also guards the key's entry.
 template <class Key, class Rule>
 class OwnRates {
   using View = typename StoredKey<Key>::View;

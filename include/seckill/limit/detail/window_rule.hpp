@@ -157,6 +157,7 @@ class WindowRule {
     return expiry(log, log.find(live, last_in_the_way));
   }
 
+  // Returns the decision for n tokens, and takes none. `live` is as in room_at().
   Decision judge(const State& log, std::uint32_t live, Duration now,
                  std::int64_t n) const noexcept {
     // A lowered limit can be less than what is spent.

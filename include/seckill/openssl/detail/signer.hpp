@@ -50,7 +50,8 @@ class Signer {
     std::string text{};  // The encoded seal. Only issue() sets it.
   };
 
-  // The purpose includes the format's version.
+  // Returns a signer, or Internal if OpenSSL has no HMAC-SHA256. `purpose` must be static text, and
+  // includes the format's version, as in "token1".
   static absl::StatusOr<Signer> create(std::string_view purpose,
                                        const std::vector<std::string>& keys) {
     Signer signer(purpose);
@@ -60,8 +61,8 @@ class Signer {
     return signer;
   }
 
-  // Returns a seal, signed with the first key. Fails before `opens_at`, or for an invalid buyer's
-  // id.
+  // Returns a seal, signed with the first key. Returns FailedPrecondition before `opens_at`, and
+  // InvalidArgument unless the buyer's id has 1 to 255 bytes.
   absl::StatusOr<Seal> issue(Holder holder, WallTime now, std::optional<WallTime> opens_at) const {
     // Buyers without an id would share their seals, and a limiter stores each id whole.
     if (holder.buyer.empty() || holder.buyer.size() > 255) {
@@ -117,7 +118,8 @@ class Signer {
   }
 
   std::optional<Mac> sign(const Hmac& key, Holder holder, WallTime time) const {
-    // ":time:length:". The sale's length keeps ("1", "23") apart from ("12", "3").
+    // The signed text is purpose:time:length:, then the sale's id and the buyer's. The length of
+    // the sale's id keeps ("1", "23") apart from ("12", "3").
     std::array<char, 48> numbers{':'};
     char* end = numbers.data() + 1;
     for (const std::int64_t number :

@@ -11,8 +11,8 @@
 
 namespace seckill::detail {
 
-// Memory in whole words that is freed all at once. Unlike a std::pmr resource, it can promise that
-// the next allocations will not fail.
+// Hands out memory in whole words, and frees it all at once when it is destroyed. Unlike a std::pmr
+// resource, it can promise that the next allocations will not fail.
 class Arena {
  public:
   static constexpr std::size_t words_for(std::size_t bytes) noexcept {

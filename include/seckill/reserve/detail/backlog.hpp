@@ -19,7 +19,7 @@ class Backlog {
  public:
   struct Entry {
     Journal::Slot slot;
-    std::uint64_t ticket = 0;
+    std::uint64_t ticket = 0;  // Numbers the orders in the order of their acceptance.
     WallTime created_at{};
     // These find the order if its journal record is damaged. The lock of the buyer's shard guards
     // the pointers.
@@ -70,6 +70,7 @@ class Backlog {
     return {queued_.begin(), std::min(limit, size())};
   }
 
+  // Fills in the snapshot's figures for the queue.
   void describe(Snapshot& snapshot) const noexcept {
     snapshot.backlog = size();
     snapshot.accepted = accepted_;

@@ -32,11 +32,11 @@ class Checkout {
  public:
   using View = SellingStatus::View;
 
-  // What came of a purchase, and what is left to do outside the locks.
+  // The result of a purchase.
   struct Receipt {
     Reply reply{.outcome = Outcome::busy};
-    Backlog::Position position{};
-    absl::Status fault{};
+    Backlog::Position position{};  // The new order's place in the backlog.
+    absl::Status fault{};  // An error of the journal, to be reported once the locks are released.
   };
 
   // The range of the journal to write to disk, if any, and whether to call next_flush() again
@@ -52,7 +52,8 @@ class Checkout {
   const SellingStatus& status() const noexcept { return status_; }
   const Inventory& inventory() const noexcept { return inventory_; }
 
-  // Returns the cap or stock that refuses a new order, if any. It takes no lock.
+  // Returns the cap or stock that refuses a new order, if any. It takes no lock. Here and below,
+  // `owner` is a BuyerShard::Owner, which reports what the buyer has already.
   ABSL_ATTRIBUTE_ALWAYS_INLINE std::optional<Shortfall> shortfall(
       const Basket& basket, const auto& owner) const noexcept {
     return inventory_.shortfall(basket, status_.max_per_buyer(), owner);
@@ -81,9 +82,9 @@ class Checkout {
   }
 
   // Accepts the purchase, or refuses and changes nothing. Once the purchase has passed every check,
-  // `first` is called before any stock is taken, and may throw.
+  // `before_taking` is called before any stock is taken, and may throw.
   Reply take(const Purchase& purchase, std::uint64_t hash, const Basket& basket, const auto& owner,
-             WallTime now, const auto& first, Receipt& receipt) {
+             WallTime now, const auto& before_taking, Receipt& receipt) {
     Journal::Head head = journal_format::head_of(purchase, 0, now);
     const std::lock_guard lock(lock_);
     const View view = status_.view();
@@ -92,7 +93,7 @@ class Checkout {
     if (owner.barred()) return {.outcome = Outcome::busy};
     if (!journal_.has_room(head) && !make_room(receipt)) return {.outcome = Outcome::busy};
     backlog_.reserve(1);
-    first();
+    before_taking();
 
     head.ticket = backlog_.accepted() + 1;
     head.sequence = place_.cursor;
@@ -104,6 +105,8 @@ class Checkout {
     return {.outcome = Outcome::queued, .state = OrderState::queued};
   }
 
+  // Returns whether a claim fits the buyer's caps. If `takes_stock` is true, it must fit the stock
+  // too, and its units are then taken off sale.
   bool claim(const Basket& basket, const auto& owner, bool takes_stock) noexcept {
     const std::lock_guard lock(lock_);
     std::int64_t given_up = 0;  // Units that a new cart gives up for these; see Claim::quantity.
@@ -121,11 +124,13 @@ class Checkout {
     return true;
   }
 
+  // Puts the units of a claim back on sale.
   void release(const Basket& basket) noexcept {
     const std::lock_guard lock(lock_);
     count_claim(basket, -1);
   }
 
+  // Stops selling for good. Returns false if the sale was closed already.
   bool close(std::string_view reason) noexcept {
     const std::lock_guard lock(lock_);
     return status_.close(reason);
@@ -148,13 +153,16 @@ class Checkout {
     return flush;
   }
 
+  // Returns the range of the journal that has not been flushed, and counts it as flushed.
   Journal::Range unflushed() noexcept {
     const std::lock_guard lock(lock_);
     return journal_.take_unflushed();
   }
 
-  // The methods from here on apply the store's changes.
+  // The methods from here on apply the store's changes. A change is first "staged", which hides it
+  // from buyers and needs no lock. commit() then publishes all staged changes at once.
 
+  // Takes the sale's terms, and queues the orders that were found in the journal.
   void bind(const Reservations::Binding& binding, const Journal::Recovery& found) {
     uid_ = binding.sale.uid;
     deduct_ = binding.sale.terms.deduct;
@@ -168,7 +176,8 @@ class Checkout {
   const Place& place() const noexcept { return place_; }
   const Settings& settings() const noexcept { return settings_; }
 
-  // Stops selling, and forgets all but the backlog, each of whose orders must be staged anew.
+  // Stops selling, and forgets everything but the backlog. The caller must then stage each queued
+  // order again.
   void restart() noexcept {
     const std::lock_guard lock(lock_);
     status_.set(SellingStatus::loading, true);
@@ -206,6 +215,7 @@ class Checkout {
     if (Terms{.deduct = deduct_}.units_held(state, 1) > 0) inventory_.stage(basket, queued, sign);
   }
 
+  // Stages that an order leaves the backlog and the journal.
   void stage_removal(Backlog::Position position) { leaving_.push_back(position); }
 
   // Makes everything that was staged visible to buyers.
@@ -275,6 +285,7 @@ class Checkout {
     claimed_units_ += sign * basket.units;
   }
 
+  // Updates the two flags of the status that depend on the counts and the backlog.
   void publish() noexcept {
     const bool on_order = deduct_ == Deduct::on_order;
     status_.set(SellingStatus::holds_remain,

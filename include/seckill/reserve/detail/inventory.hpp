@@ -95,7 +95,7 @@ class Inventory {
     return detail::shortfall({&want, 1}, cap, owner.units());
   }
 
-  // Takes the units from buyers at once or, with a sign of -1, gives them back.
+  // Takes the units off sale at once or, with a sign of -1, gives them back.
   void reserve(const Basket& basket, std::int64_t sign) noexcept {
     for_each_level(basket, [&](StockLevel& level, std::int64_t units) {
       move(level, {-sign * units, sign * units});
@@ -197,6 +197,7 @@ class Inventory {
     return detail::shortfall(cart, cap, owner.units());
   }
 
+  // Calls visit(level, units) for each item and pool that the basket draws on, and for the total.
   void for_each_level(const Basket& basket, const auto& visit) {
     std::int64_t in_all = has_items_ ? 0 : basket.units;
     for (const auto& [item, units] : basket.parts) {

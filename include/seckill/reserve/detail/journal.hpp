@@ -29,8 +29,8 @@ namespace seckill::detail {
 // in memory if open() is never called. Records are appended to a block, and a block is used again
 // once all of its records are gone. So a write is a few stores to memory, next to the last one.
 //
-// Threads: the owner serialises make_room(), append(), free() and take_unflushed(). The others may
-//          overlap those, and each other for different records.
+// Threads: the owner serialises make_room(), append(), free() and take_unflushed(). The other
+//          methods may overlap those four, and may overlap each other for different records.
 class Journal {
  public:
   using Head = journal_format::Head;
@@ -153,6 +153,7 @@ class Journal {
   // Returns whether the sale was paused at the checkpoint, though the store may not know it.
   [[nodiscard]] bool paused() const noexcept { return paused_at_ == checkpoint_.cursor + 1; }
 
+  // Saves a checkpoint: how far the feed has been applied, and whether the sale is paused.
   void remember(std::uint64_t cursor, std::uint64_t digest, const Settings& settings) noexcept {
     checkpoint_ = {checkpoint_.serial + 1, cursor, digest, settings.rollbacks};
     checkpoint_.checksum = journal_format::seal(checkpoint_);
@@ -229,6 +230,8 @@ class Journal {
     return absl::OkStatus();
   }
 
+  // Maps the file and returns its intact records. All other nonzero bytes, the "litter", are
+  // zeroed.
   absl::StatusOr<Recovery> recover() {
     SECKILL_TRY(grow((file_->found_bytes() + block_bytes - 1) / block_bytes));
     Recovery found;
@@ -243,8 +246,8 @@ class Journal {
             found.records.emplace_back(occupy(block, at, head), head);
           },
           [&](std::size_t at) { litter.push_back(at); });
-      // Zero the litter backwards, so that an `unfinished` mark outlasts the bytes that it
-      // explains.
+      // Go backwards, so that an `unfinished` mark is zeroed after its record's other bytes. If the
+      // process is killed meanwhile, those bytes then do not look like damage.
       for (; !litter.empty(); litter.pop_back()) {
         journal_format::store(blocks_[block].start + litter.back(), std::uint64_t{0});
       }
@@ -281,6 +284,7 @@ class Journal {
     return found;
   }
 
+  // Adds this many empty blocks to the end of the file.
   absl::Status grow(std::size_t count) {
     blocks_.reserve(blocks_.size() + count);
     empty_.reserve(blocks_.size() + count);  // So that free() never allocates.
@@ -295,6 +299,7 @@ class Journal {
     return absl::OkStatus();
   }
 
+  // Counts a record as in use and not yet flushed, and returns its slot.
   Slot occupy(std::uint32_t block, std::size_t at, const Head& head) noexcept {
     ++blocks_[block].records;
     const Slot slot{blocks_[block].start + at, block, static_cast<std::uint16_t>(at),

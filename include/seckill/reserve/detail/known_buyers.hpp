@@ -40,6 +40,7 @@ struct KnownOrder {
   }
   Basket basket() const noexcept { return {units, {parts, part_count}}; }
 
+  // Links the order and its entry in the backlog to each other.
   void queue_at(Backlog::Position at, KnownBuyer& buyer) noexcept {
     position = at;
     at->buyer = &buyer;
@@ -55,8 +56,8 @@ struct KnownOrder {
 // order's key follows in memory, and then the buyer's id.
 struct KnownBuyer {
   std::int64_t live_units = 0;  // Includes the units of the buyer's claims.
-  std::uint32_t orders = 0;
-  std::uint16_t bars = 0;  // How many claims of the kind `buyer` stop this buyer from buying.
+  std::uint32_t orders = 0;     // How many orders the buyer has, in any state.
+  std::uint16_t bars = 0;       // How many claims of the kind `buyer` bar this buyer from buying.
   std::uint8_t id_size = 0;
   KnownOrder first;
 
@@ -142,6 +143,7 @@ class BuyerShard {
     return *order;
   }
 
+  // Gives the order a new state and basket, and corrects what its buyer is counted as owning.
   void update(KnownBuyer& buyer, KnownOrder& order, OrderState state,
               const Basket& basket) noexcept {
     if (is_live(order.state)) count(buyer, order.basket(), -1);
@@ -222,6 +224,7 @@ class BuyerShard {
     return found == later_orders_.end() ? nullptr : found->second;
   }
 
+  // Constructs a T in the arena, with the two texts copied directly after it.
   template <class T>
   T* make(std::string_view text, std::string_view more) noexcept {
     auto* start = static_cast<char*>(arena_.allocate(sizeof(T) + text.size() + more.size()));

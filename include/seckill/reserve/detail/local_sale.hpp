@@ -39,6 +39,7 @@ class LocalSale {
     return winners.may_contain(buyer_hash) ? shard->find(buyer_hash, buyer) : Owner{};
   }
 
+  // Returns a refusal, or nullopt if the purchase might be accepted. It changes nothing.
   std::optional<Reply> screen(const Purchase& purchase) noexcept {
     const View view = status().view();
     if (!view.selling()) [[unlikely]] {
@@ -107,7 +108,8 @@ class LocalSale {
     return status().obstacle(view, wall_clock());
   }
 
-  // This is not inlined, so that a purchase without a cart needs no stack space for one.
+  // Screens a purchase that has lines. It is not inlined, so that a purchase without a cart needs
+  // no stack space for one.
   ABSL_ATTRIBUTE_NOINLINE std::optional<Reply> screen_cart(const Purchase& purchase,
                                                            std::uint64_t buyer_hash,
                                                            View view) noexcept {

@@ -38,7 +38,8 @@ class MappedFile {
     for (const std::span<char> piece : pieces_) SystemFile::unmap(piece);
   }
 
-  // Creates the file if it is missing; only its owner may read it, since it holds buyers' data.
+  // Opens and locks the file. If it is missing, it is created so that only its owner may read it,
+  // since it holds buyers' data.
   absl::Status open(const std::filesystem::path& path) {
     std::error_code no_such_folder;
     const std::u8string name =
@@ -151,6 +152,7 @@ class MappedFile {
     return checked(SystemFile::remove(real_path_), "cannot be deleted");
   }
 
+  // Returns an error whose message names this file.
   absl::Status refusal(std::string_view why,
                        absl::StatusCode code = absl::StatusCode::kFailedPrecondition) const {
     if (name_.empty()) return error(code, "the journal in memory ", why);

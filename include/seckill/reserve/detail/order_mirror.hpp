@@ -23,7 +23,8 @@ namespace seckill::detail {
 //
 // It uses standard containers, which unlike Abseil's stay valid when memory runs out.
 //
-// Threads: one at a time, beside any number of buyers. If a method throws, call forget().
+// Threads: one at a time, while any number of buyers use the LocalSale. If a method throws, call
+//          forget().
 class OrderMirror {
  public:
   explicit OrderMirror(LocalSale& sale) : sale_(sale), checkout_(sale.checkout) {}
@@ -36,6 +37,8 @@ class OrderMirror {
            {.paused = sale_.journal.paused(), .rollbacks = last.rollbacks});
   }
 
+  // reset(), apply(), pending(), queued() and the calls for claims do what reservations.hpp says of
+  // the methods with those names.
   void reset(const SaleRecord& row) {
     const std::size_t rush = expected_rush(row);
     std::size_t orders = rush;
@@ -195,6 +198,7 @@ class OrderMirror {
     return sale_.binding.sale.terms.has_items() ? 96 : 40;
   }
 
+  // Forgets everything, makes room for this many orders, and counts the queued orders again.
   void restart(std::size_t orders) {
     checkout_.restart();
     claims_.clear();
@@ -208,6 +212,7 @@ class OrderMirror {
     }
   }
 
+  // Counts an order from the journal. Returns false if an order of that name is counted already.
   bool count_queued(const Order& order, Backlog::Position position) {
     for (const OrderLine& line : order.lines) {
       awaited_items_[line.item].emplace_back(order.buyer, order.key);
@@ -252,7 +257,7 @@ class OrderMirror {
   }
 
   // Replaces what is known of the order, and stages the change of stock. It first calls `accept`
-  // with the old value, and returns false without replacing it if that does.
+  // with the old value. If `accept` returns false, so does this, and the old value stays.
   bool edit(const Order& order, const auto& accept) {
     Basket::Parts parts;
     for (const OrderLine& line : order.lines) {
@@ -277,6 +282,7 @@ class OrderMirror {
     return true;
   }
 
+  // Removes a queued order whose journal record is damaged, and notes the loss.
   void drop(Backlog::Position position) {
     const KnownBuyers::Locked shard(sale_.buyers, position->buyer_hash);
     losses_.emplace_back(position->buyer->id());

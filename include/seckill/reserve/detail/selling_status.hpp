@@ -20,15 +20,16 @@ namespace seckill::detail {
 class alignas(cache_line_bytes) SellingStatus {
  public:
   enum Flag : std::uint8_t {
-    loading = 1,
-    closed = 2,
-    halted = 4,
-    paused = 8,
-    has_hours = 16,
-    full = 32,
-    holds_remain = 64,
+    loading = 1,        // The reservations are being rebuilt from the store.
+    closed = 2,         // close() has been called.
+    halted = 4,         // The store has lost commits.
+    paused = 8,         // An operator has paused the sale.
+    has_hours = 16,     // The sale has an opening or a closing time.
+    full = 32,          // The backlog, the journal or the limit on unpaid orders has no room.
+    holds_remain = 64,  // Unpaid orders hold units, which may come back on sale.
   };
 
+  // One reading of the flags, with their counter.
   struct View {
     std::uint64_t word;
 

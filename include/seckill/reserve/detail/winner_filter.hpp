@@ -36,7 +36,7 @@ class WinnerFilter {
     if (winners > room()) grow(winners);
   }
 
-  // Adding one buyer again and again takes no more room.
+  // Adds a buyer's hash. Adding one buyer again and again takes no more room.
   void add(std::uint64_t hash) {
     const std::lock_guard lock(lock_);
     if (may_contain(hash)) {
@@ -108,7 +108,7 @@ class WinnerFilter {
   alignas(cache_line_bytes) SpinLock lock_;  // Guards the rest.
   std::vector<std::uint64_t> hashes_;
   std::forward_list<Table> tables_;  // Newest first. A reader may still be in any of them.
-  std::unordered_set<std::uint64_t> lookalikes_;
+  std::unordered_set<std::uint64_t> lookalikes_;  // Hashes that matched before they were added.
 };
 
 }  // namespace seckill::detail

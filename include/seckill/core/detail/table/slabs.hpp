@@ -171,11 +171,11 @@ class Slabs {
     if (const Duration time = slab.room_at(); time != slab.recorded_time_) record(slab, time);
   }
 
-  // Whether another thread has moved to the calling thread's slab.
+  // Returns whether another thread has moved to the calling thread's slab.
   bool own_is_shared() const noexcept { return used_by_another(index_of(own())); }
 
   void move_to(Slab& slab) noexcept {
-    // Relaxed: it only keeps threads apart.
+    // Relaxed: this is only a hint, which steers other threads to other slabs.
     slab.last_thread_.store(thread_slot(), std::memory_order_relaxed);
     thread_slots_[thread_slot()].slab.store(index_of(slab), std::memory_order_release);
   }

@@ -102,6 +102,8 @@ class Table {
   // returns true. If destroy() throws, the key stays.
   template <class Matches, class Destroy>
   bool erase(std::uint64_t hash, Matches matches, Destroy destroy) {
+    // A slab must be locked before a bucket, but only the bucket shows which slab has the key. So
+    // if the slab is busy, this releases the bucket, waits for the slab, and starts again.
     for (std::unique_lock<Slab> held;; held.lock()) {
       Held bucket = index_.lock(hash);
       const std::optional<Position> cell = bucket.find(hash, matches);
@@ -195,6 +197,7 @@ class Table {
   // Once a call has searched this many slabs in vain, it prefers to open a new slab.
   static constexpr std::size_t searches_before_opening = 32;
 
+  // The result of attempt(): the call is finished, the table is full, or another slab is needed.
   enum class Try : std::uint8_t { done, full, search };
 
   struct Room {
@@ -288,6 +291,7 @@ class Table {
     return true;
   }
 
+  // Drops a row's expired keys, if its bound shows that it may have any.
   ABSL_ATTRIBUTE_ALWAYS_INLINE void sweep(Slab& slab, Position row, Duration now) noexcept {
     if (slab.bound(row) <= before_the_end(now)) drop_from(slab, row, before_the_end(now));
   }
