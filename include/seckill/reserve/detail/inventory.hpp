@@ -6,7 +6,6 @@
 #include <span>
 #include <string_view>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include <absl/base/attributes.h>
@@ -109,15 +108,15 @@ class Inventory {
       return;
     }
     StockLevel& level = items_.add(record).state;
-    if (!record.is_pool) total_change_.available += record.stock - level.stock;
+    if (!record.is_pool) changes_[&total_].available += record.stock - level.stock;
     restock(level, record.stock);
-    staged(level).hours = Hours::of(record);
+    changes_[&level].hours = Hours::of(record);
   }
 
   // Stages that an order holds these units or, with a sign of -1, no longer does.
   void stage(const Basket& basket, bool queued, std::int64_t sign) {
     for_each_level(basket, [&](StockLevel& level, std::int64_t units) {
-      Movement& change = staged(level);
+      Movement& change = changes_[&level];
       change.available -= sign * units;
       if (queued) change.reserved += sign * units;
     });
@@ -142,7 +141,6 @@ class Inventory {
         level->listed.store(true, std::memory_order_release);
     }
     changes_.clear();
-    move(total_, std::exchange(total_change_, {}));
   }
 
   void clear() noexcept {
@@ -154,7 +152,6 @@ class Inventory {
     empty(total_);
     items_.for_each([&](StockItem& item) { empty(item.state); });
     changes_.clear();
-    total_change_ = {};
   }
 
   // Returns the loaded items, sorted by number. Only the thread that stages may call it.
@@ -208,12 +205,8 @@ class Inventory {
     visit(total_, in_all);
   }
 
-  Movement& staged(StockLevel& level) {
-    return &level == &total_ ? total_change_ : changes_[&level];
-  }
-
   void restock(StockLevel& level, std::int64_t stock) {
-    staged(level).available += stock - level.stock;
+    changes_[&level].available += stock - level.stock;
     level.stock = stock;
   }
 
@@ -228,8 +221,7 @@ class Inventory {
   Catalogue<StockLevel> items_;
   bool has_items_ = false;
   alignas(cache_line_bytes) StockLevel total_;
-  alignas(cache_line_bytes) Movement total_change_;
-  std::unordered_map<StockLevel*, Movement> changes_;
+  alignas(cache_line_bytes) std::unordered_map<StockLevel*, Movement> changes_;  // What is staged.
 };
 
 }  // namespace seckill::detail
