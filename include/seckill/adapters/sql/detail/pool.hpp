@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
@@ -19,8 +20,10 @@
 namespace seckill::detail::sql {
 
 // Lends out up to `size` connections. It opens them on demand, and replaces those that break.
-// A worker's step is served first, so that a crowd of readers cannot hold up orders and payments.
-// Threads: any thread may call run().
+// A thread that is doing a sale's background work gets a connection before any other caller, so
+// that a crowd of readers cannot hold up orders and payments.
+//
+// Threads: any thread may call any method.
 class Pool {
  public:
   using Connect = std::function<absl::StatusOr<std::unique_ptr<Session>>()>;
@@ -38,15 +41,24 @@ class Pool {
       absl::StatusOr<std::unique_ptr<Session>> db = borrow();
       const bool pooled = *db != nullptr;
       const auto deadline = std::chrono::steady_clock::now() + timeout_;
+      // If connecting or `work` throws, the connection is closed, and another may take its place.
+      absl::Cleanup on_exception = [this] { give_back(nullptr); };
       if (!pooled) db = connect_();
       absl::Status status = db.ok() ? work(**db) : db.status();
       const bool broke = !db.ok() || !(*db)->usable();
+      std::move(on_exception).Cancel();
       give_back(broke ? nullptr : *std::move(db));
 
       const bool reconnect = pooled && broke && std::chrono::steady_clock::now() < deadline;
       if (attempt == attempts || !(absl::IsAborted(status) || reconnect)) return status;
       std::this_thread::sleep_for(std::chrono::milliseconds(attempt * attempt));
     }
+  }
+
+  // Returns how many threads are waiting for a connection.
+  [[nodiscard]] std::size_t waiting() {
+    const std::lock_guard lock(mutex_);
+    return waiting_workers_ + waiting_others_;
   }
 
  private:
@@ -58,7 +70,9 @@ class Pool {
       returned_for_worker_.wait(lock, [this] { return spare_ > 0; });
       --waiting_workers_;
     } else {
+      ++waiting_others_;
       returned_.wait(lock, [this] { return spare_ > waiting_workers_; });
+      --waiting_others_;
     }
     --spare_;
     if (idle_.empty()) return nullptr;
@@ -67,7 +81,7 @@ class Pool {
     return connection;
   }
 
-  // Takes null in place of a connection that broke, or could not be opened.
+  // Ends a loan. `connection` is null if it broke, or could not be opened.
   void give_back(std::unique_ptr<Session> connection) {
     const std::lock_guard lock(mutex_);
     if (connection) {
@@ -87,6 +101,7 @@ class Pool {
   std::condition_variable returned_;
   std::condition_variable returned_for_worker_;
   std::size_t waiting_workers_ = 0;
+  std::size_t waiting_others_ = 0;
   std::vector<std::unique_ptr<Session>> idle_;
   std::size_t spare_;  // How many more connections may be lent out.
 };
