@@ -50,5 +50,30 @@ TEST_CASE("statements that are built anew each time do not pile up on the server
   CHECK(prepared <= (database.is_postgres() ? 0 : 256));
 }
 
+// Selects those of the numbers 1, 2 and 3 that are greater than its parameter.
+constexpr std::string_view three_rows =
+    "SELECT n FROM (SELECT 1 AS n UNION SELECT 2 UNION SELECT 3) t WHERE n > ? ORDER BY n";
+
+TEST_CASE("the callback for a row may run the same statement again") {
+  SECKILL_ON_EVERY_DATABASE();
+  const auto db = database.connect();
+  std::string seen;
+  must(db->select(three_rows, {0}, [&](const SqlRow& row) {
+    seen += detail::concat(row.integer(0), ":", text_of(*db, three_rows, {row.integer(0)}), " ");
+  }));
+  CHECK(seen == "1:3 2:3 3: ");
+}
+
+TEST_CASE("the callback for a row may run more statements than the connection caches") {
+  SECKILL_ON_EVERY_DATABASE();
+  const auto db = database.connect();
+  std::string seen;
+  must(db->select(three_rows, {0}, [&](const SqlRow& row) {
+    for (int i = 0; i < 300; ++i) must(db->execute(detail::concat("SELECT ", i, " + ?"), {1}));
+    seen += row.bytes(0);
+  }));
+  CHECK(seen == "123");
+}
+
 }  // namespace
 }  // namespace seckill::test

@@ -72,7 +72,7 @@ class SqlConnection {
   virtual ~SqlConnection() = default;
 
   // Runs one statement, in which each `?` stands for the next of `params`, and calls `on_row` for
-  // each row of its result.
+  // each row of its result. `on_row` may run further statements on this connection.
   virtual absl::Status query(std::string_view sql, std::span<const SqlValue> params,
                              OnRow on_row) = 0;
 

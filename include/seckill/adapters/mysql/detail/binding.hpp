@@ -29,7 +29,7 @@ namespace seckill::detail::mysql {
 inline MYSQL_BIND bind(enum_field_types type, const void* data, std::size_t size) {
   MYSQL_BIND bound{};
   bound.buffer_type = type;
-  bound.buffer = const_cast<void*>(data ? data : "");
+  bound.buffer = const_cast<void*>(data);
   bound.buffer_length = size;
   return bound;
 }
@@ -39,13 +39,10 @@ inline MYSQL_BIND bind_value(const SqlValue& value) {
   if (const auto* number = std::get_if<std::int64_t>(&value)) {
     return bind(MYSQL_TYPE_LONGLONG, number, sizeof *number);
   }
-  if (const auto* text = std::get_if<std::string_view>(&value)) {
-    return bind(MYSQL_TYPE_STRING, text->data(), text->size());
-  }
-  if (const auto* blob = std::get_if<SqlBytes>(&value)) {
-    return bind(MYSQL_TYPE_BLOB, blob->bytes.data(), blob->bytes.size());
-  }
-  return bind(MYSQL_TYPE_NULL, nullptr, 0);
+  if (std::holds_alternative<std::nullptr_t>(value)) return bind(MYSQL_TYPE_NULL, "", 0);
+  const std::string_view bytes = sql::bytes_of(value);
+  const auto type = std::holds_alternative<SqlBytes>(value) ? MYSQL_TYPE_BLOB : MYSQL_TYPE_STRING;
+  return bind(type, bytes.data(), bytes.size());
 }
 
 // The parameters of many rows, arranged column by column for MariaDB's bulk execution.
@@ -81,7 +78,7 @@ class BulkParameters {
       nulls_[at] = STMT_INDICATOR_NULL;
     } else {
       const std::string_view bytes = sql::bytes_of(value);
-      strings_[at] = bytes.empty() ? "" : bytes.data();
+      strings_[at] = bytes.data();
       lengths_[at] = bytes.size();
     }
   }

@@ -25,10 +25,12 @@ namespace seckill::detail::sql {
 
 using Values = std::vector<SqlValue>;
 
-// Returns the text or binary data in a value, which must not be a number or null.
+// Returns the text or binary data in a value, which must not be a number or null. The result never
+// has a null pointer, which the client libraries would take for NULL.
 inline std::string_view bytes_of(const SqlValue& value) {
   const auto* blob = std::get_if<SqlBytes>(&value);
-  return blob ? blob->bytes : *std::get_if<std::string_view>(&value);
+  const std::string_view bytes = blob ? blob->bytes : *std::get_if<std::string_view>(&value);
+  return bytes.empty() ? "" : bytes;
 }
 
 // The kinds of column. Dialect::types gives the SQL type of each.

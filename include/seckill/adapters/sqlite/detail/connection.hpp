@@ -66,13 +66,11 @@ class Connection final : public sql::Session {
       return wrong_parameter_count(sql, params.size());
     }
     const Handle<sqlite3_stmt, sqlite3_reset> running(statement);  // `on_row` may throw.
-    int code = SQLITE_OK;
     for (int index = 0; const SqlValue& param : params) {
-      if (code == SQLITE_OK) code = std::visit(Binder{statement, ++index}, param);
+      if (const int code = bind(statement, ++index, param); code != SQLITE_OK) return failure(code);
     }
-    if (code == SQLITE_OK) {
-      while ((code = sqlite3_step(statement)) == SQLITE_ROW) on_row(Row(statement));
-    }
+    int code = SQLITE_OK;
+    while ((code = sqlite3_step(statement)) == SQLITE_ROW) on_row(Row(statement));
     return code == SQLITE_DONE ? absl::OkStatus() : failure(code);
   }
 
@@ -113,22 +111,17 @@ class Connection final : public sql::Session {
                  "': a deferred FOREIGN KEY constraint failed");
   }
 
-  struct Binder {
-    sqlite3_stmt* statement;
-    int index;
-
-    // SQLite would take the null pointer of an empty view for NULL.
-    static const char* data(std::string_view text) { return text.empty() ? "" : text.data(); }
-
-    int operator()(std::nullptr_t) const { return sqlite3_bind_null(statement, index); }
-    int operator()(std::int64_t value) const { return sqlite3_bind_int64(statement, index, value); }
-    int operator()(std::string_view text) const {
-      return sqlite3_bind_text64(statement, index, data(text), text.size(), nullptr, SQLITE_UTF8);
+  static int bind(sqlite3_stmt* statement, int index, const SqlValue& value) {
+    if (std::holds_alternative<std::nullptr_t>(value)) return sqlite3_bind_null(statement, index);
+    if (const auto* number = std::get_if<std::int64_t>(&value)) {
+      return sqlite3_bind_int64(statement, index, *number);
     }
-    int operator()(SqlBytes blob) const {
-      return sqlite3_bind_blob64(statement, index, data(blob.bytes), blob.bytes.size(), nullptr);
-    }
-  };
+    const std::string_view bytes = sql::bytes_of(value);
+    return std::holds_alternative<SqlBytes>(value)
+               ? sqlite3_bind_blob64(statement, index, bytes.data(), bytes.size(), nullptr)
+               : sqlite3_bind_text64(statement, index, bytes.data(), bytes.size(), nullptr,
+                                     SQLITE_UTF8);
+  }
 
   class Row final : public SqlRow {
    public:
