@@ -93,10 +93,7 @@ class Connection final : public sql::Session {
     const std::string start = access == sql::Access::write
                                   ? concat("BEGIN ISOLATION LEVEL READ COMMITTED; ", write_settings)
                                   : "BEGIN ISOLATION LEVEL REPEATABLE READ";
-    absl::Status status =
-        link_.require_writable(concat(start, "; ", settings_, "; ", ask_read_only));
-    if (!status.ok()) link_.execute("ROLLBACK").IgnoreError();
-    return status;
+    return link_.require_writable(concat(start, "; ", settings_, "; ", ask_read_only));
   }
 
   absl::Status fetch(std::string_view sql, Params params, OnRow on_row) override {

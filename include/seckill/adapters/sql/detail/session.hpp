@@ -101,10 +101,10 @@ class Session : public SqlConnection {
 
   // Runs `work` in a transaction, which commits if `work` succeeds and is rolled back if not.
   absl::Status transaction(Access access, absl::FunctionRef<absl::Status()> work) {
-    SECKILL_TRY(begin(access));
-    absl::Status status = work();
+    absl::Status status = begin(access);
+    if (status.ok()) status = work();
     if (status.ok()) status = execute("COMMIT");
-    // ROLLBACK fails only if the database has already rolled back by itself.
+    // ROLLBACK fails only if no transaction is open, so its error does not matter.
     if (!status.ok() && usable()) execute("ROLLBACK").IgnoreError();
     return status;
   }

@@ -43,11 +43,7 @@ class SqlStore final : public OrderStore {
                                     std::span<const ItemRecord> items) override {
     SaleRecord stored;
     SECKILL_TRY(transaction(Access::write, [&](Session& db) {
-      SECKILL_TRY(insert_sale(db, sale));
-      const auto found = find_sale(db, sale.id, Lock::row);
-      if (absl::IsNotFound(found.status())) {
-        return error(absl::StatusCode::kAborted, "sale '", sale.id, "' was erased");
-      }
+      const auto found = find_or_insert_sale(db, sale);
       SECKILL_TRY(found);
       stored = found->record;
       // An older row can equal ours only if it has the same items, so saving them is harmless.

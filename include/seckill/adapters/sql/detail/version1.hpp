@@ -80,24 +80,20 @@ class OldSale {
   }
 
   absl::Status find_or_create() {
-    auto found = find_sale(db_, old_.id, Lock::none);
-    if (absl::IsNotFound(found.status())) {
-      const auto secret = derive_secret();
-      SECKILL_TRY(secret);
-      const Terms& terms = old_.terms;
-      SECKILL_TRY(insert_sale(
-          db_, {.id = old_.id,
-                .uid = old_.uid,
-                .terms = terms,
-                .stock = terms.stock,
-                .available = terms.stock,
-                .tenure = old_.tenure,
-                .changed_at = old_.changed_at,
-                .settings = {.max_per_buyer = terms.max_per_buyer, .pay_within = terms.pay_within},
-                .secret = *secret,
-                .highest_cap = terms.max_per_buyer}));
-      found = find_sale(db_, old_.id, Lock::none);
-    }
+    const auto secret = derive_secret();
+    SECKILL_TRY(secret);
+    const Terms& terms = old_.terms;
+    auto found = find_or_insert_sale(
+        db_, {.id = old_.id,
+              .uid = old_.uid,
+              .terms = terms,
+              .stock = terms.stock,
+              .available = terms.stock,
+              .tenure = old_.tenure,
+              .changed_at = old_.changed_at,
+              .settings = {.max_per_buyer = terms.max_per_buyer, .pay_within = terms.pay_within},
+              .secret = *secret,
+              .highest_cap = terms.max_per_buyer});
     SECKILL_TRY(found);
     stored_ = *std::move(found);
     sale_ = stored_.record;

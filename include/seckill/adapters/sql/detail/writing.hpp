@@ -2,9 +2,10 @@
 
 // Writes rows of one sale, within a transaction that has locked the sale's row.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <ranges>
 #include <span>
 #include <string>
 #include <utility>
@@ -17,39 +18,38 @@
 
 namespace seckill::detail::sql {
 
-// Inserts the sale's row. If a sale of that id exists and has not been erased, this does nothing.
-inline absl::Status insert_sale(Session& db, const SaleRecord& sale) {
+// Locks and returns the row of the sale with this id. If there is none, or that sale was erased, it
+// first inserts `sale`.
+inline absl::StatusOr<StoredSale> find_or_insert_sale(Session& db, const SaleRecord& sale) {
   SECKILL_TRY(
       db.run("DELETE FROM seckill_sales WHERE sale = ? AND erased = 1", Values{SqlBytes{sale.id}}));
-  RowWriter row;
-  record(sale, row);
-  Values values(row.values().begin(), row.values().end());
-  const bool picks_slot = db.dialect().serial_may_jump;
-  if (picks_slot) values.emplace_back();
-  const std::string insert =
-      concat("INSERT INTO seckill_sales (", names(record_columns<SaleRecord>()),
-             picks_slot ? ", slot" : "", ") VALUES ", Session::marks(values.size()),
-             db.dialect().keep_sale);
-  if (!picks_slot) return db.run(insert, values);
-
-  // If another new sale takes the same slot first, the insert does nothing, and we take the next.
+  // If another transaction has just taken the id or the slot, the insert does nothing.
   for (;;) {
-    const auto highest = db.fetch_integer("SELECT MAX(slot) FROM seckill_sales");
-    SECKILL_TRY(highest);
-    values.back() = *highest + 1;
-    SECKILL_TRY(db.run(insert, values));
-    absl::Status found = find_sale(db, sale.id, Lock::none).status();
-    if (!absl::IsNotFound(found)) return found;
+    auto found = find_sale(db, sale.id, Lock::row);
+    if (!absl::IsNotFound(found.status())) return found;
+    RowWriter row;
+    record(sale, row);
+    std::string columns = names(record_columns<SaleRecord>());
+    if (db.dialect().serial_may_jump) {
+      const auto highest = db.fetch_integer("SELECT MAX(slot) FROM seckill_sales");
+      SECKILL_TRY(highest);
+      row("slot", *highest + 1);
+      columns += ", slot";
+    }
+    SECKILL_TRY(db.run(concat("INSERT INTO seckill_sales (", columns, ") VALUES ",
+                              Session::marks(row.values().size()), db.dialect().keep_sale),
+                       row.values()));
   }
 }
 
+// Saves what the rules have decided for one sale.
 class SaleWriter {
  public:
   SaleWriter(Session& db, const StoredSale& sale) : db_(db), sale_(sale) {}
 
   // Writes the update, with a few statements for each table that it touches.
   absl::Status save(const Update& update) {
-    if (sale_.slot > max_slot || (!update.changes.empty() && outgrows_ids(update))) {
+    if (sale_.slot > max_slot || std::cmp_greater_equal(update.sale.sequence, ids_per_sale)) {
       return error(absl::StatusCode::kResourceExhausted, "a database has room for ", max_slot,
                    " sales in its life, and for ", ids_per_sale - 1, " changes in each");
     }
@@ -58,34 +58,35 @@ class SaleWriter {
     SECKILL_TRY(save_items(update.items));
 
     Changes added;
-    Changes changed;
     Changes in_feed;
-    Changes entries;
     Changes adjustments;
-    Changes waiting;
+    LastChanges changed;
+    LastChanges entries;
+    LastChanges waiting;
     std::vector<HoldRun> holds;
     for (const Change& change : update.changes) {
       const Order& order = change.order;
-      if (change.has_order()) (order.number == order.sequence ? added : changed).push_back(&change);
+      if (change.has_order() && order.number == order.sequence) added.push_back(&change);
+      if (change.has_order() && order.number != order.sequence) changed[order.number] = &change;
       const bool new_deadline =
           change.kind == ChangeKind::order || change.kind == ChangeKind::hold_extended;
       if (new_deadline && order.deadline) add_hold(holds, order);
       if (is_placing(change)) continue;
       in_feed.push_back(&change);
-      if (change.entry()) entries.push_back(&change);
+      if (change.entry()) entries[change.entry()->number] = &change;
       if (change.adjustment() && !change.adjustment()->key.empty()) adjustments.push_back(&change);
       const bool waits = order.state == OrderState::waiting;
       if (change.has_order() && (waits || change.previous == OrderState::waiting)) {
-        waiting.push_back(&change);
+        waiting[order.number] = &change;
       }
     }
 
     const auto order = [&](const Change* change) { order_row(sale_, *change, rows_); };
     SECKILL_TRY(write(all_.orders, Write::insert, added, order));
-    SECKILL_TRY(write(all_.orders, Write::replace, latest(changed, order_number), order));
+    SECKILL_TRY(write(all_.orders, Write::replace, std::views::values(changed), order));
     SECKILL_TRY(write(all_.changes, Write::insert, in_feed,
                       [&](const Change* change) { change_row(sale_, *change, rows_); }));
-    SECKILL_TRY(write(all_.ledger, Write::insert_or_replace, latest(entries, entry_number),
+    SECKILL_TRY(write(all_.ledger, Write::insert_or_replace, std::views::values(entries),
                       [&](const Change* change) {
                         const LedgerEntry& entry = *change->entry();
                         named_row(sale_, entry.number, sale_.tag(entry.buyer_tag), entry, rows_);
@@ -96,9 +97,10 @@ class SaleWriter {
     }));
     SECKILL_TRY(
         write(all_.holds, Write::insert, holds, [&](const HoldRun& run) { record(run, rows_); }));
-    return save_waiting(latest(waiting, order_number));
+    return save_waiting(waiting);
   }
 
+  // Inserts or replaces the rows of these items.
   absl::Status save_items(std::span<const ItemRecord> items) {
     return write(all_.items, Write::insert_or_replace, items, [&](const ItemRecord& item) {
       named_row(sale_, item.number, sale_.tag(item.id), item, rows_);
@@ -107,6 +109,8 @@ class SaleWriter {
 
  private:
   using Changes = std::vector<const Change*>;
+  // The last change of each row, by the row's number. One statement may write a row only once.
+  using LastChanges = std::map<std::uint64_t, const Change*>;
 
   absl::Status delete_rows() {
     for (const Table* table : std::span(all_.all).subspan(1)) {
@@ -114,27 +118,6 @@ class SaleWriter {
       SECKILL_TRY(in_ranges(sale_, [&](const Values& range) { return db_.run(statement, range); }));
     }
     return absl::OkStatus();
-  }
-
-  static bool outgrows_ids(const Update& update) {
-    return std::cmp_greater_equal(update.changes.back().order.sequence, ids_per_sale);
-  }
-
-  static std::uint64_t order_number(const Change& change) { return change.order.number; }
-  static std::uint64_t entry_number(const Change& change) { return change.entry()->number; }
-
-  // Returns the last change for each row, sorted by the rows' numbers.
-  static Changes latest(const Changes& changes, std::uint64_t (*number)(const Change&)) {
-    std::vector<std::pair<std::uint64_t, const Change*>> numbered;
-    numbered.reserve(changes.size());
-    for (const Change* change : changes) numbered.emplace_back(number(*change), change);
-    std::ranges::sort(numbered);
-    Changes last;
-    for (std::size_t i = 0; i < numbered.size(); ++i) {
-      const bool again = i + 1 < numbered.size() && numbered[i + 1].first == numbered[i].first;
-      if (!again) last.push_back(numbered[i].second);
-    }
-    return last;
   }
 
   // Extends the last run if the order follows on from it, and otherwise starts a new run.
@@ -160,19 +143,15 @@ class SaleWriter {
     return db_.run(*statement, rows_.values());
   }
 
-  absl::Status save_waiting(const Changes& changes) {
-    Changes joined;
+  absl::Status save_waiting(const LastChanges& changes) {
+    std::vector<std::int64_t> joined;
     std::vector<std::int64_t> left;
-    for (const Change* change : changes) {
-      if (change->order.state == OrderState::waiting) {
-        joined.push_back(change);
-      } else {
-        left.push_back(sale_.id(change->order.number));
-      }
+    for (const auto& [number, change] : changes) {
+      (change->order.state == OrderState::waiting ? joined : left).push_back(sale_.id(number));
     }
     SECKILL_TRY(db_.fetch_any("DELETE FROM seckill_waiting WHERE id", left, [](const SqlRow&) {}));
     return write(all_.waiting, Write::insert_or_replace, joined,
-                 [&](const Change* change) { rows_("id", sale_.id(change->order.number)); });
+                 [&](std::int64_t id) { rows_("id", id); });
   }
 
   // Writes the row that `add_row` makes of each record. The rows go in parts that are small enough
