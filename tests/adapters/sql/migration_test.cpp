@@ -310,17 +310,6 @@ std::string documented(const std::string& name, const detail::sql::Script& state
   return script;
 }
 
-// What an administrator runs in place of alter_version_2().
-detail::sql::Script script_from_version_2(const detail::sql::Dialect& dialect) {
-  using namespace detail::sql;
-  Script script;
-  for (ColumnChange& change : changes_since_version_2(dialect))
-    script.push_back(std::move(change.statement));
-  add_views(script, dialect);
-  script.push_back(recording_version());
-  return script;
-}
-
 TEST_CASE("a user without DDL rights works once the documented scripts are applied") {
   SECKILL_ON_EVERY_SERVER();
   const bool pg = database.is_postgres();
@@ -346,7 +335,7 @@ TEST_CASE("a user without DDL rights works once the documented scripts are appli
                                   detail::sql::setting_aside_script(*database.dialect)));
   }
   run_script(*admin, version == 2 ? documented(database.name + "-upgrade-2",
-                                               script_from_version_2(*database.dialect))
+                                               must(detail::sql::alteration_script(*admin)))
                                   : documented(database.name,
                                                detail::sql::creation_script(*database.dialect)));
   grant();

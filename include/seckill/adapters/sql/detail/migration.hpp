@@ -149,12 +149,13 @@ class Migration {
     return run(std::span(script).last(left == old_tables.size() ? script.size() : left));
   }
 
+  // Creates the tables unless they are known to be of version 2, and then alters whichever are old.
   // On MySQL, a process of version 2 that was killed may have left its tables without a version.
   absl::Status make_tables(Step step) {
     const Script script = creation_script(db_.dialect());
     if (step != Step::alter) SECKILL_TRY(run(std::span(script).first(script.size() - 1)));
-    SECKILL_TRY(alter_version_2(db_));
-    return db_.execute(recording_version());
+    const auto alterations = alteration_script(db_);
+    return alterations.ok() ? run(*alterations) : alterations.status();
   }
 
   // Removes an old version from seckill_schema, once its step reports that no `more` work is left.

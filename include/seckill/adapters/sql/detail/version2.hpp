@@ -1,13 +1,11 @@
 #pragma once
 
-// Upgrades the tables of version 2 in place. No order is copied: a few columns of the small tables
-// go, a few nullable ones come, and the ledger's entries get their keys.
+// Upgrades the tables of version 2 in place. No order is copied. The upgrade drops a few columns of
+// the sale's row, adds a few nullable columns, and gives each entry of the ledger its refund key.
 
 #include <functional>
-#include <map>
 #include <set>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -18,56 +16,30 @@
 
 namespace seckill::detail::sql {
 
-struct ColumnChange {
-  std::string_view table;
-  std::string_view column;
-  bool adds = false;
-  std::string statement;
-};
-
-// Returns the columns to drop, and then those to add. Version 2 reads the dropped ones in every
-// transaction, so a process of that version fails from then on, and writes nothing.
-inline std::vector<ColumnChange> changes_since_version_2(const Dialect& dialect) {
-  const Tables& all = tables();
-  std::vector<ColumnChange> changes;
-  for (const std::string_view name : {"request", "last_options", "last_deadline", "longest_hold"}) {
-    changes.push_back(
-        {all.sales.name, name, false, concat("ALTER TABLE seckill_sales DROP COLUMN ", name)});
-  }
-  // Rows are inserted by position, so new columns are the last in a table's description.
-  for (const auto& [table, first_new] : {std::pair{&all.sales, "requests"},
-                                         {&all.items, "withheld"},
-                                         {&all.orders, "paying"},
-                                         {&all.changes, "paying"},
-                                         {&all.ledger, "written_off"},
-                                         {&all.adjustments, "withheld"}}) {
-    for (bool is_new = false; const Column& column : table->columns) {
-      is_new = is_new || column.name == first_new;
-      if (!is_new) continue;
-      changes.push_back(
-          {table->name, column.name, true,
-           concat("ALTER TABLE ", table->name, " ADD COLUMN ", definition(dialect, column))});
+// Returns the statements that turn the tables of version 2 into those of tables.hpp. It compares
+// the two, and so leaves out what an interrupted attempt has done, since MySQL commits each
+// statement.
+inline absl::StatusOr<Script> alteration_script(Session& db) {
+  Script script;
+  for (const Table* table : tables().all) {
+    std::set<std::string, std::less<>> present;
+    SECKILL_TRY(db.fetch(db.dialect().list_columns, Values{table->name},
+                         [&](const SqlRow& row) { present.emplace(row.bytes(0)); }));
+    const std::string alter = concat("ALTER TABLE ", table->name);
+    // Version 2 reads these columns of the sale's row in every transaction. Once they are gone, a
+    // process of that version fails, and so writes nothing.
+    for (const char* name : {"request", "last_options", "last_deadline", "longest_hold"}) {
+      if (present.contains(name)) script.push_back(concat(alter, " DROP COLUMN ", name));
+    }
+    // Rows are inserted by position, so new columns must be the last in a table's description.
+    for (const Column& column : table->columns) {
+      if (present.contains(column.name)) continue;
+      script.push_back(concat(alter, " ADD COLUMN ", definition(db.dialect(), column)));
     }
   }
-  return changes;
-}
-
-// Alters the tables. It skips the changes that an earlier attempt made, since MySQL commits each
-// one.
-inline absl::Status alter_version_2(Session& db) {
-  std::map<std::string_view, std::set<std::string, std::less<>>> columns_by_table;
-  for (const ColumnChange& change : changes_since_version_2(db.dialect())) {
-    auto& columns = columns_by_table[change.table];
-    if (columns.empty()) {
-      SECKILL_TRY(db.fetch(db.dialect().list_columns, Values{change.table},
-                           [&](const SqlRow& row) { columns.emplace(row.bytes(0)); }));
-    }
-    if (columns.contains(change.column) != change.adds) SECKILL_TRY(db.execute(change.statement));
-  }
-  Script views;
-  add_views(views, db.dialect());
-  for (const std::string& statement : views) SECKILL_TRY(db.execute(statement));
-  return absl::OkStatus();
+  add_views(script, db.dialect());
+  script.push_back(recording_version());
+  return script;
 }
 
 // Version 2 gave no key to the refund of a whole payment, and named no units for a payment that
