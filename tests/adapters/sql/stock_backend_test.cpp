@@ -44,6 +44,14 @@ TEST_CASE("a shop's statement is widened only where that keeps its meaning") {
         "VALUES (?), (?) ON DUPLICATE KEY UPDATE n = VALUES(n)");
 }
 
+TEST_CASE("a name in any kind of quotation or comment is not a parameter of a shop's statement") {
+  using detail::sql::ShopStatement;
+  const std::string skipped = GENERATE("E'it\\'s :no'", "$$it's :no$$", "$a$ $$ :no $a$", "`:no`",
+                                       "/* /* */ :no */", "/* see shop/*.sql */");
+  const auto statement = must(ShopStatement::parse("sql", "SELECT " + skipped + " :item, 1"));
+  CHECK(statement.text() == "SELECT " + skipped + " ?, 1");
+}
+
 TEST_CASE("the SQL backend passes the conformance checks, in batches and one order at a time") {
   SECKILL_ON_EVERY_DATABASE();
   const OwnShop shop(database, 100);

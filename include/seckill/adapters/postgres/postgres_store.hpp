@@ -3,7 +3,7 @@
 // The three ways to open PostgreSQL. The store and the stock backend are those of adapters/sql, and
 // this folder gives them their connections. In detail/, connection.hpp runs statements over the
 // libpq handle of link.hpp. It is helped by address.hpp (URLs), settings.hpp (the server's
-// settings), placeholders.hpp (from `?` to `$1`), binary.hpp (encodings) and dialect.hpp (SQL).
+// settings), binary.hpp (encodings) and dialect.hpp (SQL).
 
 #include <chrono>
 #include <memory>

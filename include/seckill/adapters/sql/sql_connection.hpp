@@ -13,6 +13,7 @@
 //                          version1.hpp and version2.hpp.
 //   sql_stock_backend.hpp  The StockBackend. It runs a shop's own statements, which
 //                          shop_statement.hpp parses, in the order that shop_tables.hpp gives.
+//   tokens.hpp             Splits SQL into tokens, so that placeholders can be found.
 
 #include <cstddef>
 #include <cstdint>

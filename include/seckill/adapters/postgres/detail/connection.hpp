@@ -20,17 +20,33 @@
 #include "seckill/adapters/postgres/detail/binary.hpp"
 #include "seckill/adapters/postgres/detail/dialect.hpp"
 #include "seckill/adapters/postgres/detail/link.hpp"
-#include "seckill/adapters/postgres/detail/placeholders.hpp"
 #include "seckill/adapters/postgres/detail/settings.hpp"
 #include "seckill/adapters/sql/detail/session.hpp"
 #include "seckill/adapters/sql/detail/statement_cache.hpp"
 #include "seckill/adapters/sql/detail/text_row.hpp"
+#include "seckill/adapters/sql/detail/tokens.hpp"
 #include "seckill/adapters/sql/sql_connection.hpp"
 #include "seckill/core/detail/handle.hpp"
 #include "seckill/core/detail/status.hpp"
 #include "seckill/core/detail/url.hpp"
 
 namespace seckill::detail::postgres {
+
+// Replaces each `?` with $1, $2 and so on, except in quotations and comments. `??` becomes a plain
+// question mark, for the JSON operators.
+inline std::string number_placeholders(std::string_view sql) {
+  std::string numbered;
+  for (int count = 0; !sql.empty();) {
+    const std::string_view token = sql.substr(0, sql::token_length(sql));
+    if (token == "?") {
+      numbered += concat(" $", ++count, " ");
+    } else {
+      numbered += token == "??" ? "?" : token;
+    }
+    sql.remove_prefix(token.size());
+  }
+  return numbered;
+}
 
 // A Session on PostgreSQL. A user's statements exchange values as text, so that they work with any
 // column type. The store's own statements use binary formats, which are faster.

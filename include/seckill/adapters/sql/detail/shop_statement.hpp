@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -14,12 +13,12 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include <absl/status/statusor.h>
 #include <absl/strings/ascii.h>
 
+#include "seckill/adapters/sql/detail/tokens.hpp"
 #include "seckill/adapters/sql/sql_connection.hpp"
 #include "seckill/core/detail/options.hpp"
 #include "seckill/core/detail/status.hpp"
@@ -27,7 +26,7 @@
 
 namespace seckill::detail::sql {
 
-// A word, a :name, a quoted text or one other character.
+// A token that is neither a blank nor a comment.
 struct Token {
   std::string_view before;  // The blanks and comments in front of it.
   std::string_view text;
@@ -43,45 +42,28 @@ struct Token {
 // Returns the tokens of `sql`. It drops any comments and semicolons at the end, so that a clause
 // such as FOR UPDATE can be appended.
 inline std::vector<Token> split_into_tokens(std::string_view sql) {
-  const auto in_word = [](char letter) {
-    return absl::ascii_isalnum(static_cast<unsigned char>(letter)) || letter == '_';
-  };
-  const auto past = [&](std::string_view close, std::size_t from) {
-    return std::min(sql.find(close, from), sql.size() - close.size()) + close.size();
-  };
   std::vector<Token> tokens;
   for (std::size_t at = 0, last = 0; at < sql.size();) {
-    const std::string_view rest = sql.substr(at);
-    const std::size_t start = at++;
-    if (rest.starts_with("--")) {
-      at = past("\n", at);
-    } else if (rest.starts_with("/*")) {
-      at = past("*/", at + 1);
-    } else if (!absl::ascii_isspace(static_cast<unsigned char>(rest[0]))) {
-      if (rest.starts_with("::")) {  // PostgreSQL's cast.
-        ++at;
-      } else if (rest[0] == '\'' || rest[0] == '"' || rest[0] == '`') {
-        at = past(rest.substr(0, 1), at);
-      } else if (rest[0] == ':' || in_word(rest[0])) {
-        while (at < sql.size() && in_word(sql[at])) ++at;
-      }
-      tokens.push_back({sql.substr(last, start - last), sql.substr(start, at - start)});
-      last = at;
-    }
+    const std::string_view text = sql.substr(at, token_length(sql.substr(at)));
+    const std::string_view before = sql.substr(last, at - last);
+    at += text.size();
+    const bool blank = absl::ascii_isspace(static_cast<unsigned char>(text[0]));
+    if (blank || text.starts_with("--") || text.starts_with("/*")) continue;
+    tokens.push_back({before, text});
+    last = at;
   }
   while (!tokens.empty() && tokens.back().is(";")) tokens.pop_back();
   return tokens;
 }
 
+// One parsed statement, which gives the text and the parameters for any number of purchases.
 class ShopStatement {
  public:
-  // In the order of `names`.
+  // The fields of a purchase that a statement can use, in the order of `names`.
   enum class Field : std::uint8_t { item, buyer, key, quantity, payload };
 
   // Which part of the statement is repeated for each purchase of a batch.
   enum class Repeat : std::uint8_t { nothing, in_lists, values_row };
-
-  static constexpr std::size_t max_width = 256;
 
   // Parses `sql`, which must use the `required` fields, and may use the `optional` ones and :item.
   // If it does not, or is empty, this returns InvalidArgument with the name of the `option`.
@@ -99,62 +81,69 @@ class ShopStatement {
       }
     }
     ShopStatement statement;
-    statement.forms_.push_back(widen(tokens, {}, 1));
+    std::size_t next = 0;
+    for (const Range& range : find_repeated(tokens, repeat)) {
+      statement.add_part(tokens, {next, range.first}, /*repeated=*/false);
+      statement.add_part(tokens, range, /*repeated=*/true);
+      next = range.end;
+    }
+    statement.add_part(tokens, {next, tokens.size()}, /*repeated=*/false);
     for (const Field field : required) {
       if (!statement.uses(field)) {
         return invalid_option(option, concat("must use ", name_of(field)));
       }
     }
-    const std::vector<Range> repeated = find_repeated(tokens, repeat);
-    for (std::size_t width = 2; !repeated.empty() && width <= max_width; width *= 2) {
-      statement.forms_.push_back(widen(tokens, repeated, width));
-    }
     return statement;
   }
 
   // Returns the most purchases that the statement can take at once.
-  std::size_t width() const { return std::size_t{1} << (forms_.size() - 1); }
+  std::size_t width() const { return parts_.size() > 1 ? max_width : 1; }
 
   bool uses(Field field) const {
-    return std::ranges::count(forms_[0].placeholders, field, &Slot::field) > 0;
+    return std::ranges::any_of(
+        parts_, [&](const Part& part) { return std::ranges::count(part.fields, field) > 0; });
   }
 
-  // In text() and parameters(), the number of purchases must be a power of two, up to width().
+  // Returns the SQL for this many purchases, from 1 to width(). The callers use only powers of two,
+  // so that a connection prepares only a few statements.
+  std::string text(std::size_t purchases = 1) const {
+    std::string sql;
+    for (const Part& part : parts_) {
+      sql += part.text;
+      for (std::size_t i = 1; part.repeated && i < purchases; ++i) (sql += ',') += part.text;
+    }
+    return sql;
+  }
 
-  const std::string& text(std::size_t purchases = 1) const { return form(purchases).text; }
-
+  // Returns one value for each `?` in text(purchases.size()).
   std::vector<SqlValue> parameters(std::span<const Purchase> purchases) const {
     std::vector<SqlValue> values;
-    for (const Slot& slot : form(purchases.size()).placeholders) {
-      const Purchase& one = purchases[slot.purchase];
-      const std::array<SqlValue, names.size()> fields{one.lines[0].item, one.buyer, one.key,
-                                                      one.quantity, one.payload};
-      values.push_back(fields[static_cast<std::size_t>(slot.field)]);
+    for (const Part& part : parts_) {
+      for (const Purchase& one : part.repeated ? purchases : purchases.first(1)) {
+        const std::array<SqlValue, names.size()> all{one.lines[0].item, one.buyer, one.key,
+                                                     one.quantity, one.payload};
+        for (const Field field : part.fields)
+          values.push_back(all[static_cast<std::size_t>(field)]);
+      }
     }
     return values;
   }
 
  private:
+  static constexpr std::size_t max_width = 256;
   static constexpr std::array<std::string_view, 5> names{":item", ":buyer", ":key", ":quantity",
                                                          ":payload"};
 
   struct Range {  // Positions in a list of tokens.
     std::size_t first, end;
   };
-  struct Slot {
-    Field field;
-    std::size_t purchase;
-  };
-  struct Form {
-    std::string text;
-    std::vector<Slot> placeholders;  // One for each `?`.
+  struct Part {
+    bool repeated = false;        // Whether the part appears once for each purchase.
+    std::string text{};           // It has `?` in place of each :name.
+    std::vector<Field> fields{};  // The field that each `?` stands for.
   };
 
   static std::string_view name_of(Field field) { return names[static_cast<std::size_t>(field)]; }
-
-  const Form& form(std::size_t purchases) const {
-    return forms_[static_cast<std::size_t>(std::countr_zero(purchases))];
-  }
 
   // Returns the part of the statement that starts at tokens[at], if it is of the kind to repeat.
   static std::optional<Range> repeated_at(std::span<const Token> tokens, std::size_t at,
@@ -194,32 +183,17 @@ class ShopStatement {
     return ranges;
   }
 
-  static Form widen(std::span<const Token> tokens, std::span<const Range> repeated,
-                    std::size_t width) {
-    Form form;
-    const auto copy = [&](Range range, std::size_t purchase) {
-      for (const Token& token : tokens.subspan(range.first, range.end - range.first)) {
-        // NOLINTNEXTLINE(readability-qualified-auto): an iterator need not be a pointer.
-        const auto name = std::ranges::find_if(names, [&](auto known) { return token.is(known); });
-        (form.text += token.before) += name == names.end() ? token.text : "?";
-        if (name != names.end())
-          form.placeholders.push_back({Field(name - names.begin()), purchase});
+  void add_part(std::span<const Token> tokens, Range range, bool repeated) {
+    Part& part = parts_.emplace_back(Part{repeated});
+    for (const Token& token : tokens.subspan(range.first, range.end - range.first)) {
+      (part.text += token.before) += token.is_name() ? "?" : token.text;
+      for (std::size_t i = 0; i < names.size(); ++i) {
+        if (token.is(names[i])) part.fields.push_back(static_cast<Field>(i));
       }
-    };
-    std::size_t next = 0;
-    for (const Range& range : repeated) {
-      copy({next, range.end}, 0);
-      for (std::size_t purchase = 1; purchase < width; ++purchase) {
-        form.text += ',';
-        copy(range, purchase);
-      }
-      next = range.end;
     }
-    copy({next, tokens.size()}, 0);
-    return form;
   }
 
-  std::vector<Form> forms_;  // For 1, 2, 4, … purchases, so that all batches share a few texts.
+  std::vector<Part> parts_;  // A statement that cannot be widened has one part.
 };
 
 }  // namespace seckill::detail::sql

@@ -25,17 +25,15 @@ namespace seckill::detail::sql {
 
 // The statements of SqlStockOptions, parsed.
 struct ShopStatements {
-  struct Writing {
-    ShopStatement count_orders, deduct;
-    std::vector<ShopStatement> inserts;  // `insert`, and then `after_insert`.
-    // The most purchases that `count_orders`, and that `inserts`, take at once.
-    std::size_t count_width = 1;
-    std::size_t insert_width = 1;
-  };
-
   ShopStatement available;
-  std::optional<Writing> writing{};
+  // The rest are empty if the backend is only a StockSource.
+  ShopStatement count_orders{};
+  ShopStatement deduct{};
+  std::vector<ShopStatement> inserts{};  // `insert`, and then `after_insert`.
 
+  [[nodiscard]] bool can_write() const { return !inserts.empty(); }
+
+  // Returns InvalidArgument, with the option's name, for a statement that cannot be used.
   static absl::StatusOr<ShopStatements> parse(const SqlStockOptions& options) {
     using enum ShopStatement::Field;
     using Repeat = ShopStatement::Repeat;
@@ -54,16 +52,13 @@ struct ShopStatements {
         std::ranges::any_of(split_into_tokens(options.insert), hides_conflicts)) {
       return invalid_option("unique_index", "needs an 'insert' that fails on a conflict");
     }
-    Writing writing{*count, *deduct, {*insert}, count->width(), insert->width()};
-    // With two IN lists, the database looks up every pair of a buyer and a key.
-    if (count->uses(key)) writing.count_width = std::min<std::size_t>(writing.count_width, 16);
+    ShopStatements statements{*std::move(available), *count, *deduct, {*insert}};
     for (const std::string& sql : options.after_insert) {
       auto more = ShopStatement::parse("after_insert", sql, {}, {buyer, key, quantity, payload});
       SECKILL_TRY(more);
-      writing.inserts.push_back(*std::move(more));
-      writing.insert_width = 1;
+      statements.inserts.push_back(*std::move(more));
     }
-    return ShopStatements{*std::move(available), std::move(writing)};
+    return statements;
   }
 
   static bool hides_conflicts(const Token& word) {
@@ -71,6 +66,8 @@ struct ShopStatements {
   }
 };
 
+// Runs a shop's statements on one connection.
+//
 // The item's row is locked first and stays locked, so no other gate can store an order between our
 // search for duplicates and our insert. That is why the orders need no unique index. The new count
 // and orders are read back before the commit, so that a mistaken statement is an error and not a
@@ -88,11 +85,12 @@ class ShopTables {
       return name_statement(option,
                             db_.query(concat(query.text(), end), nulls, [](const SqlRow&) {}));
     };
-    if (!statements_.writing) return attempt("available", statements_.available, "");
+    if (!statements_.can_write()) return attempt("available", statements_.available, "");
     SECKILL_TRY(attempt("available", statements_.available, db_.dialect().lock_row));
-    return attempt("count_orders", statements_.writing->count_orders, "");
+    return attempt("count_orders", statements_.count_orders, "");
   }
 
+  // Returns the item's count, or NotFound. `lock` is appended to the statement.
   absl::StatusOr<std::int64_t> available(std::string_view item, std::string_view lock = "") {
     const Line line{item};
     const Purchase of_item{.lines = {&line, 1}};
@@ -104,22 +102,20 @@ class ShopTables {
   // search for duplicates, so that error can also mean that a purchase is a duplicate.
   absl::Status sell(std::span<const Purchase> purchases, std::span<Bought> answers,
                     bool trust_index) {
-    if (!statements_.writing) return absl::InternalError("no statements for writing");
-    const ShopStatements::Writing& writing = *statements_.writing;
     const std::string_view item = purchases[0].lines[0].item;
     const auto before = available(item, db_.dialect().lock_row);
     SECKILL_TRY(before);
     left_ = *before;
     if (trust_index && units_of(purchases) <= left_) {
-      SECKILL_TRY(insert(writing, purchases));
+      SECKILL_TRY(insert(purchases));
       std::ranges::fill(answers, Bought::stored);
     } else {
-      SECKILL_TRY(place(writing, purchases, answers));
+      SECKILL_TRY(place(purchases, answers));
     }
     if (left_ == *before) return absl::OkStatus();
 
     const Purchase total{.quantity = *before - left_, .lines = purchases[0].lines};
-    SECKILL_TRY(run("deduct", writing.deduct, {&total, 1}));
+    SECKILL_TRY(run("deduct", statements_.deduct, {&total, 1}));
     const auto after = available(item);
     SECKILL_TRY(after);
     if (*after == left_) return absl::OkStatus();
@@ -129,12 +125,16 @@ class ShopTables {
 
  private:
   // Gives all the purchases the same answer if it can. Otherwise it splits them in two, and
-  // repeats. NOLINTNEXTLINE(misc-no-recursion): the parts are powers of two, so it is shallow.
-  absl::Status place(const ShopStatements::Writing& writing, std::span<const Purchase> purchases,
-                     std::span<Bought> answers) {
+  // does the same for each part.
+  // NOLINTNEXTLINE(misc-no-recursion): the parts are powers of two, so it is shallow.
+  absl::Status place(std::span<const Purchase> purchases, std::span<Bought> answers) {
     const std::size_t size = purchases.size();
-    if (std::has_single_bit(size) && size <= writing.count_width && distinct_buyers(purchases)) {
-      const auto common = place_together(writing, purchases);
+    // With two IN lists, the database looks up every pair of a buyer and a key, so they stay short.
+    const ShopStatement& count = statements_.count_orders;
+    const bool fits =
+        size <= count.width() && (size <= 16 || !count.uses(ShopStatement::Field::key));
+    if (fits && std::has_single_bit(size) && distinct_buyers(purchases)) {
+      const auto common = place_together(purchases);
       SECKILL_TRY(common);
       if (const std::optional<Bought>& answer = *common; answer) {
         std::ranges::fill(answers, *answer);
@@ -142,16 +142,15 @@ class ShopTables {
       }
     }
     const std::size_t first = std::bit_floor(size - 1);
-    SECKILL_TRY(place(writing, purchases.first(first), answers.first(first)));
-    return place(writing, purchases.subspan(first), answers.subspan(first));
+    SECKILL_TRY(place(purchases.first(first), answers.first(first)));
+    return place(purchases.subspan(first), answers.subspan(first));
   }
 
   // Returns the answer that all the purchases share, and inserts them if that is `stored`. If their
   // answers may differ, it writes nothing and returns nullopt.
-  absl::StatusOr<std::optional<Bought>> place_together(const ShopStatements::Writing& writing,
-                                                       std::span<const Purchase> purchases) {
+  absl::StatusOr<std::optional<Bought>> place_together(std::span<const Purchase> purchases) {
     const auto count_orders = [&] {
-      return select_number("count_orders", writing.count_orders, purchases);
+      return select_number("count_orders", statements_.count_orders, purchases);
     };
     const bool alone = purchases.size() == 1;
     const std::int64_t units = units_of(purchases);
@@ -161,7 +160,7 @@ class ShopTables {
     if (*earlier > 0) return alone ? std::optional(Bought::duplicate) : std::nullopt;
     if (units > left_) return Bought::sold_out;
 
-    SECKILL_TRY(insert(writing, purchases));
+    SECKILL_TRY(insert(purchases));
     const auto written = count_orders();
     SECKILL_TRY(written);
     if (*written < std::ssize(purchases)) {
@@ -171,11 +170,13 @@ class ShopTables {
     return Bought::stored;
   }
 
-  absl::Status insert(const ShopStatements::Writing& writing, std::span<const Purchase> purchases) {
+  absl::Status insert(std::span<const Purchase> purchases) {
     left_ -= units_of(purchases);
+    const std::vector<ShopStatement>& inserts = statements_.inserts;
+    const std::size_t width = inserts.size() == 1 ? inserts[0].width() : 1;
     while (!purchases.empty()) {
-      const std::size_t size = std::bit_floor(std::min(purchases.size(), writing.insert_width));
-      for (const char* option = "insert"; const ShopStatement& statement : writing.inserts) {
+      const std::size_t size = std::bit_floor(std::min(purchases.size(), width));
+      for (const char* option = "insert"; const ShopStatement& statement : inserts) {
         SECKILL_TRY(run(std::exchange(option, "after_insert"), statement, purchases.first(size)));
       }
       purchases = purchases.subspan(size);

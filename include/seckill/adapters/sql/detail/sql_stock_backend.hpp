@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -24,9 +23,10 @@ class SqlStockBackend final : public StockBackend {
         unique_index_(options.unique_index),
         on_rejected_(options.on_rejected) {}
 
+  // Checks the server's settings if the backend will write, and runs the statements that only read.
   absl::Status try_statements() {
     return pool_.run([&](Session& db) {
-      if (statements_.writing) SECKILL_TRY(db.check_settings());
+      if (statements_.can_write()) SECKILL_TRY(db.check_settings());
       return ShopTables(db, statements_).try_statements();
     });
   }
@@ -41,7 +41,7 @@ class SqlStockBackend final : public StockBackend {
   }
 
   absl::StatusOr<std::vector<Bought>> store(std::span<const Purchase> purchases) override {
-    if (!statements_.writing) {
+    if (!statements_.can_write()) {
       return invalid_option("insert", "is needed to store orders, with count_orders and deduct");
     }
     for (const Purchase& purchase : purchases) {
