@@ -41,8 +41,9 @@ Rabbit& rabbit() {
 std::string amqp_url() { return rabbit().server.url(); }
 
 std::unique_ptr<Channel> side_door(const std::string& name) {
-  return must(detail::rabbitmq::Topology::open(
-      must(Address::parse(amqp_url(), {.exchange = name, .timeout = 30s}))));
+  const Address address = must(Address::parse(amqp_url(), {.exchange = name, .timeout = 30s}));
+  return must(Channel::open(
+      address, [&](const Channel& channel) { return declare_topology(channel, address.options); }));
 }
 
 const std::vector<Message> abc{{"k", "a"}, {"k", "b"}, {"k", "c"}};

@@ -11,7 +11,8 @@
 
 namespace seckill {
 
-// A Kafka topic, in which each sale keeps to one partition. Dead letters go to `<topic>.dead`.
+// A Broker that uses a Kafka topic. All the messages of one sale go to the same partition, and dead
+// letters go to `<topic>.dead`.
 //
 // In detail/, producer.hpp publishes and member.hpp consumes, both through the librdkafka handle in
 // client.hpp. servers.hpp parses the list of servers, and settings.hpp checks the topic's settings.

@@ -13,11 +13,12 @@
 
 namespace seckill {
 
+// The options of KafkaBroker::connect.
 struct KafkaOptions {
   // The topic for orders. Unless the cluster creates topics, it must exist, and a consumer also
   // needs `<topic>.dead`.
   std::string topic = "seckill.orders";
-  // Consumers of one group share the messages. Each group gets them all.
+  // The consumer group. Every group gets all the messages, and its consumers divide them up.
   std::string group = "seckill";
   // The longest time that connecting, or one call to the cluster, may take.
   Duration timeout = std::chrono::seconds(5);
@@ -25,12 +26,13 @@ struct KafkaOptions {
   // on, such as acks, are refused.
   std::map<std::string, std::string> properties{};
 
+  // Returns InvalidArgument, with the option's name, if an option is invalid.
   [[nodiscard]] absl::Status validate() const {
     using detail::invalid_option;
     const auto legal = [](unsigned char letter) {
       return absl::ascii_isalnum(letter) || letter == '.' || letter == '_' || letter == '-';
     };
-    // Kafka allows 249, and the dead letters' name is longer.
+    // Kafka allows 249 characters, and the dead letters' topic needs five of them for its suffix.
     if (topic.empty() || topic.size() > 244 || !std::ranges::all_of(topic, legal)) {
       return invalid_option("topic", "must have 1 to 244 letters, digits, '.', '_' or '-'");
     }

@@ -11,8 +11,9 @@
 
 namespace seckill {
 
-// A durable queue behind a fanout exchange. It declares both, and `<queue>.dead` when there is a
-// dead letter, or uses those that exist. A message counts as published once a queue has it on disk.
+// A Broker that uses a durable RabbitMQ queue behind a fanout exchange. It declares both unless
+// they exist, and declares `<queue>.dead` for the first dead letter. A message counts as published
+// once a queue has it on disk.
 //
 // In detail/, address.hpp parses the URL, and channel.hpp is one connection, whose timeout
 // watchdog.hpp enforces. topology.hpp declares the exchange and the queue. publisher.hpp and

@@ -10,6 +10,7 @@
 
 namespace seckill {
 
+// The options of RabbitMqBroker::connect.
 struct RabbitMqOptions {
   // Messages go to this fanout exchange, which copies them to each queue that is bound to it.
   std::string exchange = "seckill.orders";
@@ -22,13 +23,15 @@ struct RabbitMqOptions {
   std::string ca_file{};
   std::string cert_file{};
   std::string key_file{};
-  // Declares quorum queues, which a cluster replicates, and refuses a queue of another type.
-  // Otherwise a new queue has the server's default type, and one that exists may have any.
+  // If set, new queues are quorum queues, which a cluster replicates, and an existing queue of
+  // another type is refused. If not, a new queue has the server's default type, and an existing
+  // queue may have any type.
   bool quorum = false;
 
+  // Returns InvalidArgument, with the option's name, if an option is invalid.
   [[nodiscard]] absl::Status validate() const {
     using detail::invalid_option;
-    // AMQP allows 255, and the dead letters' name is longer than the queue's.
+    // AMQP allows 255 bytes, and the dead letters' queue needs five of them for its suffix.
     if (exchange.empty() || exchange.size() > 250) {
       return invalid_option("exchange", "must have 1 to 250 bytes");
     }

@@ -33,17 +33,19 @@ using Queue = Handle<rd_kafka_queue_t, rd_kafka_queue_destroy>;
 // max.message.bytes, and librdkafka, whose own default is a megabyte, does not then split it.
 inline constexpr std::int64_t batch_bytes = 65'536;
 
+// Returns `span` as a timeout for librdkafka: rounded up, and from zero to one day.
 inline int milliseconds(Duration span) {
   return static_cast<int>(std::clamp<std::int64_t>(
       std::chrono::ceil<std::chrono::milliseconds>(span).count(), 0, 86'400'000));
 }
 
-// A producer or a consumer of librdkafka, and what its callbacks have reported. They run only
-// inside its polling calls.
+// A producer or a consumer of librdkafka, with what its callbacks have reported. The callbacks run
+// only inside librdkafka's polling calls, on the caller's thread.
 //
 // Threads: one at a time.
 class Client {
  public:
+  // Makes the client without waiting for the cluster. Returns InvalidArgument for a bad property.
   static absl::StatusOr<std::unique_ptr<Client>> open(rd_kafka_type_t type,
                                                       const std::string& servers,
                                                       const KafkaOptions& options) {
@@ -51,14 +53,14 @@ class Client {
     SECKILL_TRY(properties);
     Handle<rd_kafka_conf_t, rd_kafka_conf_destroy> conf(rd_kafka_conf_new());
     for (const auto& [name, value] : *properties) SECKILL_TRY(set(conf.get(), name, value));
-    // A dead consumer keeps its partitions until its session ends. In the consumer protocol, only
-    // the cluster may say when that is.
+    // A dead consumer keeps its partitions until its session ends. So we shorten the session,
+    // except under Kafka 4's consumer protocol, where only the cluster may set its length.
     if (!properties->contains("session.timeout.ms") && !has_consumer_protocol(conf.get())) {
       SECKILL_TRY(set(conf.get(), "session.timeout.ms", "10000"));
     }
 
     auto client = std::make_unique<Client>();
-    client->servers_ = servers;
+    client->place_ = concat("Kafka at ", servers, ", topic '", options.topic, "': ");
     rd_kafka_conf_set_opaque(conf.get(), client.get());
     rd_kafka_conf_set_log_cb(conf.get(), [](const rd_kafka_t*, int, const char*, const char*) {});
     rd_kafka_conf_set_error_cb(conf.get(), on_error);
@@ -74,8 +76,7 @@ class Client {
 
   // Turns `code` into a Status. Its message gives the best reason that is known: that of a fatal
   // error, or else `reason`, or else the latest error of a connection.
-  absl::Status check(rd_kafka_resp_err_t code, std::string_view topic,
-                     std::string_view reason = {}) {
+  absl::Status check(rd_kafka_resp_err_t code, std::string_view reason = {}) {
     std::string cause = std::exchange(last_connection_error_, {});
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return absl::OkStatus();
     const std::string_view summary = rd_kafka_err2str(code);
@@ -84,8 +85,7 @@ class Client {
         rd_kafka_fatal_error(get(), why.data(), why.size()) != RD_KAFKA_RESP_ERR_NO_ERROR) {
       cause = why.data();
     }
-    return error(absl::StatusCode::kUnavailable, "Kafka at ", servers_, ", topic '", topic,
-                 "': ", summary, cause.empty() ? "" : "; ", cause);
+    return error(absl::StatusCode::kUnavailable, place_, summary, cause.empty() ? "" : "; ", cause);
   }
 
   // The callbacks set these, and each keeps its value until the caller clears it.
@@ -179,9 +179,9 @@ class Client {
     }
   }
 
-  std::string servers_;
+  std::string place_;  // The start of each error message.
   std::string last_connection_error_;
-  Handle<rd_kafka_t, destroy> handle_;  // Last, since closing may run callbacks.
+  Handle<rd_kafka_t, destroy> handle_;  // This is last, since closing it may run callbacks.
 };
 
 }  // namespace seckill::detail::kafka

@@ -32,7 +32,7 @@ class Member final : public Inbox {
     rd_kafka_poll_set_consumer(client.get());
     const Partitions all(rd_kafka_topic_partition_list_new(1));
     rd_kafka_topic_partition_list_add(all.get(), options.topic.c_str(), RD_KAFKA_PARTITION_UA);
-    SECKILL_TRY(client.check(rd_kafka_subscribe(client.get(), all.get()), options.topic));
+    SECKILL_TRY(client.check(rd_kafka_subscribe(client.get(), all.get())));
     return std::make_unique<Member>(*std::move(opened), std::move(dead_letters), options, prefetch);
   }
 
@@ -47,7 +47,7 @@ class Member final : public Inbox {
   Member(const Member&) = delete;
   Member& operator=(const Member&) = delete;
 
-  // Tries to leave the group, so that the others need not wait for its session to end.
+  // Tries to leave the group, so that the other members need not wait for this session to end.
   ~Member() override {
     const Queue replies(rd_kafka_queue_new(client_->get()));
     const Handle<rd_kafka_error_t, rd_kafka_error_destroy> failed(
@@ -66,13 +66,13 @@ class Member final : public Inbox {
           rd_kafka_consumer_poll(client_->get(), bodies.empty() ? milliseconds(wait) : 0));
       if (!message) break;
       const char* reason = rd_kafka_message_errstr(message.get());
-      SECKILL_TRY(client_->check(message->err, topic_, reason ? reason : ""));
+      SECKILL_TRY(client_->check(message->err, reason ? reason : ""));
       client_->outage = RD_KAFKA_RESP_ERR_NO_ERROR;
       bodies.emplace_back(std::string_view(static_cast<char*>(message->payload), message->len));
       next_offsets_[message->partition] = message->offset + 1;
     }
     if (bodies.empty() && client_->outage != RD_KAFKA_RESP_ERR_NO_ERROR) {
-      return client_->check(client_->outage, topic_);
+      return client_->check(client_->outage);
     }
     return bodies;
   }
@@ -89,11 +89,12 @@ class Member final : public Inbox {
       rd_kafka_topic_partition_list_add(offsets.get(), topic_.c_str(), partition)->offset = offset;
     }
     const rd_kafka_resp_err_t code = commit(offsets);
-    // The partitions' next owner repeats the batch. Leaving would only start another rebalance.
+    // A commit that a rebalance refused is not an error, since the partitions' next owner repeats
+    // the batch. An error would make the caller leave the group, and so start another rebalance.
     const bool rebalanced = code == RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS ||
                             code == RD_KAFKA_RESP_ERR_ILLEGAL_GENERATION ||
                             static_cast<int>(code) == stale_member_epoch;
-    return rebalanced ? absl::OkStatus() : client_->check(code, topic_);
+    return rebalanced ? absl::OkStatus() : client_->check(code);
   }
 
  private:
@@ -117,8 +118,8 @@ class Member final : public Inbox {
   const std::string topic_;
   const Duration timeout_;
   const std::size_t prefetch_;
-  std::size_t held_ = 0;  // Received, and not acknowledged.
-  std::map<std::int32_t, std::int64_t> next_offsets_;
+  std::size_t held_ = 0;  // How many messages have been received and not yet acknowledged.
+  std::map<std::int32_t, std::int64_t> next_offsets_;  // The offset to commit for each partition.
 };
 
 }  // namespace seckill::detail::kafka

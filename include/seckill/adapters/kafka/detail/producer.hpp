@@ -15,7 +15,7 @@
 
 namespace seckill::detail::kafka {
 
-// Publishes to one topic, and waits for every replica that is in sync.
+// Publishes to one topic, and waits until every in-sync replica has the messages.
 //
 // Threads: one at a time.
 class Producer {
@@ -28,7 +28,7 @@ class Producer {
     SECKILL_TRY(open());
     const Handle<rd_kafka_topic_t, rd_kafka_topic_destroy> topic(
         rd_kafka_topic_new(client_->get(), options_.topic.c_str(), nullptr));
-    if (!topic) return check(rd_kafka_last_error());
+    if (!topic) return client_->check(rd_kafka_last_error());
     const Deadline deadline = deadline_after(options_.timeout);
     for (auto cause = RD_KAFKA_RESP_ERR__TIMED_OUT;;) {
       const rd_kafka_metadata_t* found = nullptr;
@@ -42,7 +42,7 @@ class Producer {
       if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return absl::OkStatus();
       if (code != RD_KAFKA_RESP_ERR__TIMED_OUT) cause = code;
       rd_kafka_poll(client_->get(), pause_ms);
-      if (milliseconds_until(deadline) < pause_ms) return check(cause);
+      if (milliseconds_until(deadline) < pause_ms) return client_->check(cause);
     }
   }
 
@@ -61,7 +61,7 @@ class Producer {
     client_->undelivered = RD_KAFKA_RESP_ERR_NO_ERROR;
     for (const Message& message : messages) SECKILL_TRY(enqueue(message, reason));
     SECKILL_TRY(flush(deadline));
-    return check(client_->undelivered);
+    return client_->check(client_->undelivered);
   }
 
  private:
@@ -100,15 +100,13 @@ class Producer {
     const std::size_t count = fields.size() - (reason.empty() ? 1 : 0);
     const Handle<rd_kafka_error_t, rd_kafka_error_destroy> failed(
         rd_kafka_produceva(client_->get(), fields.data(), count));
-    return failed ? check(rd_kafka_error_code(failed.get())) : absl::OkStatus();
+    return failed ? client_->check(rd_kafka_error_code(failed.get())) : absl::OkStatus();
   }
 
   absl::Status flush(Deadline deadline) {
     const auto code = rd_kafka_flush(client_->get(), milliseconds_until(deadline));
-    return code == RD_KAFKA_RESP_ERR_NO_ERROR ? absl::OkStatus() : check(code);
+    return code == RD_KAFKA_RESP_ERR_NO_ERROR ? absl::OkStatus() : client_->check(code);
   }
-
-  absl::Status check(rd_kafka_resp_err_t code) { return client_->check(code, options_.topic); }
 
   const std::string servers_;
   const KafkaOptions options_;

@@ -13,7 +13,8 @@ inline absl::Status malformed_servers() {
                "Kafka's servers are [protocol://]host:port[,...]; a login goes in 'properties'");
 }
 
-// A scheme stands for security.protocol, except for kafka://, which says nothing.
+// Sets the property security.protocol to what a server's scheme says, unless that is kafka://.
+// Returns InvalidArgument if the scheme is unknown, or the property has another value.
 inline absl::Status adopt_scheme(const std::string& scheme, KafkaOptions& options) {
   if (scheme == "kafka") return absl::OkStatus();
   const std::string protocol = scheme == "kafka+ssl" ? "ssl" : scheme;
@@ -28,7 +29,8 @@ inline absl::Status adopt_scheme(const std::string& scheme, KafkaOptions& option
                "://, but another server or 'security.protocol' says otherwise");
 }
 
-// Turns a list as a provider's console shows it into librdkafka's host:port,host:port.
+// Turns a list of servers, as a provider's console shows it, into the host:port,host:port that
+// librdkafka takes. Returns InvalidArgument if the list is malformed.
 inline absl::StatusOr<std::string> read_servers(std::string_view text, KafkaOptions& options) {
   // Errors quote the list, so it must hold no login.
   if (text.find('@') != std::string_view::npos) return malformed_servers();

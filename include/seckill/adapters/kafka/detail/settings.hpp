@@ -1,6 +1,6 @@
 #pragma once
 
-// The settings of a topic that would lose messages or stop a sale.
+// Checks for the settings of a topic that would lose messages or stop a sale.
 
 #include <cstddef>
 #include <cstdint>
@@ -52,7 +52,7 @@ inline absl::Status check_settings(std::string_view topic, TopicSettings setting
     return error(absl::StatusCode::kFailedPrecondition, "Kafka's topic '", topic, "' has ", name,
                  " = ", settings[name], ", ", advice);
   };
-  // A message's key is its sale.
+  // Compaction keeps one message for each key, and all the messages of a sale have the same key.
   if (settings["cleanup.policy"].find("compact") != std::string::npos) {
     return refuse("cleanup.policy", "which keeps only each sale's last message. Set it to delete");
   }

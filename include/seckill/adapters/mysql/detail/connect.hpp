@@ -2,10 +2,11 @@
 
 // Opens a Connector/C connection that treats ssl-mode as MySQL's own client does.
 
+#include <atomic>
 #include <csignal>
 #include <initializer_list>
+#include <map>
 #include <mutex>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -86,24 +87,13 @@ inline absl::Status log_in(Link& db, const Address& address, const Endpoint& ser
   return absl::OkStatus();
 }
 
-// Remembers which servers offered no TLS when this process last connected to them.
-class PlainServers {
- public:
-  bool contains(const Endpoint& server) {
-    const std::lock_guard lock(mutex_);
-    return servers_.contains(server);
-  }
-
-  void note(const Endpoint& server, bool plain) {
-    const std::lock_guard lock(mutex_);
-    servers_.erase(server);
-    if (plain) servers_.insert(server);
-  }
-
- private:
-  std::mutex mutex_;
-  std::set<Endpoint> servers_;
-};
+// Returns the flag that says whether the server offered no TLS when this process last connected.
+inline std::atomic<bool>& was_plain(const Endpoint& server) {
+  static std::mutex mutex;
+  static auto& flags = *new std::map<Endpoint, std::atomic<bool>>;  // It stays usable during exit.
+  const std::lock_guard lock(mutex);
+  return flags[server];
+}
 
 // Connects to one server. For PREFERRED, we cannot use Connector/C's own fallback to plain text,
 // since it then sends MySQL the password unencrypted. So we guess whether the server has TLS, and
@@ -116,15 +106,14 @@ inline absl::StatusOr<Link> connect(const Address& address, const Endpoint& serv
     SECKILL_TRY(log_in(db, address, server, address.ssl_mode, patience));
     return db;
   }
-  static auto* const known = new PlainServers;
   const auto attempt = [&](bool plain) {
     return log_in(db, address, server, plain ? SslMode::disabled : SslMode::required, patience);
   };
-  const bool guess = known->contains(server);
+  const bool guess = was_plain(server);
   absl::Status status = attempt(guess);
   const unsigned long greeting = db ? db->server_capabilities : 0;
   if (const bool plain = (greeting & CLIENT_SSL) == 0; greeting != 0 && plain != guess) {
-    known->note(server, plain);
+    was_plain(server) = plain;
     status = attempt(plain);
   }
   SECKILL_TRY(status);

@@ -12,8 +12,8 @@
 
 namespace seckill::detail::rabbitmq {
 
-// All that a URL and the options say about where to connect, and how. What a URL leaves out is as
-// in RabbitMQ's own clients.
+// Where and how to connect, according to a URL and the options. A part that the URL leaves out has
+// the same default as in RabbitMQ's own clients.
 struct Address {
   RabbitMqOptions options{};
   Duration connect_timeout = options.timeout;
@@ -22,9 +22,11 @@ struct Address {
   std::string user = "guest";
   std::string password = "guest";
   std::string vhost = "/";
-  // Lets each side notice that the other has gone. An idle publisher is dropped, and dials again.
+  // Heartbeats let each side notice that the other has gone. An idle publisher sends none, so the
+  // broker closes its connection, and it connects again when it next publishes.
   std::uint16_t heartbeat_seconds = 30;
 
+  // Returns InvalidArgument for a malformed URL, or for an option that is unknown or invalid.
   static absl::StatusOr<Address> parse(std::string_view text, RabbitMqOptions options) {
     auto url = Url::parse(text, /*default_port=*/0, Url::Host::optional);
     SECKILL_TRY(url);
@@ -33,7 +35,7 @@ struct Address {
     SECKILL_TRY(address.read_place(*url));
     SECKILL_TRY(address.read_tuning(*url));
     SECKILL_TRY(address.read_security(*url));
-    // Other clients' settings, which change nothing that a shop relies on.
+    // These options tune other clients. Ignoring them changes nothing that a shop relies on.
     url->take({"blocked_connection_timeout", "channel_max", "connection_attempts",
                "connection_name", "fail_if_no_peer_cert", "frame_max", "locale", "name",
                "retry_delay", "socket_timeout", "stack_timeout"});

@@ -1,9 +1,9 @@
 #pragma once
 
-// rabbitmq-c, whose headers moved in 0.12, and its strings and tables.
+// Includes rabbitmq-c, whose headers moved in release 0.12, and converts its strings and tables.
 
-// A build without SSL lacks the header for it. Define this as 0 if the compiler would find another
-// installation's.
+// A rabbitmq-c that was built without SSL has no ssl_socket.h. Define this macro as 0 if the
+// compiler would find that header in another installation.
 #ifndef SECKILL_RABBITMQ_TLS
 #if __has_include(<rabbitmq-c/ssl_socket.h>) || \
     (!__has_include(<rabbitmq-c/amqp.h>) && __has_include(<amqp_ssl_socket.h>))
@@ -32,7 +32,7 @@
 
 namespace seckill::detail::rabbitmq {
 
-// These three return views of their argument.
+// These three functions copy nothing, so each result points into the argument.
 
 inline amqp_bytes_t bytes(std::string_view text) {
   return {text.size(), const_cast<char*>(text.data())};

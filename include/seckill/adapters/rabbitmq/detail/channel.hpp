@@ -11,13 +11,41 @@
 #include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
-#include "seckill/adapters/rabbitmq/detail/socket.hpp"
+#include "seckill/adapters/rabbitmq/detail/address.hpp"
+#include "seckill/adapters/rabbitmq/detail/amqp.hpp"
 #include "seckill/adapters/rabbitmq/detail/watchdog.hpp"
 #include "seckill/core/detail/handle.hpp"
 #include "seckill/core/detail/status.hpp"
 #include "seckill/core/detail/timeval.hpp"
 
 namespace seckill::detail::rabbitmq {
+
+// Returns a TLS socket that is not yet connected, or null if memory ran out.
+#if SECKILL_RABBITMQ_TLS
+inline absl::StatusOr<amqp_socket_t*> new_tls_socket(amqp_connection_state_t owner,
+                                                     const RabbitMqOptions& options) {
+  if (options.ca_file.empty()) return invalid_option("ca_file", "is needed for amqps://");
+  amqp_socket_t* socket = amqp_ssl_socket_new(owner);
+  if (!socket) return socket;
+  amqp_ssl_socket_set_verify_peer(socket, 1);
+  amqp_ssl_socket_set_verify_hostname(socket, 1);
+  if (amqp_ssl_socket_set_cacert(socket, options.ca_file.c_str()) != AMQP_STATUS_OK) {
+    return invalid_option("ca_file", "names no PEM file that can be read");
+  }
+  if (!options.cert_file.empty() &&
+      amqp_ssl_socket_set_key(socket, options.cert_file.c_str(), options.key_file.c_str()) !=
+          AMQP_STATUS_OK) {
+    return invalid_option("cert_file", "and 'key_file' name no PEM pair that can be read");
+  }
+  return socket;
+}
+#else
+inline absl::StatusOr<amqp_socket_t*> new_tls_socket(amqp_connection_state_t /*owner*/,
+                                                     const RabbitMqOptions& /*options*/) {
+  return error(absl::StatusCode::kUnimplemented,
+               "amqps:// needs a rabbitmq-c that was built with SSL, and this one was not");
+}
+#endif
 
 // A connection with one channel. After an error it cannot be used again, unless the error was a
 // refusal() and reopen() has succeeded.
@@ -27,15 +55,18 @@ class Channel {
  public:
   static constexpr amqp_channel_t id = 1;
 
-  // Connects to the first node that accepts the login.
-  static absl::StatusOr<std::unique_ptr<Channel>> open(const Address& address) {
+  // Connects to the first node that accepts the login, and then calls `set_up` under the timeout.
+  static absl::StatusOr<std::unique_ptr<Channel>> open(
+      const Address& address, absl::FunctionRef<absl::Status(const Channel&)> set_up) {
     using Opened = absl::StatusOr<std::unique_ptr<Channel>>;
-    return open_first(address.nodes, [&](const Endpoint& node) -> Opened {
+    Opened opened = open_first(address.nodes, [&](const Endpoint& node) -> Opened {
       auto channel = std::make_unique<Channel>();
       SECKILL_TRY(channel->dial(node, address));
       SECKILL_TRY(channel->with_timeout([&] { return channel->log_in(address); }));
       return channel;
     });
+    if (opened.ok()) SECKILL_TRY((*opened)->with_timeout([&] { return set_up(**opened); }));
+    return opened;
   }
 
   Channel() = default;
@@ -51,7 +82,8 @@ class Channel {
 
   [[nodiscard]] amqp_connection_state_t state() const noexcept { return state_.get(); }
 
-  // Runs `calls`, and breaks the connection if they outlast the timeout.
+  // Returns the result of `calls`. If they take longer than the timeout, this breaks the connection
+  // and returns Unavailable.
   absl::Status with_timeout(absl::FunctionRef<absl::Status()> calls) {
     watchdog_->arm();
     absl::Status status = calls();
@@ -107,6 +139,8 @@ class Channel {
     return replied();
   }
 
+  // These two turn a result of rabbitmq-c into OK, or into Unavailable with the cause.
+
   absl::Status check(int code) const {
     return code == AMQP_STATUS_OK ? absl::OkStatus() : failure(amqp_error_string2(code));
   }
@@ -142,7 +176,8 @@ class Channel {
   absl::Status dial(const Endpoint& node, const Address& address) {
     node_name_ = node.text();
     if (!state_) return check(AMQP_STATUS_NO_MEMORY);
-    const auto socket = new_socket(state(), address);
+    const absl::StatusOr<amqp_socket_t*> socket =
+        address.tls ? new_tls_socket(state(), address.options) : amqp_tcp_socket_new(state());
     SECKILL_TRY(socket);
     if (!*socket) return check(AMQP_STATUS_NO_MEMORY);
     timeval limit = to_timeval(address.connect_timeout);
@@ -172,8 +207,8 @@ class Channel {
   Handle<amqp_connection_state_t_, amqp_destroy_connection> state_{amqp_new_connection()};
   std::unique_ptr<Watchdog> watchdog_;  // Set once the socket is open.
   std::string node_name_;
-  std::string blocked_;  // The broker's reason, while it has stopped reading.
-  bool healthy_ = false;
+  std::string blocked_;   // Why the broker is blocking publishers, or empty if it is not.
+  bool healthy_ = false;  // Whether the latest with_timeout() succeeded.
 };
 
 }  // namespace seckill::detail::rabbitmq

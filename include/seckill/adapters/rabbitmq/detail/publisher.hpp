@@ -12,8 +12,8 @@
 
 namespace seckill::detail::rabbitmq {
 
-// Publishes persistent messages and waits for their confirms. After an error it connects afresh,
-// which also declares whatever was deleted.
+// Publishes persistent messages and waits for the broker to confirm them. After an error it
+// connects again, which also declares an exchange or a queue that has been deleted.
 //
 // Threads: one at a time.
 class Publisher {
@@ -22,19 +22,19 @@ class Publisher {
 
   // Connects, unless the connection is still open.
   absl::Status connect() {
-    // A connection that was closed while it was idle should not cost a failure.
+    // The broker may have closed an idle connection. Finding that out now spares the caller an
+    // error.
     if (channel_ &&
         channel_->with_timeout([&] { return channel_->next(Duration()).status(); }).ok()) {
       return absl::OkStatus();
     }
     channel_.reset();
-    auto opened = Topology::open(address_);
-    SECKILL_TRY(opened);
-    Channel& channel = **opened;
-    SECKILL_TRY(channel.with_timeout([&] {
+    auto opened = Channel::open(address_, [&](const Channel& channel) {
+      SECKILL_TRY(declare_topology(channel, address_.options));
       amqp_confirm_select(channel.state(), Channel::id);
       return channel.replied();
-    }));
+    });
+    SECKILL_TRY(opened);
     channel_ = *std::move(opened);
     sent_ = 0;
     return absl::OkStatus();
@@ -63,7 +63,7 @@ class Publisher {
 
     std::set<std::uint64_t> unconfirmed;  // Confirms may come in any order.
     for (const Message& message : messages) {
-      // Mandatory, or the broker would confirm a message that reached no queue.
+      // Without the mandatory flag, the broker would confirm a message that reached no queue.
       SECKILL_TRY(channel_->check(
           amqp_basic_publish(channel_->state(), Channel::id, bytes(address_.options.exchange),
                              bytes(""), /*mandatory=*/1,
@@ -83,7 +83,8 @@ class Publisher {
 
   const Address address_;
   std::unique_ptr<Channel> channel_;
-  std::uint64_t sent_ = 0;  // On this channel.
+  std::uint64_t sent_ =
+      0;  // How many messages this channel has sent, which is how they are numbered.
 };
 
 }  // namespace seckill::detail::rabbitmq

@@ -16,21 +16,20 @@ namespace seckill::detail::rabbitmq {
 // Any other failure proves nothing: the user may lack the right to publish, or an alarm may be on.
 inline absl::Status check_max_message_size(const Address& address) {
   constexpr std::size_t least_bytes = 65'536;
-  const auto opened = Channel::open(address);
-  if (!opened.ok()) return absl::OkStatus();
-  Channel& channel = **opened;
-  const absl::Status trial = channel.with_timeout([&] {
+  bool refused = false;
+  const auto trial = Channel::open(address, [&](const Channel& channel) {
     amqp_tx_select(channel.state(), Channel::id);
     SECKILL_TRY(channel.replied());
     SECKILL_TRY(channel.check(amqp_basic_publish(
         channel.state(), Channel::id, bytes(address.options.exchange), bytes(""), /*mandatory=*/0,
         /*immediate=*/0, nullptr, bytes(std::string(least_bytes, ' ')))));
     amqp_tx_rollback(channel.state(), Channel::id);
+    refused = channel.refusal() == AMQP_PRECONDITION_FAILED;
     return channel.replied();
   });
-  if (trial.ok() || channel.refusal() != AMQP_PRECONDITION_FAILED) return absl::OkStatus();
+  if (!refused) return absl::OkStatus();
   return {absl::StatusCode::kFailedPrecondition,
-          concat(std::string(trial.message()), ". Set max_message_size to ", least_bytes,
+          concat(std::string(trial.status().message()), ". Set max_message_size to ", least_bytes,
                  " or more, or a large order would stop its sale")};
 }
 

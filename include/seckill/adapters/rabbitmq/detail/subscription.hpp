@@ -13,22 +13,21 @@
 
 namespace seckill::detail::rabbitmq {
 
-// An Inbox on a connection of its own. Dead letters take another, since a broker that blocks a
-// publisher does not read its acknowledgements either.
+// An Inbox on a connection of its own. Dead letters are published on a second connection, since a
+// broker that blocks a publisher also stops reading that connection's acknowledgements.
 class Subscription final : public Inbox {
  public:
   static absl::StatusOr<std::unique_ptr<Inbox>> open(Address address, std::uint16_t prefetch) {
     RabbitMqOptions& options = address.options;
-    auto opened = Topology::open(address);
-    SECKILL_TRY(opened);
-    Channel& channel = **opened;
-    SECKILL_TRY(channel.with_timeout([&] {
+    auto opened = Channel::open(address, [&](const Channel& channel) {
+      SECKILL_TRY(declare_topology(channel, options));
       amqp_basic_qos(channel.state(), Channel::id, /*prefetch_size=*/0, prefetch, /*global=*/0);
       SECKILL_TRY(channel.replied());
       amqp_basic_consume(channel.state(), Channel::id, bytes(options.queue), bytes(""),
                          /*no_local=*/0, /*no_ack=*/0, /*exclusive=*/0, amqp_empty_table);
       return channel.replied();
-    }));
+    });
+    SECKILL_TRY(opened);
     options.exchange = options.queue += dead_letter_suffix;
     return std::make_unique<Subscription>(*std::move(opened), std::move(address));
   }
@@ -74,9 +73,9 @@ class Subscription final : public Inbox {
   }
 
   std::unique_ptr<Channel> channel_;
-  Publisher dead_letters_;  // Connects when it is first needed.
-  std::uint64_t received_ = 0;
-  std::uint64_t acknowledged_ = 0;
+  Publisher dead_letters_;          // Connects when it is first needed.
+  std::uint64_t received_ = 0;      // The delivery tag of the latest message.
+  std::uint64_t acknowledged_ = 0;  // The delivery tag of the latest acknowledgement.
 };
 
 }  // namespace seckill::detail::rabbitmq

@@ -17,7 +17,8 @@ namespace seckill::detail::rabbitmq {
 // and a broker that is short of memory or disk stops reading.
 class Watchdog {
  public:
-  // Owns `socket`, which must be a duplicate: the library may close its own at any time.
+  // Takes ownership of `socket`. It must be a duplicate, since rabbitmq-c may close the original at
+  // any time.
   Watchdog(int socket, Duration timeout) : socket_(socket), timeout_(timeout) {}
 
   Watchdog(const Watchdog&) = delete;
@@ -59,7 +60,7 @@ class Watchdog {
   const int socket_;
   const Duration timeout_;
 
-  std::mutex mutex_;  // Guards the next four.
+  std::mutex mutex_;  // Guards the next four members.
   std::condition_variable stop_;
   std::optional<std::chrono::steady_clock::time_point> deadline_;
   bool fired_ = false;
