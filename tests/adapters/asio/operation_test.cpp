@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include <boost/asio/bind_executor.hpp>
 #include <boost/asio/co_spawn.hpp>
@@ -79,6 +80,20 @@ TEMPLATE_TEST_CASE("asio: a handler runs on its strand, or is destroyed with the
     work.finish();
     CHECK(*calls_on_strand == 0);
   }
+}
+
+TEST_CASE("asio: a context destroys every waiting handler, however many others have ended") {
+  std::vector<ManualWork> works(300);
+  std::optional<asio::io_context> io(std::in_place);
+  const auto calls = std::make_shared<int>(0);
+  for (int count = 0; ManualWork & work : works) {
+    work.async_wait(asio::bind_executor(*io, [calls](const absl::Status&) { ++*calls; }));
+    if (++count % 3 != 0) work.finish();
+  }
+  io->poll();
+  CHECK(calls.use_count() == 101);
+  io.reset();
+  CHECK((*calls == 200 && calls.use_count() == 1));
 }
 
 #if BOOST_VERSION >= 108600

@@ -20,7 +20,7 @@ namespace seckill {
 // Exports the stats() of some sales to prometheus-cpp. It reads them only during a scrape, so it
 // adds nothing to the cost of a purchase. detail/families.hpp has the names of the metrics.
 //
-// Threads: any thread may call any method, or destroy a Registration. None does I/O.
+// Threads: any thread may call any method, or destroy a Registration. No method does I/O.
 class SaleCollector final : public prometheus::Collectable {
   struct Sales {
     std::mutex mutex;
@@ -37,8 +37,8 @@ class SaleCollector final : public prometheus::Collectable {
   };
 
  public:
-  // Keeps a sale in the collector. Destroy or reset() it before the sale: that waits for a scrape
-  // that is under way. It may outlive the collector.
+  // Keeps a sale in the collector. Destroy or reset() the registration before destroying the sale.
+  // Doing so waits for any scrape that is under way. A registration may outlive the collector.
   using Registration = std::unique_ptr<const std::string, Remove>;
 
   SaleCollector() = default;

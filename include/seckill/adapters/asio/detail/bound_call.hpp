@@ -1,17 +1,18 @@
 #pragma once
 
-// A call of a Sale that owns its arguments, so that it can be made later or on another thread.
+// Binds a call of a Sale to copies of its arguments, so that the call can be made later or on
+// another thread.
 
-#include <array>
 #include <concepts>
-#include <cstddef>
+#include <forward_list>
 #include <functional>
 #include <memory>
-#include <memory_resource>
 #include <span>
+#include <string>
 #include <string_view>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include <boost/asio/post.hpp>
 
@@ -29,10 +30,13 @@ class ArgumentCopies {
     return value;
   }
 
-  std::string_view keep(std::string_view text) { return {copy(text), text.size()}; }
+  std::string_view keep(std::string_view text) {
+    return text.empty() ? std::string_view() : texts_.emplace_front(text);
+  }
 
   std::span<const Line> keep(std::span<const Line> lines) {
-    const std::span cart(copy(lines), lines.size());
+    if (lines.empty()) return {};
+    std::vector<Line>& cart = carts_.emplace_front(lines.begin(), lines.end());
     for (Line& line : cart) line.item = keep(line.item);
     return cart;
   }
@@ -57,17 +61,9 @@ class ArgumentCopies {
   }
 
  private:
-  template <class View, class Element = typename View::value_type>
-  Element* copy(View view) {
-    if (view.empty()) return nullptr;
-    Element* first = std::pmr::polymorphic_allocator<Element>(&memory_).allocate(view.size());
-    std::uninitialized_copy(view.begin(), view.end(), first);
-    return first;
-  }
-
-  std::array<std::byte, 192> first_block_{};  // Enough for most calls, which then allocate no more.
-  std::pmr::monotonic_buffer_resource memory_{first_block_.data(), first_block_.size(),
-                                              std::pmr::new_delete_resource()};
+  // These are lists because a list never moves its elements.
+  std::forward_list<std::string> texts_;
+  std::forward_list<std::vector<Line>> carts_;
 };
 
 // Binds a method to a sale and to copies of its arguments, like std::bind_front. The result can be
@@ -85,7 +81,7 @@ auto bound(Method method, Sale& sale, const Args&... args) {
   };
 }
 
-// Is never called. Its type is the result that a Sale's callback takes.
+// This function is never called. Its return type is the result that a Sale's callback takes.
 template <class Result>
 Result result_of(const Sale::Callback<Result>&);
 

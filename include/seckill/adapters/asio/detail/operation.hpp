@@ -30,12 +30,12 @@ namespace seckill::detail::async {
 
 namespace asio = boost::asio;
 
-// The types of cancellation that an operation obeys. A write goes on after it is cancelled, so it
-// can promise neither what it did (partial) nor that it did nothing (total).
+// The types of cancellation that an operation obeys. A write goes on after it is cancelled. So it
+// cannot say how much it did, as `partial` requires, or that it did nothing, as `total` requires.
 inline constexpr auto writes = asio::cancellation_type::terminal;
 inline constexpr auto reads = asio::cancellation_type::all;
 
-// The result of an operation that was cancelled.
+// Returns the result of an operation that was cancelled.
 template <class Result>
 Result cancelled() {
   if constexpr (std::is_same_v<Result, Reply>) {
@@ -73,7 +73,7 @@ asio::execution_context& context_of(const Executor& executor) {
   }
 }
 
-// An operation, as the work that produces its result sees it.
+// The part of an operation that does not depend on the handler's type.
 template <class Result>
 class PendingResult : public TrackedOperation,
                       public std::enable_shared_from_this<PendingResult<Result>> {
@@ -82,6 +82,7 @@ class PendingResult : public TrackedOperation,
   virtual void finish(Result result) = 0;
 };
 
+// Holds a handler until the operation ends.
 template <class Result, class Handler>
 class Operation final : public PendingResult<Result> {
  public:
@@ -96,7 +97,7 @@ class Operation final : public PendingResult<Result> {
     const Executor executor = asio::get_associated_executor(*handler_);
     auto slot = asio::get_associated_cancellation_slot(*handler_);
     work_.emplace(executor);
-    // The pointer is weak, so the slot need not be cleared, which only its own thread could do.
+    // Only the handler's thread may clear the slot. With a weak pointer, it need never be cleared.
     const auto cancel = [weak = this->weak_from_this(), obeyed](asio::cancellation_type type) {
       if ((type & obeyed) == asio::cancellation_type::none) return;
       if (const auto pending = weak.lock()) pending->finish(cancelled<Result>());
@@ -137,7 +138,8 @@ class Operation final : public PendingResult<Result> {
     handler_.reset();
   }
 
-  // Recursive, since destroying a handler may destroy the callback that finishes this operation.
+  // The mutex is recursive, since destroying a handler may destroy the callback that finishes this
+  // operation.
   std::recursive_mutex mutex_;
   bool ended_ = false;
   std::optional<Handler> handler_;
@@ -169,8 +171,8 @@ class Done {
 // Begins an operation now, by calling `start(Done<Result>)`.
 template <class Result>
 struct BeginOperation {
-  // All is taken by value, since the handler may run on another thread, and free the originals,
-  // before this returns.
+  // Every argument is taken by value, since the handler may run on another thread, and free the
+  // originals, before this returns.
   template <class Handler>
   void operator()(Handler handler, asio::cancellation_type obeyed, auto start, auto limit) const {
     const auto operation = std::make_shared<Operation<Result, Handler>>(std::move(handler));

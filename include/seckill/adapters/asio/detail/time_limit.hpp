@@ -37,7 +37,7 @@ struct TimeLimit {
   }
 };
 
-// Returns the token inside a cancel_after or cancel_at. One that has none stands for `deferred`.
+// Returns the token inside a cancel_after or cancel_at. If there is none, it returns `deferred`.
 template <class Token>
 decltype(auto) inner_token(Token&& token) {
   if constexpr (requires { token.token_; }) {
@@ -48,8 +48,8 @@ decltype(auto) inner_token(Token&& token) {
 }
 
 // Returns `initiate(token, limit)`, with the time limit taken out of the token if it has one. The
-// tokens are known by their members, which Asio leaves public. One that brings its own timer needs
-// no executor, so it is left to Asio.
+// tokens are known by their members, which Asio leaves public. A token that brings its own timer
+// needs no executor, so it is left to Asio.
 template <class Token>
 auto with_time_limit(Token&& token, auto initiate) {
   constexpr bool needs_timer = requires { token.cancel_type_; } && !requires { token.timer_; };

@@ -74,6 +74,7 @@ class MetricFamilies {
     return result;
   }
 
+  // Moves on to the next family, and creates it if this is the first sale.
   void begin(prometheus::MetricType type, const char* name, const char* help) {
     if (begun_++ == families_.size()) families_.push_back({name, help, type, {}});
   }
@@ -84,7 +85,8 @@ class MetricFamilies {
     return metric;
   }
 
-  // The family's type says which of the two values is read.
+  // Adds a value to the current family. It sets both the counter and the gauge, and prometheus-cpp
+  // reads the one that matches the family's type.
   void sample(auto value, std::string_view label = {}, std::string_view text = {}) {
     prometheus::ClientMetric& metric = new_metric();
     metric.counter.value = metric.gauge.value = static_cast<double>(value);
