@@ -186,7 +186,8 @@ TEST_CASE("RabbitMQ: URLs connect as they were pasted") {
   const Address tuned =
       must(Address::parse(url + "?heartbeat=17&connection_timeout=20000", {.timeout = 30s}));
   CHECK(tuned.connect_timeout == 20s);
-  CHECK(amqp_get_heartbeat(must(Channel::open(tuned))->state()) == 17);
+  const auto channel = must(Channel::open(tuned, [](const Channel&) { return absl::OkStatus(); }));
+  CHECK(amqp_get_heartbeat(channel->state()) == 17);
 }
 
 TEST_CASE("RabbitMQ: a deleted queue is an error, and is then declared again") {
