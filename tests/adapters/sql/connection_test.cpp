@@ -50,6 +50,26 @@ TEST_CASE("statements that are built anew each time do not pile up on the server
   CHECK(prepared <= (database.is_postgres() ? 0 : 256));
 }
 
+TEST_CASE("a row reads the same on every database, with or without parameters") {
+  SECKILL_ON_EVERY_DATABASE();
+  const auto db = database.connect();
+  const std::string select = detail::concat(
+      "SELECT -12, NULL, '', 1 = 1, ", database.is_postgres() ? "'\\x6100ff'::bytea" : "x'6100ff'");
+  int rows = 0;
+  const auto check = [&](const SqlRow& row) {
+    ++rows;
+    CHECK((row.integer(0) == -12 && row.bytes(0) == "-12"));
+    CHECK((row.is_null(1) && row.integer(1) == 0 && row.bytes(1).empty()));
+    CHECK((!row.is_null(2) && row.bytes(2).empty()));
+    CHECK(row.integer(3) == 1);
+    CHECK(row.bytes(4) == std::string_view("a\0\xff", 3));
+    CHECK((row.is_null(5) && row.integer(5) == 0 && row.bytes(5).empty()));
+  };
+  must(db->select(select, {}, check));
+  must(db->select(select + " LIMIT ?", {1}, check));
+  CHECK(rows == 2);
+}
+
 // Selects those of the numbers 1, 2 and 3 that are greater than its parameter.
 constexpr std::string_view three_rows =
     "SELECT n FROM (SELECT 1 AS n UNION SELECT 2 UNION SELECT 3) t WHERE n > ? ORDER BY n";

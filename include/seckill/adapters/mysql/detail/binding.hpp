@@ -21,7 +21,6 @@
 #include <vector>
 
 #include "seckill/adapters/sql/detail/columns.hpp"
-#include "seckill/adapters/sql/detail/text_row.hpp"
 #include "seckill/adapters/sql/sql_connection.hpp"
 
 namespace seckill::detail::mysql {
@@ -90,11 +89,23 @@ class BulkParameters {
   std::vector<MYSQL_BIND> binds_;
 };
 
-// The buffers into which each row of a prepared statement's result is fetched. A BIGINT arrives as
-// a number, and every other type as text. A column that does not exist reads as NULL.
-class BoundRow final : public SqlRow {
+// The buffers for one row of a result. From a prepared statement, a BIGINT arrives as a number.
+// Everything else arrives as text. A column that does not exist reads as NULL.
+class Row final : public SqlRow {
  public:
-  explicit BoundRow(MYSQL_STMT* statement) : cells_(mysql_stmt_field_count(statement)) {
+  explicit Row(unsigned columns) : cells_(columns) {}
+
+  // Copies a row of a statement that was not prepared.
+  void assign(MYSQL_ROW values, const unsigned long* lengths) {
+    for (std::size_t i = 0; i < cells_.size(); ++i) {
+      cells_[i].null = values[i] ? 0 : 1;
+      cells_[i].length = lengths[i];
+      if (values[i]) cells_[i].text.assign(values[i], lengths[i]);
+    }
+  }
+
+  // Makes the statement fetch each of its rows into this object. Returns false if that fails.
+  bool receive_from(MYSQL_STMT* statement) {
     // For a number, max_length is its binary size, and not the length of its digits.
     constexpr std::size_t longest_number = 512;
     for (const MYSQL_FIELD* field = mariadb_stmt_fetch_fields(statement); Cell & cell : cells_) {
@@ -106,9 +117,8 @@ class BoundRow final : public SqlRow {
       binds_.back().is_null = &cell.null;
       ++field;
     }
+    return mysql_stmt_bind_result(statement, binds_.data()) == 0;
   }
-
-  [[nodiscard]] MYSQL_BIND* binds() { return binds_.data(); }
 
   bool is_null(int column) const override { return find(column) == nullptr; }
 
@@ -121,7 +131,7 @@ class BoundRow final : public SqlRow {
 
   std::int64_t integer(int column) const override {
     if (const Cell* cell = find(column); cell != nullptr && cell->numeric) return cell->number;
-    return leading_number(bytes(column));
+    return sql::leading_number(bytes(column));
   }
 
  private:

@@ -20,7 +20,6 @@
 #include "seckill/adapters/mysql/detail/settings.hpp"
 #include "seckill/adapters/sql/detail/session.hpp"
 #include "seckill/adapters/sql/detail/statement_cache.hpp"
-#include "seckill/adapters/sql/detail/text_row.hpp"
 #include "seckill/adapters/sql/sql_connection.hpp"
 #include "seckill/core/detail/handle.hpp"
 #include "seckill/core/detail/status.hpp"
@@ -168,14 +167,10 @@ class Connection final : public sql::Session {
   }
 
   static void read_rows(MYSQL_RES* result, OnRow on_row) {
-    SqlTextRow cells;
-    while (MYSQL_ROW row = mysql_fetch_row(result)) {
-      const auto* lengths = mysql_fetch_lengths(result);
-      cells.clear();
-      for (unsigned i = 0; i < mysql_num_fields(result); ++i) {
-        cells.add(row[i] ? SqlTextRow::Cell({row[i], lengths[i]}) : std::nullopt);
-      }
-      on_row(cells);
+    Row row(mysql_num_fields(result));
+    while (MYSQL_ROW values = mysql_fetch_row(result)) {
+      row.assign(values, mysql_fetch_lengths(result));
+      on_row(row);
     }
   }
 
@@ -212,8 +207,8 @@ class Connection final : public sql::Session {
 
   absl::Status read_rows(MYSQL_STMT* statement, OnRow on_row) {
     if (mysql_stmt_store_result(statement) != 0) return failure(statement);
-    BoundRow row(statement);
-    if (mysql_stmt_bind_result(statement, row.binds()) != 0) return failure(statement);
+    Row row(mysql_stmt_field_count(statement));
+    if (!row.receive_from(statement)) return failure(statement);
     int code = 0;
     while ((code = mysql_stmt_fetch(statement)) == 0) on_row(row);
     return code == MYSQL_NO_DATA ? absl::OkStatus() : failure(statement);

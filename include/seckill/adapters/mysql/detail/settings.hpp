@@ -12,8 +12,8 @@
 
 #include <absl/status/statusor.h>
 
+#include "seckill/adapters/sql/detail/columns.hpp"
 #include "seckill/adapters/sql/detail/server_url.hpp"
-#include "seckill/adapters/sql/detail/text_row.hpp"
 #include "seckill/adapters/sql/sql_connection.hpp"
 #include "seckill/core/detail/status.hpp"
 
@@ -74,7 +74,7 @@ inline absl::Status check_limits(Variables& server) {
                                     {"wsrep_max_ws_size", 1 << 30},
                                     {"wsrep_max_ws_rows", 1 << 17}}) {
     // This is 0 if the variable is missing, turned off or huge.
-    if (const std::int64_t limit = leading_number(server[name]); limit > 0 && limit < least) {
+    if (const std::int64_t limit = sql::leading_number(server[name]); limit > 0 && limit < least) {
       return error(absl::StatusCode::kFailedPrecondition, "MySQL has ", name, " = ", limit,
                    ", which is too little for a large batch of orders. Set it to ", least,
                    " or more");

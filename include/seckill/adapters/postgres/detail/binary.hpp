@@ -1,9 +1,11 @@
 #pragma once
 
-// Parameters and rows in PostgreSQL's binary formats, which neither end has to print or parse.
+// Converts parameters and rows. The store's own statements use PostgreSQL's binary formats, which
+// neither end has to print or parse.
 
 #include <libpq-fe.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -16,6 +18,7 @@
 #include <vector>
 
 #include "seckill/adapters/sql/detail/columns.hpp"
+#include "seckill/core/detail/handle.hpp"
 
 namespace seckill::detail::postgres {
 
@@ -99,27 +102,43 @@ class Parameters {
   std::deque<std::string> kept_;  // `values` points into these, and a deque never moves them.
 };
 
-// A row of a result in binary format. Each of its numbers must have 64 bits, or not be negative.
-class BinaryRow final : public SqlRow {
+// A row of a result. In binary format, each of its numbers must have 64 bits, or not be negative.
+class Row final : public SqlRow {
  public:
-  BinaryRow(const PGresult* result, int row) : result_(result), row_(row) {}
+  Row(const PGresult* result, int row)
+      : result_(result), row_(row), binary_(PQbinaryTuples(result) != 0) {}
 
   bool is_null(int column) const override { return PQgetisnull(result_, row_, column) != 0; }
 
   std::string_view bytes(int column) const override {
-    const auto size = static_cast<std::size_t>(PQgetlength(result_, row_, column));
-    return {size == 0 ? "" : PQgetvalue(result_, row_, column), size};
+    auto size = static_cast<std::size_t>(PQgetlength(result_, row_, column));
+    if (size == 0) return "";
+    const char* value = PQgetvalue(result_, row_, column);
+    const Oid type = binary_ ? text_type : PQftype(result_, column);  // Only text needs decoding.
+    if (type == bool_type) return *value == 't' ? "1" : "0";
+    if (type != bytea_type) return {value, size};
+    decoded_.emplace_back(PQunescapeBytea(reinterpret_cast<const unsigned char*>(value), &size));
+    if (!decoded_.back()) return "";
+    return {reinterpret_cast<const char*>(decoded_.back().get()), size};
   }
 
   std::int64_t integer(int column) const override {
+    if (!binary_) return sql::leading_number(bytes(column));
     std::uint64_t number = 0;
     for (const char byte : bytes(column)) number = number << 8U | static_cast<unsigned char>(byte);
     return static_cast<std::int64_t>(number);
   }
 
+  // Returns whether bytes() has had no memory to decode a value, and so returned an empty one.
+  [[nodiscard]] bool ran_out_of_memory() const {
+    return std::ranges::any_of(decoded_, [](const auto& value) { return !value; });
+  }
+
  private:
   const PGresult* result_;
   int row_;
+  bool binary_;
+  mutable std::vector<Handle<unsigned char, PQfreemem>> decoded_;
 };
 
 }  // namespace seckill::detail::postgres

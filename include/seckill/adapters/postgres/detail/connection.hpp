@@ -23,10 +23,8 @@
 #include "seckill/adapters/postgres/detail/settings.hpp"
 #include "seckill/adapters/sql/detail/session.hpp"
 #include "seckill/adapters/sql/detail/statement_cache.hpp"
-#include "seckill/adapters/sql/detail/text_row.hpp"
 #include "seckill/adapters/sql/detail/tokens.hpp"
 #include "seckill/adapters/sql/sql_connection.hpp"
-#include "seckill/core/detail/handle.hpp"
 #include "seckill/core/detail/status.hpp"
 #include "seckill/core/detail/url.hpp"
 
@@ -72,7 +70,7 @@ class Connection final : public sql::Session {
     const auto result =
         params.empty() ? link_.execute(number_placeholders(sql)) : run_bound(sql, params);
     SECKILL_TRY(result);
-    changed_rows_ = leading_number(PQcmdTuples(result->get()));
+    changed_rows_ = sql::leading_number(PQcmdTuples(result->get()));
     // After a failed statement, COMMIT rolls back and reports no error.
     if (sql == "COMMIT" && std::string_view(PQcmdStatus(result->get())) == "ROLLBACK") {
       return Link::failure(absl::StatusCode::kInternal,
@@ -169,11 +167,7 @@ class Connection final : public sql::Session {
 
   absl::Status run_binary(std::string_view sql, const Parameters& parameters, OnRow on_row) {
     const auto result = link_.execute(number_placeholders(sql), parameters, binary_format);
-    SECKILL_TRY(result);
-    for (int row = 0, rows = PQntuples(result->get()); row < rows; ++row) {
-      on_row(BinaryRow(result->get(), row));
-    }
-    return absl::OkStatus();
+    return result.ok() ? read_rows(result->get(), on_row) : result.status();
   }
 
   absl::StatusOr<Result> run_bound(std::string_view sql, std::span<const SqlValue> params) {
@@ -218,30 +212,12 @@ class Connection final : public sql::Session {
   }
 
   static absl::Status read_rows(const PGresult* result, OnRow on_row) {
-    SqlTextRow cells;
-    std::vector<Handle<unsigned char, PQfreemem>> decoded;
-    for (int row = 0; row < PQntuples(result); ++row) {
-      cells.clear();
-      decoded.clear();
-      for (int column = 0; column < PQnfields(result); ++column) {
-        const char* text = PQgetvalue(result, row, column);
-        if (PQgetisnull(result, row, column) != 0) {
-          cells.add(std::nullopt);
-        } else if (PQftype(result, column) == bytea_type) {
-          std::size_t size = 0;
-          decoded.emplace_back(
-              PQunescapeBytea(reinterpret_cast<const unsigned char*>(text), &size));
-          if (!decoded.back()) {
-            return Link::failure(absl::StatusCode::kResourceExhausted, "out of memory");
-          }
-          cells.add(std::string_view(reinterpret_cast<const char*>(decoded.back().get()), size));
-        } else if (PQftype(result, column) == bool_type) {
-          cells.add(*text == 't' ? "1" : "0");
-        } else {
-          cells.add(text);
-        }
+    for (int index = 0, rows = PQntuples(result); index < rows; ++index) {
+      const Row row(result, index);
+      on_row(row);
+      if (row.ran_out_of_memory()) {
+        return Link::failure(absl::StatusCode::kResourceExhausted, "out of memory");
       }
-      on_row(cells);
     }
     return absl::OkStatus();
   }

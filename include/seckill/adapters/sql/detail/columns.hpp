@@ -5,6 +5,7 @@
 // schema, a RowWriter collects a statement's parameters, and a RowReader fills the record from a
 // row. So the three cannot disagree.
 
+#include <charconv>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -31,6 +32,13 @@ inline std::string_view bytes_of(const SqlValue& value) {
   const auto* blob = std::get_if<SqlBytes>(&value);
   const std::string_view bytes = blob ? blob->bytes : *std::get_if<std::string_view>(&value);
   return bytes.empty() ? "" : bytes;
+}
+
+// Returns the integer that the text starts with, or 0 if there is none or it is too large.
+inline std::int64_t leading_number(std::string_view digits) {
+  std::int64_t number = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  return number;
 }
 
 // The kinds of column. Dialect::types gives the SQL type of each.
