@@ -332,7 +332,7 @@ TEST_CASE("a user without DDL rights works once the documented scripts are appli
 
   if (version == 1) {
     run_script(*admin, documented(database.name + "-upgrade",
-                                  detail::sql::setting_aside_script(*database.dialect)));
+                                  must(detail::sql::setting_aside_script(*admin))));
   }
   run_script(*admin, version == 2 ? documented(database.name + "-upgrade-2",
                                                must(detail::sql::alteration_script(*admin)))

@@ -7,7 +7,7 @@ namespace seckill::detail::mysql {
 inline constexpr sql::Dialect dialect{
     .types = {"BIGINT", "VARCHAR(16)", "MEDIUMBLOB", "VARBINARY(255)", "VARBINARY(2048)",
               "MEDIUMBLOB"},
-    .serial_key = "BIGINT AUTO_INCREMENT PRIMARY KEY",
+    .serial_key = "AUTO_INCREMENT PRIMARY KEY",
     // After a restart, OceanBase skips a million numbers and TiDB 30,000. Slots would run out.
     .serial_may_jump = true,
     .after_table = " ENGINE = InnoDB",

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstddef>
-#include <span>
 #include <string_view>
 
 #include "seckill/adapters/sql/detail/columns.hpp"
@@ -15,8 +14,7 @@ struct Dialect {
 
   // For creating tables.
   std::array<Words, type_count> types;  // The SQL type for each Type, in that enum's order.
-  Words integer_key = "BIGINT PRIMARY KEY";
-  Words serial_key;  // The type of a key that counts from 1, and never gives a number twice.
+  Words serial_key;  // Makes an integer column a key that counts from 1, and never repeats.
   bool serial_may_jump = false;   // If so, a new sale takes the slot after the highest in use.
   Words after_table{};            // Options at the end of each CREATE TABLE.
   Words after_updated_table{};    // More options, for a table whose rows are updated.
@@ -30,7 +28,8 @@ struct Dialect {
   Words before_schema{};  // Runs before each transaction that changes the schema.
   Words lock_schema{};    // Runs first in that transaction, and keeps other instances waiting.
   Words after_schema{};   // Runs after that transaction.
-  std::span<const Words> before_renaming{};  // Run before the tables of version 1 are renamed.
+  std::array<Words, 3>
+      before_renaming{};  // Any of these run before the tables of version 1 are renamed.
 
   // For reading and writing.
   Words clock = "NULL";  // The server's time in microseconds since 1970, if there is a server.

@@ -12,13 +12,10 @@
 //   1 and 3                moves a page of a sale; after the last, deletes the 1
 //   3                      drops the old tables, if they are still there
 
-#include <cstddef>
 #include <cstdint>
 #include <ranges>
 #include <set>
-#include <span>
 #include <string>
-#include <string_view>
 #include <utility>
 
 #include <absl/status/statusor.h>
@@ -78,12 +75,8 @@ class Migration {
                "; to create or upgrade the tables as another user, see docs/reference/storage.md")};
   }
 
-  absl::StatusOr<bool> exists(std::string_view table) {
-    return db_.fetch_integer(db_.dialect().count_tables, {table});
-  }
-
   absl::StatusOr<Step> next_step() {
-    const auto versioned = exists("seckill_schema");
+    const auto versioned = db_.has_table("seckill_schema");
     SECKILL_TRY(versioned);
     std::set<std::int64_t> versions{0};
     if (*versioned) {
@@ -99,7 +92,7 @@ class Migration {
     if (newest == 2) return Step::alter;
     if (versions.contains(2)) return Step::complete_ledger;
     if (versions.contains(1)) return Step::move;
-    const auto left = exists("seckill_v1_sales");
+    const auto left = db_.has_table("seckill_v1_sales");
     SECKILL_TRY(left);
     return *left ? Step::drop : Step::none;
   }
@@ -122,7 +115,7 @@ class Migration {
       const auto next = next_step();
       SECKILL_TRY(next);
       step = *next;
-      if (step == Step::set_aside) SECKILL_TRY(set_aside());
+      if (step == Step::set_aside) SECKILL_TRY(run(setting_aside_script(db_)));
       if (step <= Step::alter) return make_tables(step);
       if (step == Step::complete_ledger) return forget_when_done(2, complete_old_refunds(db_));
       if (step == Step::move) return forget_when_done(1, OldSale::move_some(db_));
@@ -132,30 +125,19 @@ class Migration {
     return status;
   }
 
-  absl::Status run(std::span<const std::string> script) {
-    for (const std::string& statement : script) SECKILL_TRY(db_.execute(statement));
+  absl::Status run(const absl::StatusOr<Script>& script) {
+    SECKILL_TRY(script);
+    for (const std::string& statement : *script) SECKILL_TRY(db_.execute(statement));
     return absl::OkStatus();
-  }
-
-  // Renames the tables of version 1. On MySQL, an earlier attempt may have renamed some of them.
-  absl::Status set_aside() {
-    std::size_t left = old_tables.size();
-    for (const std::string_view table : old_tables) {
-      const auto done = exists(concat("seckill_v1_", table));
-      SECKILL_TRY(done);
-      if (*done) --left;
-    }
-    const Script script = setting_aside_script(db_.dialect());
-    return run(std::span(script).last(left == old_tables.size() ? script.size() : left));
   }
 
   // Creates the tables unless they are known to be of version 2, and then alters whichever are old.
   // On MySQL, a process of version 2 that was killed may have left its tables without a version.
   absl::Status make_tables(Step step) {
-    const Script script = creation_script(db_.dialect());
-    if (step != Step::alter) SECKILL_TRY(run(std::span(script).first(script.size() - 1)));
-    const auto alterations = alteration_script(db_);
-    return alterations.ok() ? run(*alterations) : alterations.status();
+    Script script = creation_script(db_.dialect());
+    script.pop_back();  // The version is recorded only after the alterations.
+    if (step != Step::alter) SECKILL_TRY(run(std::move(script)));
+    return run(alteration_script(db_));
   }
 
   // Removes an old version from seckill_schema, once its step reports that no `more` work is left.

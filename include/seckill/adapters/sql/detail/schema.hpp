@@ -3,7 +3,6 @@
 // The statements that make the tables. The scripts under docs/schema are made from these.
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <map>
 #include <span>
@@ -24,13 +23,15 @@ inline std::string definition(const Dialect& dialect, const Column& column) {
                 column.nullable ? "" : " NOT NULL");
 }
 
+// Returns the statement that records this release's version in seckill_schema.
 inline std::string recording_version() {
   return concat("INSERT INTO seckill_schema VALUES (", schema_version, ")");
 }
 
+// Adds the statements that create the table and its indexes.
 inline void add_table(Script& script, const Dialect& dialect, const Table& table) {
-  std::string body = concat("\n  ", table.columns.front().name, " ",
-                            &table == &tables().sales ? dialect.serial_key : dialect.integer_key);
+  std::string body = concat("\n  ", table.columns.front().name, " ", dialect.types[0], " ",
+                            &table == &tables().sales ? dialect.serial_key : "PRIMARY KEY");
   for (const Column& column : std::span(table.columns).subspan(1)) {
     body += concat(",\n  ", definition(dialect, column));
   }
@@ -114,19 +115,6 @@ inline Script creation_script(const Dialect& dialect) {
   script.push_back(concat("CREATE TABLE IF NOT EXISTS seckill_schema (version INTEGER PRIMARY KEY)",
                           dialect.after_table));
   script.push_back(recording_version());
-  return script;
-}
-
-// The tables of version 1, in the order in which that version locks them.
-inline constexpr std::array<std::string_view, 3> old_tables{"sales", "changes", "orders"};
-
-// Returns the statements that rename the tables of version 1, before the new ones are created. The
-// script ends with one statement for each table.
-inline Script setting_aside_script(const Dialect& dialect) {
-  Script script(dialect.before_renaming.begin(), dialect.before_renaming.end());
-  for (const std::string_view table : old_tables) {
-    script.push_back(concat("ALTER TABLE seckill_", table, " RENAME TO seckill_v1_", table));
-  }
   return script;
 }
 

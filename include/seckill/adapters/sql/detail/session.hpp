@@ -99,6 +99,10 @@ class Session : public SqlConnection {
     return number;
   }
 
+  absl::StatusOr<bool> has_table(std::string_view name) {
+    return fetch_integer(dialect().count_tables, {name});
+  }
+
   // Runs `work` in a transaction, which commits if `work` succeeds and is rolled back if not.
   absl::Status transaction(Access access, absl::FunctionRef<absl::Status()> work) {
     absl::Status status = begin(access);

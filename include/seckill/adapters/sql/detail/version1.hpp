@@ -5,10 +5,12 @@
 // step.
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -16,6 +18,7 @@
 #include <absl/status/statusor.h>
 
 #include "seckill/adapters/sql/detail/reading.hpp"
+#include "seckill/adapters/sql/detail/schema.hpp"
 #include "seckill/adapters/sql/detail/session.hpp"
 #include "seckill/adapters/sql/detail/writing.hpp"
 #include "seckill/order/detail/order_id.hpp"
@@ -24,6 +27,24 @@
 
 namespace seckill::detail::sql {
 
+// The tables of version 1, in the order in which that version locks them.
+inline constexpr std::array<std::string_view, 3> old_tables{"sales", "changes", "orders"};
+
+// Returns the statements that rename the tables of version 1, before the new ones are created. On
+// MySQL an interrupted attempt may have renamed some, and those are left out.
+inline absl::StatusOr<Script> setting_aside_script(Session& db) {
+  Script script(db.dialect().before_renaming.begin(), db.dialect().before_renaming.end());
+  std::erase(script, "");
+  for (const std::string_view table : old_tables) {
+    const auto renamed = db.has_table(concat("seckill_v1_", table));
+    SECKILL_TRY(renamed);
+    if (*renamed) continue;
+    script.push_back(concat("ALTER TABLE seckill_", table, " RENAME TO seckill_v1_", table));
+  }
+  return script;
+}
+
+// Moves one sale out of the renamed tables.
 class OldSale {
  public:
   // Moves one page of one sale's feed, or returns false if no sale is left. The caller must hold

@@ -1,19 +1,12 @@
 #pragma once
 
-#include <array>
-#include <string_view>
-
 #include "seckill/adapters/sql/detail/dialect.hpp"
 
 namespace seckill::detail::sqlite {
 
-// Without this, the user's views would follow the old tables to their new names.
-inline constexpr std::array<std::string_view, 1> before_renaming{"PRAGMA legacy_alter_table = ON"};
-
 inline constexpr sql::Dialect dialect{
     .types = {"INTEGER", "TEXT", "TEXT", "BLOB", "BLOB", "BLOB"},
-    .integer_key = "INTEGER PRIMARY KEY",
-    .serial_key = "INTEGER PRIMARY KEY AUTOINCREMENT",
+    .serial_key = "PRIMARY KEY AUTOINCREMENT",
     .no_bytes = "x''",
     .replaces_views = false,
     .count_tables = "SELECT COUNT(*) FROM sqlite_master WHERE name = ?",
@@ -21,7 +14,8 @@ inline constexpr sql::Dialect dialect{
     // With foreign keys on, dropping an old table could delete the user's rows that refer to it.
     .before_schema = "PRAGMA foreign_keys = OFF",
     .after_schema = "PRAGMA foreign_keys = ON",
-    .before_renaming = before_renaming,
+    // Without this, the user's views would follow the old tables to their new names.
+    .before_renaming = {"PRAGMA legacy_alter_table = ON"},
     .lock_row = "",
     .use_index = {" INDEXED BY ", ""},
     // OR FAIL spares SQLite from copying pages in case it has to undo one statement. After a
