@@ -51,6 +51,7 @@ class HookRunner final : private SqlConnection {
   }
 
  private:
+  // Identifies a change across the attempts at one transaction.
   using Key = std::tuple<std::string, std::string, OrderState, ChangeKind, std::string>;
 
   static Key key_of(const Change& change) {
@@ -99,6 +100,7 @@ class HookRunner final : private SqlConnection {
     return status;
   }
 
+  // Calls the hook for each change without savepoints. Returns false at the first failure.
   absl::StatusOr<bool> accepts_all(const Update& update) {
     for (const Change& change : update.changes) {
       if (concerns_hook(change) && !offer(update.sale, change).ok()) return false;
@@ -149,8 +151,8 @@ class HookRunner final : private SqlConnection {
   absl::Status outage_;    // An outage, a deadlock or a timeout. It fails the transaction.
   absl::Status rollback_;  // The error that ended the transaction, as RAISE(ROLLBACK) does.
   std::vector<Veto> vetoes_;
-  absl::flat_hash_set<Key> vetoed_;
-  absl::flat_hash_set<Key> ended_transaction_;
+  absl::flat_hash_set<Key> vetoed_;             // The changes that have an entry in vetoes_.
+  absl::flat_hash_set<Key> ended_transaction_;  // The changes whose hook rolled everything back.
 };
 
 }  // namespace seckill::detail::sql

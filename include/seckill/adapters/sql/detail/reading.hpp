@@ -70,6 +70,7 @@ class SaleReader {
   SaleReader(Session& db, const StoredSale& sale, Lock lock = Lock::none)
       : db_(db), sale_(sale), lock_(lock) {}
 
+  // Adds the rows that `query` selects to `rows`.
   absl::Status load(const Query& query, Rows& rows) {
     SECKILL_TRY(by_tag(all_.orders, query.buyers, rows.orders));
     SECKILL_TRY(by_tag(all_.ledger, query.payers, rows.entries));
@@ -175,7 +176,7 @@ class SaleReader {
     return by_keys(from(table, &table.indexes.front()) + "tag", sorted(std::move(tags)), records);
   }
 
-  // Different names may have the same tag, so this drops the rows that nobody asked for.
+  // Different names may have the same tag, so this drops the rows whose names are not `wanted`.
   template <class Record>
   absl::Status by_name(const Table& table, std::span<const std::string_view> wanted,
                        std::vector<Record>& records, std::string Record::* name) {
@@ -232,6 +233,7 @@ class SaleReader {
                " ORDER BY deadline, id LIMIT ",
                longest_run);
     absl::flat_hash_set<std::uint64_t> seen;
+    // The last two parameters are the deadline and the id of the latest run that has been read.
     Values params{sale_.slot, query.after, query.until, query.after, bounded(~std::uint64_t{0})};
     while (orders.size() < query.limit) {
       std::vector<HoldRun> runs;
@@ -273,6 +275,7 @@ class SaleReader {
                          [](const SqlRow&) {});
   }
 
+  // Loads the orders that have these ids and meet `condition`, sorted by number.
   absl::Status by_id(std::string_view condition, std::vector<std::int64_t> ids,
                      std::vector<Order>& orders) {
     ids = sorted(std::move(ids));

@@ -14,7 +14,8 @@ inline std::string_view database_kind(const Url& url) {
   return std::string_view(url.scheme).substr(0, url.scheme.find('+'));
 }
 
-// Removes the options that tune another client's pool, timeouts or conversions. We have our own.
+// Removes the options that tune another client's pool, timeouts or conversions. SqlOptions
+// takes their place.
 inline void drop_client_options(Url& url) {
   url.take({"connection_limit", "pool", "pool_timeout", "pool_size", "max_idle_connection_lifetime",
             "max_connection_lifetime", "connect_timeout", "login_timeout", "socket_timeout",
@@ -28,7 +29,7 @@ inline bool take_allow_data_loss(Url& url) {
   return says_yes(url.take({"allow_data_loss"}).value_or(""));
 }
 
-// Returns the error for a server's setting that only that option makes acceptable.
+// Returns the error for a setting of the server that is refused unless allow_data_loss is on.
 inline absl::Status may_lose_commits(std::string_view setting, std::string_view advice) {
   return error(absl::StatusCode::kFailedPrecondition, setting,
                ", so a crash could lose confirmed orders and payments. ", advice,

@@ -46,14 +46,15 @@ class SqlStore final : public OrderStore {
       const auto found = find_or_insert_sale(db, sale);
       SECKILL_TRY(found);
       stored = found->record;
-      // An older row can equal ours only if it has the same items, so saving them is harmless.
+      // The row equals `sale` if this call inserted it, or if this call is a repeat. A repeat has
+      // the same items, so saving them again is harmless.
       return stored == sale ? SaleWriter(db, *found).save_items(items) : absl::OkStatus();
     }));
     return stored;
   }
 
   absl::Status transact(std::string_view sale, Decide decide) override {
-    absl::Status refusal;  // The error of `decide`. It is kept from the pool, which might retry it.
+    absl::Status refusal;  // The error of `decide`. The pool must not see it, or it might retry.
     const absl::Status status =
         with_sale(sale, Access::write, [&](Session& db, const StoredSale& stored) {
           SECKILL_TRY(decide_and_save(db, stored, decide, refusal));

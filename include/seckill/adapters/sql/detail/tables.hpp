@@ -33,9 +33,11 @@ struct StoredSale {
   SaleRecord record{};
   std::optional<WallTime> read_at{};  // The server's time when the row was read.
 
+  // Returns the `id` of the sale's row that has this number in the feed.
   [[nodiscard]] std::int64_t id(std::integral auto number) const noexcept {
     return slot * ids_per_sale + integer(number);
   }
+  // These two return the value of the column `tag`, for a name's hash or for the name itself.
   [[nodiscard]] std::int64_t tag(std::uint32_t tag) const noexcept {
     return slot * (std::int64_t{1} << 32U) + tag;
   }
@@ -148,7 +150,7 @@ void order_state(Is<Order> auto& order, auto& column) {
   column("tombstone", order.tombstone, sparse);
 }
 
-// Version 3 added these, so they come last in each table.
+// Version 3 added these columns, so they come last in each table.
 void order_additions(Is<Order> auto& order, auto& column) {
   column("paying", order.paying, sparse);
   column("old_carts", order.old_carts, sparse);
@@ -172,7 +174,7 @@ inline bool is_placing(const Change& change) {
          !order.paying && order.old_carts.empty();
 }
 
-// Reads such a change from the order's row. finish_placing() does the rest.
+// The columns of an order's row from which such a change is read. Call finish_placing() afterwards.
 void placing(Is<Change> auto& change, auto& column) {
   order_identity(change.order, column);
   column("order_lines", change.order.lines);
@@ -183,6 +185,7 @@ void placing(Is<Change> auto& change, auto& column) {
   column("first_digest", change.digest);
 }
 
+// Turns an order that placing() has read back into what it was when it was placed.
 inline void finish_placing(Order& order) {
   order.state = OrderState::placed;
   order.sequence = order.number;
@@ -192,7 +195,8 @@ inline void finish_placing(Order& order) {
   for (OrderLine& line : order.lines) line.returned = 0;
 }
 
-// Only the view of the feed reads this, since SQL cannot read `old_carts`.
+// The quantity that an order had before its cart first changed. Only the view seckill_changes reads
+// this column, since SQL cannot parse `old_carts`.
 void first_quantity(const Order& order, auto& column) {
   column("first_quantity", order.old_carts.empty() ? 0 : order.old_carts.front().quantity, sparse);
 }
@@ -282,6 +286,8 @@ std::vector<Column> record_columns() {
   });
 }
 
+// The description of every table. `sale` and `change` are blank records for the describers to
+// visit.
 struct Tables {
   const StoredSale sale{};
   const Change change{};

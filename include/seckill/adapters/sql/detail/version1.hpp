@@ -100,6 +100,7 @@ class OldSale {
     return stable_hash(concat(integer(time)), secret) >> 1U | 1U;
   }
 
+  // Loads the sale's new row. The first page inserts it, as it was before the first change.
   absl::Status find_or_create() {
     const auto secret = derive_secret();
     SECKILL_TRY(secret);
@@ -164,6 +165,7 @@ class OldSale {
     return absl::OkStatus();
   }
 
+  // Completes a change of version 1, and applies it to the sale's new row.
   void convert(Change& change) {
     if (change.order.buyer.empty()) {
       convert_restock(change);
