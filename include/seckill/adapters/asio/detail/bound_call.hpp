@@ -71,13 +71,8 @@ class ArgumentCopies {
 template <class Method, class... Args>
 auto bound(Method method, Sale& sale, const Args&... args) {
   auto copies = std::make_shared<ArgumentCopies>();
-  std::tuple<Args...> kept{copies->keep(args)...};
-  return [method, &sale, kept = std::move(kept), copies = std::move(copies)](auto... done) {
-    return std::apply(
-        [&](const Args&... given) {
-          return std::invoke(method, sale, given..., std::move(done)...);
-        },
-        kept);
+  return [method, &sale, copies, ... kept = copies->keep(args)](auto... done) {
+    return std::invoke(method, sale, kept..., std::move(done)...);
   };
 }
 
