@@ -136,6 +136,7 @@ class Operation final : public PendingResult<Result> {
     use(handler);
     work_.reset();
     handler_.reset();
+    this->released.store(true);
   }
 
   // The mutex is recursive, since destroying a handler may destroy the callback that finishes this

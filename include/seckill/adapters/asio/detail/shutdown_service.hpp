@@ -3,6 +3,7 @@
 // Destroys the handlers of waiting operations when their execution context is destroyed, as Asio
 // does for the operations of its own sockets and timers.
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -19,6 +20,10 @@ class TrackedOperation {
 
   // Destroys the handler without calling it. Afterwards the operation never touches the context.
   virtual void abandon() = 0;
+
+  // Is set once the operation has let go of its context. An expired weak_ptr could not say that,
+  // since reading one does not order the context's destruction after the operation's last write.
+  std::atomic<bool> released{false};
 };
 
 // Each context has one such service. Asio calls its shutdown() at the start of the context's
@@ -38,7 +43,7 @@ class ShutdownService final : public boost::asio::execution_context::service {
     // Operations that have ended are forgotten when the vector is full. Leaving it half empty keeps
     // the average cost of that constant.
     if (operations_.size() == operations_.capacity()) {
-      std::erase_if(operations_, [](const auto& known) { return known.expired(); });
+      std::erase_if(operations_, [](const auto& known) { return known->released.load(); });
       operations_.reserve(2 * operations_.size());
     }
     operations_.push_back(operation);
@@ -53,13 +58,11 @@ class ShutdownService final : public boost::asio::execution_context::service {
     shut_down_ = true;
     const auto all = std::exchange(operations_, {});
     lock.unlock();
-    for (const auto& known : all) {
-      if (const auto operation = known.lock()) operation->abandon();
-    }
+    for (const auto& operation : all) operation->abandon();
   }
 
   std::mutex mutex_;
-  std::vector<std::weak_ptr<TrackedOperation>> operations_;
+  std::vector<std::shared_ptr<TrackedOperation>> operations_;
   bool shut_down_ = false;
 };
 
