@@ -31,10 +31,9 @@ TEST_CASE("slot_of agrees with CLUSTER KEYSLOT") {
     std::string tag(size, ' ');
     for (char& byte : tag) byte = static_cast<char>(random());
     std::ranges::replace(tag, '}', '\0');
-    const auto slot = client->internals()->await(
-        0, nullptr, {"CLUSTER", "KEYSLOT", "a{" + tag + "}b"},
-        [](const redisReply& reply) { return absl::StatusOr<long long>(reply.integer); });
-    REQUIRE(std::cmp_equal(must(slot), detail::redis::slot_of(tag)));
+    const auto slot =
+        must(client->internals()->await(0, nullptr, {"CLUSTER", "KEYSLOT", "a{" + tag + "}b"}));
+    REQUIRE(std::cmp_equal(slot->integer, detail::redis::slot_of(tag)));
   }
 }
 

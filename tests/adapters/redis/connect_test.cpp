@@ -35,12 +35,9 @@ TEST_CASE("Redis URLs connect as they are pasted") {
         "redis://default@" + at + "/2?password=pw",
         "redis://:pw@" + at + "/2?family=0&protocol=3&clientName=a@b&socket_timeout=5"}) {
     CAPTURE(url);
-    const auto about = must(RedisClient::connect(url, patient))
-                           ->internals()
-                           ->await(0, nullptr, {"CLIENT", "INFO"}, [](const redisReply& reply) {
-                             return absl::StatusOr<std::string>(detail::redis::text_of(reply));
-                           });
-    CHECK(contains(must(about), " db=2 "));
+    const auto client = must(RedisClient::connect(url, patient));
+    const auto about = must(client->internals()->await(0, nullptr, {"CLIENT", "INFO"}));
+    CHECK(contains(detail::redis::text_of(*about), " db=2 "));
   }
 }
 

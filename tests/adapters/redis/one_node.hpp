@@ -42,12 +42,9 @@ inline void flatten(const redisReply& reply, std::vector<std::string>& out) {
 
 // Every string and number of the server's reply, in order.
 inline std::vector<std::string> command(std::vector<std::string> words) {
-  return must(
-      client()->internals()->await(0, nullptr, std::move(words), [](const redisReply& reply) {
-        absl::StatusOr<std::vector<std::string>> out(absl::in_place);
-        flatten(reply, *out);
-        return out;
-      }));
+  std::vector<std::string> out;
+  flatten(*must(client()->internals()->await(0, nullptr, std::move(words))), out);
+  return out;
 }
 
 inline long long number(std::vector<std::string> words) {

@@ -158,8 +158,7 @@ TEST_CASE("a script that fails after writing is in doubt, whatever the error") {
       GENERATE("'INCR', KEYS[1]", "'LPOP', KEYS[1]", "'XPENDING', KEYS[2], 'nobody'");
   const auto script = must(
       client->internals()->load(0, "redis.call('SET', KEYS[1], 'x') redis.call(" + failing + ")"));
-  CHECK(absl::IsUnknown(client->internals()->await(0, script, {"2", "a", "b"},
-                                                   [](const auto&) { return absl::OkStatus(); })));
+  CHECK(absl::IsUnknown(client->internals()->await(0, script, {"2", "a", "b"}).status()));
 }
 
 TEST_CASE("blocking calls from a Redis callback are refused") {
@@ -184,14 +183,15 @@ TEST_CASE("blocking calls from a Redis callback are refused") {
 TEST_CASE("a lone blocking call makes its own round trip, and a broken pipe there harms nobody") {
   const RedisServer server;
   const auto client = must(RedisClient::connect(server.url(), patient));
-  const auto break_pipe = [](const redisReply&) {
-    std::raise(SIGPIPE);  // As a write to a closed socket does.
-    return absl::StatusOr<std::thread::id>(std::this_thread::get_id());
+  const auto break_pipe = [&](auto done) {
+    const auto on_reply = [done](const detail::redis::Result& /*pong*/) {
+      std::raise(SIGPIPE);  // As a write to a closed socket does.
+      done(std::this_thread::get_id());
+    };
+    client->internals()->call(0, nullptr, {"PING"}, on_reply, /*awaited=*/true);
   };
-  eventually([&] {
-    return must(client->internals()->await(0, nullptr, {"PING"}, break_pipe)) ==
-           std::this_thread::get_id();
-  });
+  eventually(
+      [&] { return detail::wait_for<std::thread::id>(break_pipe) == std::this_thread::get_id(); });
   sigset_t blocked;
   REQUIRE(pthread_sigmask(SIG_BLOCK, nullptr, &blocked) == 0);
   CHECK(sigismember(&blocked, SIGPIPE) == 0);

@@ -16,11 +16,9 @@ namespace seckill::test::watched {
 namespace {
 
 bool talks_to(RedisClient& client, const RedisServer& server) {
-  const auto info =
-      client.internals()->await(0, nullptr, {"INFO", "server"}, [](const redisReply& reply) {
-        return absl::StatusOr<std::string>(detail::redis::text_of(reply));
-      });
-  return contains(info.value_or(""), "tcp_port:" + std::to_string(server.port()) + "\r");
+  const auto info = client.internals()->await(0, nullptr, {"INFO", "server"});
+  return info.ok() && contains(detail::redis::text_of(**info),
+                               "tcp_port:" + std::to_string(server.port()) + "\r");
 }
 
 void await_subscribers(const RedisServer& server, const std::string& count) {

@@ -117,10 +117,8 @@ TEST_CASE(
   const RedisServer server;
   const auto client = must(RedisClient::connect(server.url(), patient));
   const std::string script = GENERATE("return 1798900000000000", "return '1798900000000000'");
-  CHECK(must(client->internals()->await(
-            0, nullptr, {"EVAL", script, "0"}, [](const redisReply& reply) {
-              return absl::StatusOr<std::int64_t>(detail::redis::integer_of(reply));
-            })) == 1'798'900'000'000'000);
+  const auto reply = must(client->internals()->await(0, nullptr, {"EVAL", script, "0"}));
+  CHECK(detail::redis::integer_of(*reply) == 1'798'900'000'000'000);
 }
 
 TEST_CASE("a server that would stop a sale is refused when it opens, with advice") {

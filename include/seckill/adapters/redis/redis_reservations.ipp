@@ -105,7 +105,7 @@ SECKILL_INLINE void RedisReservations::close(std::string_view reason) {
 
 SECKILL_INLINE absl::Status RedisReservations::erase() {
   SECKILL_TRY(session_->run("erase"));
-  session_->locked([](const auto&, detail::redis::History& history) { history = {}; });
+  session_->locked().history = {};
   return absl::OkStatus();
 }
 
@@ -154,13 +154,11 @@ SECKILL_INLINE void RedisReservations::send(const Purchase& purchase, Completion
 }
 
 SECKILL_INLINE absl::StatusOr<OrderState> RedisReservations::state(OrderRef order) {
-  OrderState found{};
-  SECKILL_TRY(session_->ask("state", {detail::redis::ids_of(session_->sale(), {&order, 1})},
-                            [&](const redisReply& record) {
-                              found = detail::redis::read_state(detail::redis::text_of(record),
-                                                                session_->binding().clock.wall());
-                            }));
-  return found;
+  const auto answer =
+      session_->ask("state", {detail::redis::ids_of(session_->sale(), {&order, 1})});
+  SECKILL_TRY(answer);
+  return detail::redis::read_state(detail::redis::text_of(*answer->result),
+                                   session_->binding().clock.wall());
 }
 
 SECKILL_INLINE std::int64_t RedisReservations::available(std::string_view item) {
@@ -172,14 +170,13 @@ SECKILL_INLINE absl::StatusOr<std::vector<Order>> RedisReservations::pending(std
   if (session_->has_other_instances()) limit = std::min<std::size_t>(limit, 4096);
   std::vector<Order> orders;
   for (std::int64_t after = 0; orders.size() < limit;) {
-    const std::vector<std::string> words{detail::concat(limit - orders.size()),
-                                         detail::concat(client_->options().reclaim_after.count()),
-                                         detail::concat(after)};
-    SECKILL_TRY(session_->run("pending", words, detail::redis::Session::Rows::touched,
-                              [&](const redisReply& page) {
-                                after = detail::redis::integer_of(*page.element[0]);
-                                detail::redis::read_entries(*page.element[1], orders);
-                              }));
+    const auto page =
+        session_->run("pending", {detail::concat(limit - orders.size()),
+                                  detail::concat(client_->options().reclaim_after.count()),
+                                  detail::concat(after)});
+    SECKILL_TRY(page);
+    after = detail::redis::integer_of(*page->result->element[0]);
+    detail::redis::read_entries(*page->result->element[1], orders);
     if (after == 0) break;
   }
   if (orders.size() > limit) orders.resize(limit);
@@ -190,10 +187,9 @@ SECKILL_INLINE absl::StatusOr<std::vector<Order>> RedisReservations::queued(
     std::span<const OrderRef> orders) {
   std::vector<Order> found;
   SECKILL_TRY(detail::redis::in_slices(orders, 128, [&](std::span<const OrderRef> slice) {
-    return session_->ask("queued", {detail::redis::ids_of(session_->sale(), slice)},
-                         [&](const redisReply& result) {
-                           detail::redis::pick_queued(session_->sale(), slice, result, found);
-                         });
+    const auto answer = session_->ask("queued", {detail::redis::ids_of(session_->sale(), slice)});
+    if (answer.ok()) detail::redis::pick_queued(session_->sale(), slice, *answer->result, found);
+    return answer.status();
   }));
   return found;
 }
@@ -206,11 +202,10 @@ SECKILL_INLINE absl::StatusOr<std::vector<bool>> RedisReservations::claim(
     for (const Claim& one : slice) {
       words.insert(words.end(), {one.name, detail::redis::bytes_of(session_->sale(), one)});
     }
-    return session_->ask("claim", std::move(words), [&](const redisReply& answers) {
-      for (const redisReply* answer : detail::redis::items_of(answers)) {
-        granted.push_back(detail::redis::integer_of(*answer) != 0);
-      }
-    });
+    const auto answer = session_->ask("claim", std::move(words));
+    SECKILL_TRY(answer);
+    for (const char one : detail::redis::text_of(*answer->result)) granted.push_back(one == '1');
+    return absl::OkStatus();
   }));
   return granted;
 }
@@ -222,34 +217,30 @@ SECKILL_INLINE absl::Status RedisReservations::release(std::span<const std::stri
 }
 
 SECKILL_INLINE absl::StatusOr<std::vector<HeldClaim>> RedisReservations::claims() {
+  const auto answer = session_->run("claims");
+  SECKILL_TRY(answer);
   std::vector<HeldClaim> all;
-  SECKILL_TRY(session_->run("claims", {}, detail::redis::Session::Rows::touched,
-                            [&](const redisReply& held) {
-                              for (const redisReply* claim : detail::redis::items_of(held)) {
-                                std::string_view bytes = detail::redis::text_of(*claim);
-                                const auto kind = detail::redis::take<ClaimKind>(bytes);
-                                all.push_back({std::string(bytes), kind});
-                              }
-                            }));
+  for (const redisReply* claim : detail::redis::items_of(*answer->result)) {
+    std::string_view bytes = detail::redis::text_of(*claim);
+    const auto kind = detail::redis::take<ClaimKind>(bytes);
+    all.push_back({std::string(bytes), kind});
+  }
   return all;
 }
 
 SECKILL_INLINE absl::StatusOr<Snapshot> RedisReservations::snapshot() {
-  return catch_up(*session_, session_->run("snapshot", {}, detail::redis::Session::Rows::changed));
+  return catch_up(*session_, session_->run("snapshot"));
 }
 
 SECKILL_INLINE absl::StatusOr<Balances> RedisReservations::balances() {
   std::optional<Balances> all;
-  while (!all) {
-    SECKILL_TRY(session_->run(
-        "snapshot", {}, detail::redis::Session::Rows::changed, [](const redisReply&) {},
-        [&](detail::redis::LocalView& view) { all = view.balances(); }));
-  }
+  const auto read = [&](detail::redis::LocalView& view) { all = view.balances(); };
+  while (!all) SECKILL_TRY(session_->run("snapshot", {}, read));
   return *std::move(all);
 }
 
 SECKILL_INLINE Snapshot RedisReservations::last_snapshot() {
-  return session_->locked([](const auto& view, const auto&) { return view.snapshot(); });
+  return session_->locked().view.snapshot();
 }
 
 SECKILL_INLINE absl::StatusOr<Snapshot> RedisReservations::reset(std::uint64_t generation,

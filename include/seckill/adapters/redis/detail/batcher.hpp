@@ -65,7 +65,7 @@ class Batcher : public std::enable_shared_from_this<Batcher<Batch>> {
     const std::size_t load = open->load += Batch::load_of_each;
     if (open->full() || load >= split_at_) open_.erase(arrival.slot);
     lock.unlock();
-    if (fresh) client_.submit(std::move(fresh));
+    if (fresh) client_.router().submit(std::move(fresh));
     return true;
   }
 

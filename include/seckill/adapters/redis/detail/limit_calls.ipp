@@ -156,15 +156,14 @@ SECKILL_INLINE absl::Status LimitCalls::load(std::string_view source, std::strin
     const auto name_of = [&](auto key) { return concat(state_->prefix, tag_of(key), "}"); };
     return client_->await(
         slot_of(tag_of("a")), state_->script,
-        {"2", name_of("a"), name_of(other), "", state_->rate, state_->period, "", "", "0", ""},
-        [&](const redisReply& reply) {
-          state_->created_at = concat(integer_of(*reply.element[0]));
-          return absl::OkStatus();
-        });
+        {"2", name_of("a"), name_of(other), "", state_->rate, state_->period, "", "", "0", ""});
   };
   // "a" and "c" never share a slot, and a cluster refuses a call that names two slots.
-  is_cluster_ = !ask_for_time("c").ok();
-  return is_cluster_ ? ask_for_time("a") : absl::OkStatus();
+  Result time = ask_for_time("c");
+  is_cluster_ = !time.ok();
+  if (is_cluster_) time = ask_for_time("a");
+  if (time.ok()) state_->created_at = concat(integer_of(*(*time)->element[0]));
+  return time.status();
 }
 
 SECKILL_INLINE void LimitCalls::set_rate(std::string rate, Duration per) {

@@ -31,10 +31,11 @@ class PurchaseBatch : public Call {
   [[nodiscard]] bool full() const noexcept { return orders_.full(); }
 
   void compose(Words& words) override {
-    request_ = session_.request("reserve", Session::Rows::touched);
     const Reservations::Binding& binding = session_.binding();
-    put(request_.words.emplace_back(), count(binding.max_backlog),
+    std::string limits;
+    put(limits, count(binding.max_backlog),
         count(binding.unpaid_limit(session_.view().available({}))));
+    request_ = session_.request("reserve", {limits});
     std::ranges::copy(request_.words, std::back_inserter(words));
     std::ranges::copy(orders_.words(), std::back_inserter(words));
   }
@@ -47,7 +48,7 @@ class PurchaseBatch : public Call {
       return refuse_all(absl::IsUnknown(result.status()) ? Reply{.outcome = Outcome::in_doubt}
                                                          : Reply{.reason = failure_reason});
     }
-    ScriptReply answer = ScriptReply::read(**result, session_.sale().uid);
+    ScriptReply answer = ScriptReply::read(*std::move(result), session_.sale().uid);
     if (answer.result) return deliver_replies(answer);
     session_.observe(answer, request_);
     if (answer.snapshot.settings.halted) return refuse_all({.reason = store_went_back});

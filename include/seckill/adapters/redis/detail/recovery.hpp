@@ -19,7 +19,7 @@ namespace seckill::detail::redis {
 // Queues the orders that Redis does not know, and stops early if Redis needs a rebuild. Their
 // buyers were told that they won, so stock is not checked. If others have bought those units
 // meanwhile, the store will fail whichever orders reach it last.
-inline absl::StatusOr<ScriptReply> adopt(Session& session, std::span<const Order> orders) {
+inline Session::Answer adopt(Session& session, std::span<const Order> orders) {
   for (;;) {
     OrderBatch batch(session.sale(), session.random());
     Session::Strings words{concat(orders.empty() ? 0 : orders.front().sequence)};
@@ -33,34 +33,28 @@ inline absl::StatusOr<ScriptReply> adopt(Session& session, std::span<const Order
 }
 
 // Sends Redis every order that this instance has accepted and not yet seen stored.
-inline absl::StatusOr<ScriptReply> resend_lost_orders(Session& session) {
-  const History::LostOrders lost = session.locked(
-      [](const LocalView&, const History& history) { return history.lost_orders(); });
+inline Session::Answer resend_lost_orders(Session& session) {
+  const History::LostOrders lost = session.locked().history.lost_orders();
   auto answer = adopt(session, lost.orders);
-  SECKILL_TRY(answer);
-  session.locked([&](const LocalView&, History& history) {
-    history.note_resent(lost, answer->snapshot.accepted);
-  });
+  if (answer.ok()) session.locked().history.note_resent(lost, answer->snapshot.accepted);
   return answer;
 }
 
 // Moves the orders of format 1 to the queue. An old entry is deleted only after its orders are
 // adopted, and nothing is sold until the last is gone.
-inline absl::StatusOr<ScriptReply> adopt_version_1(Session& session) {
+inline Session::Answer adopt_version_1(Session& session) {
   for (Session::Strings ids;;) {
+    auto answer = session.run("version_1", std::exchange(ids, {}));
+    if (!answer.ok() || answer->result->elements == 0) return answer;
     std::vector<Order> orders;
-    const auto read = [&](const redisReply& page) {
-      for (const redisReply* entry : items_of(page)) {
-        ids.emplace_back(text_of(*entry->element[0]));
-        const auto fields = items_of(*entry->element[1]);
-        for (std::size_t i = 0; i + 1 < fields.size(); i += 2) {
-          Order order = read_version_1(text_of(*fields[i]), text_of(*fields[i + 1]));
-          if (order.state == OrderState::queued) orders.push_back(std::move(order));
-        }
+    for (const redisReply* entry : items_of(*answer->result)) {
+      ids.emplace_back(text_of(*entry->element[0]));
+      const auto fields = items_of(*entry->element[1]);
+      for (std::size_t i = 0; i + 1 < fields.size(); i += 2) {
+        Order order = read_version_1(text_of(*fields[i]), text_of(*fields[i + 1]));
+        if (order.state == OrderState::queued) orders.push_back(std::move(order));
       }
-    };
-    auto answer = session.run("version_1", std::exchange(ids, {}), Session::Rows::touched, read);
-    if (!answer.ok() || ids.empty()) return answer;
+    }
     answer = adopt(session, orders);
     if (!answer.ok() || answer->snapshot.place.generation == 0) return answer;
   }
@@ -68,43 +62,37 @@ inline absl::StatusOr<ScriptReply> adopt_version_1(Session& session) {
 
 // Frees the orders that History still keeps although they are stored.
 inline absl::Status drop_stored_orders(Session& session, std::size_t backlog) {
-  const auto [era, tickets] = session.locked([&](const LocalView&, const History& history) {
-    return std::pair(history.era(), history.tickets_to_check(backlog));
-  });
+  // The era is read first. If it rises before the tickets are read, drop() does nothing.
+  const std::uint64_t era = session.locked().history.era();
+  const std::vector<std::uint64_t> tickets = session.locked().history.tickets_to_check(backlog);
   if (tickets.empty()) return absl::OkStatus();
   std::vector<std::uint64_t> gone;
   SECKILL_TRY(in_slices(std::span(tickets), 500, [&](std::span<const std::uint64_t> slice) {
     Session::Strings words;
     for (const std::uint64_t ticket : slice) words.push_back(concat(ticket));
-    return session
-        .run("gone", std::move(words), Session::Rows::touched,
-             [&](const redisReply& found) {
-               for (const redisReply* ticket : items_of(found)) {
-                 gone.push_back(static_cast<std::uint64_t>(integer_of(*ticket)));
-               }
-             })
-        .status();
+    const auto answer = session.run("gone", std::move(words));
+    SECKILL_TRY(answer);
+    for (const redisReply* ticket : items_of(*answer->result)) {
+      gone.push_back(static_cast<std::uint64_t>(integer_of(*ticket)));
+    }
+    return absl::OkStatus();
   }));
-  session.locked(
-      [&, asked_in = era](const LocalView&, History& history) { history.drop(gone, asked_in); });
+  session.locked().history.drop(gone, era);
   return absl::OkStatus();
 }
 
 // Runs after each operation of the Mirror. It puts back any missing orders, reads the rows that
 // have changed, and returns the latest snapshot.
-inline absl::StatusOr<Snapshot> catch_up(Session& session, absl::StatusOr<ScriptReply> answer) {
+inline absl::StatusOr<Snapshot> catch_up(Session& session, Session::Answer answer) {
   SECKILL_TRY(answer);
   const std::uint64_t version = answer->version;
   while (answer.ok() && answer->snapshot.place.generation != 0) {
-    const auto [must_resend, known] = session.locked([](const auto& view, const auto& history) {
-      return std::pair(history.must_resend(), view.version());
-    });
     if (answer->has_version_1) {
       answer = adopt_version_1(session);
-    } else if (must_resend) {
+    } else if (session.locked().history.must_resend()) {
       answer = resend_lost_orders(session);
-    } else if (known < std::min(version, answer->version)) {
-      answer = session.run("snapshot", {}, Session::Rows::changed);
+    } else if (session.locked().view.version() < std::min(version, answer->version)) {
+      answer = session.run("snapshot");
     } else {
       break;
     }

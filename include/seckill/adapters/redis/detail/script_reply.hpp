@@ -2,14 +2,14 @@
 
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 #include "seckill/adapters/redis/detail/connection.hpp"
 #include "seckill/adapters/redis/detail/records.hpp"
 
 namespace seckill::detail::redis {
 
-// What the script returns after every operation. `rows` and `result` point into the hiredis reply,
-// and last only as long as that does.
+// What the script returns after every operation. `rows` and `result` point into `raw`.
 struct ScriptReply {
   Snapshot snapshot{};
   std::int64_t unpaid = 0;
@@ -26,13 +26,15 @@ struct ScriptReply {
   std::uint64_t version = 0;
   std::string_view rows{};
   const redisReply* result = nullptr;  // Null if the operation has none, or Redis was not ready.
+  OwnedReply raw{};
 
   // The counters come in the order of lua::numeric_counters.
-  static ScriptReply read(const redisReply& reply, std::int64_t uid) noexcept {
-    const auto parts = items_of(reply);
+  static ScriptReply read(OwnedReply reply, std::int64_t uid) noexcept {
+    const auto parts = items_of(*reply);
     ScriptReply answer{.snapshot = {.uid = uid, .settings = read_settings(text_of(*parts[1]))},
                        .rows = text_of(*parts[2]),
-                       .result = parts.size() > 3 ? parts[3] : nullptr};
+                       .result = parts.size() > 3 ? parts[3] : nullptr,
+                       .raw = std::move(reply)};
     Snapshot& now = answer.snapshot;
     Place& place = now.place;
     std::string_view bytes = text_of(*parts[0]);

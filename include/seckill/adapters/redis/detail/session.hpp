@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <mutex>
 #include <optional>
@@ -12,8 +13,6 @@
 #include <string_view>
 #include <utility>
 #include <vector>
-
-#include <absl/functional/function_ref.h>
 
 #include "seckill/adapters/redis/detail/client.hpp"
 #include "seckill/adapters/redis/detail/history.hpp"
@@ -44,12 +43,15 @@ absl::Status in_slices(std::span<const T> all, std::size_t most, const auto& sen
 class Session final : Subscriber::Listener {
  public:
   using Strings = std::vector<std::string>;
-  using WithView = absl::FunctionRef<void(LocalView&)>;
-  using OnResult = absl::FunctionRef<void(const redisReply&)>;
+  using WithView = std::function<void(LocalView&)>;
+  using Answer = absl::StatusOr<ScriptReply>;
 
-  // Which rows a reply should have: only those that the call touched, or also all that have changed
-  // since this instance last asked.
-  enum class Rows : std::uint8_t { touched, changed };
+  // The view and the history, with the lock that guards both.
+  struct Locked {
+    std::unique_lock<std::mutex> lock;
+    LocalView& view;
+    History& history;
+  };
 
   // A call's words, and what this instance knew when it composed them.
   struct Request {
@@ -78,10 +80,10 @@ class Session final : Subscriber::Listener {
   // Checks the server, loads the script and subscribes to the sale's channel. Blocks.
   absl::Status open() {
     SECKILL_TRY(client_.check_settings(slot_));
-    auto script = client_.load_once(slot_, sale_script());
+    auto script = client_.load(slot_, sale_script());
     SECKILL_TRY(script);
     script_ = *std::move(script);
-    SECKILL_TRY(client_.subscriber_.add(channel_, slot_, *this));
+    SECKILL_TRY(client_.subscriber().add(channel_, slot_, *this));
     SECKILL_TRY(client_.check_commands(tag_, concat(sale_commands, ", PUBLISH ", channel_, " 0")));
     return run("attach").status();
   }
@@ -93,7 +95,7 @@ class Session final : Subscriber::Listener {
       if (!closed_.load()) reason_ = reason;
       closed_.store(true);
     }
-    client_.subscriber_.remove(channel_, *this);
+    client_.subscriber().remove(channel_, *this);
     if (!client_.in_callback()) renewals_.wait_for_none();
   }
 
@@ -109,15 +111,10 @@ class Session final : Subscriber::Listener {
   [[nodiscard]] const LocalView& view() const noexcept { return view_; }
   [[nodiscard]] std::uint64_t random() noexcept { return stable_hash({}, random_.fetch_add(1)); }
 
-  // Returns `use(view, history)`, which runs under the lock that guards both.
-  auto locked(const auto& use) {
-    const std::lock_guard lock(mutex_);
-    return use(view_, history_);
-  }
+  [[nodiscard]] Locked locked() { return {std::unique_lock(mutex_), view_, history_}; }
 
-  // Composes the keys and the common arguments of a call. The operation's own arguments go after
-  // them.
-  [[nodiscard]] Request request(std::string_view operation, Rows rows) {
+  // Composes a call: the keys, the arguments that every operation has, and then `arguments`.
+  [[nodiscard]] Request request(std::string_view operation, Strings arguments) {
     Request request{keys_, 0, binding_.clock.wall(), LocalView::now()};
     // Some servers refuse a script any key that it was not given. The keys of format 1 go only to
     // the operations that use them: while a cluster moves a slot, it refuses every command that
@@ -132,23 +129,24 @@ class Session final : Subscriber::Listener {
     {
       const std::lock_guard lock(mutex_);
       history_.put_in(header);
-      put(header, rows == Rows::changed ? count(view_.version()) : -1.0);
+      put(header, count(view_.version()));
       request.era = history_.era();
     }
     request.words.insert(request.words.end(), {std::string(operation), concat(sale().uid), header});
+    std::ranges::move(arguments, std::back_inserter(request.words));
     return request;
   }
 
   // Takes in a reply. `won` has the bodies of the orders that the call queued. Unless the reply is
-  // stale, `then(view)` runs after the view has taken it in, and before it takes another.
+  // stale, `then(view)` runs after the view has taken it in, and before the view takes another.
   void observe(ScriptReply& answer, const Request& request, std::string won = {},
-               WithView then = ignore<LocalView>) {
+               const WithView& then = {}) {
     const std::lock_guard lock(mutex_);
     const History::Verdict verdict = history_.observe(answer, request.era, std::move(won));
     if (verdict == History::Verdict::stale) return;
     if (verdict == History::Verdict::data_lost) view_.forget();
     view_.observe(answer);
-    then(view_);
+    if (then) then(view_);
     count_free_places(answer);
   }
 
@@ -173,47 +171,42 @@ class Session final : Subscriber::Listener {
       renewals_.leave();
       return;
     }
-    Request asked = request("lease", Rows::changed);
+    const std::uint64_t log_read = locked().view.log_read();
+    Request asked = request("lease", {concat(log_read)});
     Strings words = std::exchange(asked.words, {});
-    words.push_back(locked([](const auto& view, const auto&) { return concat(view.log_read()); }));
-    client_.call(slot_, script_, std::move(words), [this, asked](const Result& result) {
-      result.ok() ? take_lease(ScriptReply::read(**result, sale().uid), asked)
+    client_.call(slot_, script_, std::move(words), [this, asked](Result result) {
+      result.ok() ? take_lease(ScriptReply::read(*std::move(result), sale().uid), asked)
                   : report(result.status());
       renewing_.store(false);
       renewals_.leave();
     });
   }
 
-  // Runs an operation and returns its reply. Calls `on_result` if the operation has a result, and
-  // `then` as observe() does. Blocks.
-  absl::StatusOr<ScriptReply> run(std::string_view operation, Strings arguments = {},
-                                  Rows rows = Rows::touched,
-                                  OnResult on_result = ignore<const redisReply>,
-                                  WithView then = ignore<LocalView>) {
-    Request asked = request(operation, rows);
-    std::ranges::move(arguments, std::back_inserter(asked.words));
-    return client_.await(
-        slot_, script_, std::move(asked.words),
-        [&](const redisReply& reply) -> absl::StatusOr<ScriptReply> {
-          ScriptReply answer = ScriptReply::read(reply, sale().uid);
-          observe(answer, asked, {}, then);
-          if (answer.result) on_result(*answer.result);
-          answer.rows = {};
-          answer.result = nullptr;
-          return answer;
-        },
-        operation == "state" ? load_of_a_poll : 0);
+  // Runs an operation and returns its reply. See observe() for `then`. Blocks.
+  Answer run(std::string_view operation, Strings arguments = {}, const WithView& then = {}) {
+    SECKILL_TRY(client_.check_may_block());
+    Request asked = request(operation, std::move(arguments));
+    // The thread that receives a reply takes it in, so that replies are taken in in their order.
+    const auto take_in = [&](Result result) -> Answer {
+      SECKILL_TRY(result);
+      ScriptReply answer = ScriptReply::read(*std::move(result), sale().uid);
+      observe(answer, asked, {}, then);
+      return answer;
+    };
+    return wait_for<Answer>([&](auto done) {
+      client_.call(
+          slot_, script_, std::move(asked.words),
+          [&take_in, done](Result result) { done(take_in(std::move(result))); },
+          /*awaited=*/true, operation == "state" ? load_of_a_poll : 0);
+    });
   }
 
-  // Like run(), but fails with Unavailable if the session is closed or Redis is not ready. Blocks.
-  absl::Status ask(std::string_view operation, Strings arguments, OnResult on_result) {
+  // Like run(), but the reply always has a result. Returns Unavailable if the session is closed or
+  // Redis is not ready. Blocks.
+  Answer ask(std::string_view operation, Strings arguments) {
     if (const auto reason = closed()) return error(absl::StatusCode::kUnavailable, *reason);
-    bool ready = false;
-    SECKILL_TRY(run(operation, std::move(arguments), Rows::touched, [&](const redisReply& result) {
-      ready = true;
-      on_result(result);
-    }));
-    if (ready) return absl::OkStatus();
+    Answer answer = run(operation, std::move(arguments));
+    if (!answer.ok() || answer->result) return answer;
     wake();
     return error(absl::StatusCode::kUnavailable, rebuilding);
   }
@@ -236,9 +229,6 @@ class Session final : Subscriber::Listener {
  private:
   // Buyers poll `order_state`, so those calls wait their turn with the crowd's.
   static constexpr std::size_t load_of_a_poll = 4;
-
-  template <class T>
-  static void ignore(T& /*unused*/) {}
 
   // A backlog that was full counts as full until a tenth of it is free. New orders then arrive
   // while the store commits, and do not slow the updates that free the places.

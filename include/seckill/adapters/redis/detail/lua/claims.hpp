@@ -70,7 +70,8 @@ local function end_lapsed_claims()
   end
 end
 
--- Arguments: a name, its claim, the next name, and so on. Result: 1 for each granted, or else 0.
+-- Arguments: a name, its claim, the next name, and so on.
+-- Result: a string with '1' for each claim that is granted, and '0' for each other.
 run = run or operation == 'claim' and function()
   if not is_ready() then return end
   local out = {}
@@ -86,9 +87,9 @@ run = run or operation == 'claim' and function()
       call('HSET', STATE, field, bytes)
       count_claim(bytes, 1)
     end
-    out[i / 2 - 1] = granted and 1 or 0
+    out[i / 2 - 1] = granted and '1' or '0'
   end
-  return out
+  return concat(out)
 end
 
 -- Arguments: the names of the claims to end.

@@ -22,10 +22,11 @@ local function save()
 end
 
 -- Reads up to 500 of the rows that changed after the caller's version, so that reply() sends them.
--- Returns the two versions between which no change is left out. A caller that sends the version -1
--- gets only the rows that this call has used, which include all that it has changed.
+-- Returns the two versions between which no change is left out. Only `snapshot` and `lease` ask for
+-- those rows. Any other operation sends just the rows that it has used, which include all that it
+-- has changed.
 local function read_missed_rows()
-  if seen_version < 0 then return first_version, counters.version end
+  if operation ~= 'snapshot' and operation ~= 'lease' then return first_version, counters.version end
   local from = continuous and seen_version or 0
   if from >= counters.version then return from, counters.version end
   local page = call('ZRANGEBYSCORE', ITEMS, from + 1, '+inf', 'WITHSCORES', 'LIMIT', 0, 500)

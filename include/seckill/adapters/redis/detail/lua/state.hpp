@@ -23,7 +23,8 @@ local HALTED, FIRST_CREATED_AT = '<xxxxxxxxxxxxxxxxxxxxxxxxxB', '<xxxxc8'
 local operation = ARGV[1]
 
 -- The header: a random mark for this call's change, the caller's id, how the sale deducts, the
--- sale's time in two halves, and then what the caller has last seen of Redis (History::put_in).
+-- sale's time in two halves, and then what the caller has last seen of Redis (History::put_in),
+-- with the version up to which it has the rows.
 local new_mark, instance, deducts_on_order, now_low, now_high, caller_state, seen_generation,
       seen_cursor, seen_log_size, seen_mark, seen_version = read('<c8c8BI4i4Bdddc8d', ARGV[3])
 deducts_on_order = deducts_on_order == 1
