@@ -179,10 +179,9 @@ class Link {
   // Enough to keep the server busy, and about two milliseconds of its work.
   static constexpr std::size_t most_load_sent = 512;
 
-  struct Sent {
-    std::unique_ptr<Call> call;
-    Instant deadline;
-  };
+  static Instant first_deadline(const Calls& calls) {
+    return (*std::ranges::min_element(calls, {}, &Call::deadline))->deadline;
+  }
 
   void serve() {
     const IoScope scope(mark_);
@@ -201,8 +200,8 @@ class Link {
     for (;;) {
       changed_.wait(lock, [this] { return !busy_ && (stopping_ || has_waiting()); });
       if (Calls due = take_due(); !due.empty() || own_.empty()) return due;
-      const auto soonest = [](const auto& call) { return call->not_before; };
-      changed_.wait_until(lock, soonest(*std::ranges::min_element(own_, {}, soonest)));
+      const Instant soonest = (*std::ranges::min_element(own_, {}, &Call::not_before))->not_before;
+      changed_.wait_until(lock, soonest);
     }
   }
 
@@ -229,7 +228,7 @@ class Link {
     }
     std::erase(own_, nullptr);
     std::size_t load = 0;
-    for (const Sent& sent : sent_) load += sent.call->load;
+    for (const auto& call : sent_) load += call->load;
     for (; !crowd_.empty() && load < most_load_sent; crowd_.pop_front()) {
       load += crowd_.front()->load;
       due.push_back(std::move(crowd_.front()));
@@ -238,37 +237,29 @@ class Link {
   }
 
   void start(Calls calls) {
-    if (calls.empty()) return;
     // A call with little time left is refused. If it were sent and timed out, the connection would
     // be closed, and every call on it would be in doubt.
     const Instant least = Instant::clock::now() + timeout_ / 4;
-    Instant deadline = Instant::max();
     for (auto& call : calls) {
-      if (call->deadline >= least) {
-        deadline = std::min(deadline, call->deadline);
-      } else {
+      if (call->deadline < least) {
         deliver_(*this, std::move(call), connection_.failure("it is not keeping up"));
       }
     }
     std::erase(calls, nullptr);
     if (calls.empty()) return;
-    if (const absl::Status status = sent_.empty() ? open(deadline) : absl::OkStatus();
-        !status.ok()) {
+    const absl::Status status = sent_.empty() ? open(first_deadline(calls)) : absl::OkStatus();
+    if (!status.ok()) {
       for (auto& call : calls) deliver_(*this, std::move(call), status);
       return;
     }
-
-    // Replies come in order, so an earlier call must not be waited for past a later one's deadline.
-    for (Sent& earlier : sent_) earlier.deadline = std::min(earlier.deadline, deadline);
-    for (auto& call : calls) {
-      send(*call);
-      sent_.push_back({std::move(call), deadline});
-    }
-    connection_.flush(sent_.front().deadline);
+    for (auto& call : calls) send(*sent_.emplace_back(std::move(call)));
+    connection_.flush(first_deadline(sent_));
   }
 
   void finish_oldest() {
-    auto [call, deadline] = std::move(sent_.front());
+    // Replies come in order, so an earlier call must not be waited for past a later one's deadline.
+    const Instant deadline = first_deadline(sent_);
+    std::unique_ptr<Call> call = std::move(sent_.front());
     sent_.pop_front();
     if (std::exchange(call->asking, false)) connection_.receive(deadline).IgnoreError();
     Result result = connection_.receive(deadline);
@@ -305,7 +296,7 @@ class Link {
   Connection connection_;
   absl::Status opened_;
   Instant retry_at_;
-  std::deque<Sent> sent_;
+  Calls sent_;
   // The server has become a replica. Its host name may now lead to the new master, so the link
   // reconnects once the outstanding replies are in.
   bool demoted_ = false;
