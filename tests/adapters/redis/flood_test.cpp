@@ -5,11 +5,14 @@
 #include <csignal>
 #include <deque>
 #include <future>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "adapters/redis/faults.hpp"
 #include "seckill/adapters/redis/detail/queue_bound.hpp"
 #include "seckill/adapters/redis/detail/recent_decisions.hpp"
+#include "seckill/testing/reservations_conformance.hpp"
 #include "support/catch.hpp"
 
 namespace seckill::test::flood {
@@ -17,6 +20,7 @@ namespace {
 
 using detail::redis::QueueBound;
 using detail::redis::RecentDecisions;
+using Probe = detail::conformance::ReservationsProbe;
 
 // Offers one request from each of the callers first…last - 1, and returns how many may wait.
 std::size_t let_in(QueueBound& bound, std::uint32_t first, std::uint32_t last, Duration now) {
@@ -47,6 +51,26 @@ TEST_CASE("a slow reply starts a flood, although nothing was refused") {
   REQUIRE(let_in(bound, 1, 1001, 0s) == 1000);
   bound.leave({1000, 0}, 0, 0s, 300ms);
   CHECK(let_in(bound, 2000, 4000, 300ms) == QueueBound::least);
+}
+
+TEST_CASE("no queue for Redis grows past 262,144, even for essential requests") {
+  QueueBound bound(1h);
+  CHECK(bound.enter(262'144, 1, /*essential=*/true, 0s));
+  CHECK(!bound.enter(1, 2, /*essential=*/true, 0s));
+}
+
+TEST_CASE("repeaters have a quarter of the room, and their flood leaves others theirs") {
+  QueueBound bound(1s);
+  REQUIRE(let_in(bound, 1, 101, 0s) == 100);
+  const auto repeats_let_in = [&](Duration now) {
+    std::size_t entered = 0;
+    while (bound.enter(1, 100, false, now)) ++entered;
+    bound.leave({0, entered}, 0, now, now + 15ms);
+    return entered;
+  };
+  CHECK(repeats_let_in(0s) == 8000);
+  CHECK(repeats_let_in(15ms) == 1041);  // At 8,000 in 15 ms, 4,166 are served in 1/128 s.
+  CHECK(let_in(bound, 1000, 41'000, 30ms) == 32'000 - 100);
 }
 
 TEST_CASE("repeaters stay known while a million new callers pass") {
@@ -124,6 +148,27 @@ TEST_CASE("a spent limit in Redis refuses from memory, and soon sees a reset els
   CHECK(limit->try_acquire("bot"));
 }
 
+TEST_CASE("in a flood of peeks, a Redis limiter repeats its last decision for a moment") {
+  const RedisServer server;
+  ManualClock clock;
+  const auto limit = must(RedisTokenBucket::create(
+      must(RedisClient::connect(server.url(), patient)), "all", {1, 1h, 1}, clock));
+  REQUIRE(limit->peek());
+  // One of these goes to Redis to refresh the decision, and 1,000 more as rechecks.
+  std::atomic<int> granted = 0;
+  server.signal(SIGSTOP);
+  for (int peek = 0; peek < 2000; ++peek) {
+    limit->peek_async(1, [&](const Decision& decision) { granted += decision ? 1 : 0; });
+  }
+  CHECK(granted == 999);
+  server.signal(SIGCONT);
+  eventually([&] { return granted == 2000; });
+
+  // A remembered grant gives no token.
+  CHECK(limit->try_acquire());
+  CHECK(!limit->try_acquire());
+}
+
 // Counts the replies to purchases that are made without waiting.
 struct Purchases {
   void make(Sale& sale, const std::string& buyer) {
@@ -188,6 +233,118 @@ TEST_CASE("a full backlog is refused from memory, until the store has taken it")
   CHECK(buy(*sale, 1) == Outcome::queued);
 }
 
+// Screens one purchase many times, and returns how many passed before the first was refused as
+// `busy`. Returns nothing if none was refused.
+std::optional<int> passes_before_busy(Probe& probe) {
+  for (int passed = 0; passed < 100'000; ++passed) {
+    if (const auto refused = probe->screen({"ann"})) {
+      REQUIRE(refused->outcome == Outcome::busy);
+      return passed;
+    }
+  }
+  return std::nullopt;
+}
+
+TEST_CASE("a full backlog lets 1,000 purchases check it, and is full until a tenth is free") {
+  const RedisServer server;
+  Probe probe(must(RedisReservations::connect(server.url(), never_late)));
+  must(probe.open({.stock = 1000}, {.max_backlog = 100}));
+  for (int buyer = 0; buyer < 100; ++buyer) {
+    REQUIRE(probe.buy(std::to_string(buyer)) == Outcome::queued);
+  }
+  CHECK(passes_before_busy(probe) >= 1000);
+  must(probe.store(probe.pending(9)));
+  CHECK(passes_before_busy(probe));
+  must(probe.store(probe.pending(1)));
+  CHECK(!passes_before_busy(probe));
+}
+
+TEST_CASE("purchases on their way to Redis count towards the backlog, 256 to a call") {
+  const RedisServer server;
+  Probe probe(must(RedisReservations::connect(server.url(), never_late)));
+  must(probe.open({.stock = 10'000}, {.max_backlog = 5120}));
+  std::atomic<int> won = 0;
+  const auto send = [&](int buyer) {
+    probe->reserve({std::to_string(buyer)},
+                   [&](const Reply& reply) { won += reply.outcome == Outcome::queued ? 1 : 0; });
+  };
+  server.signal(SIGSTOP);
+  for (int buyer = 1; buyer < 5120; ++buyer) send(buyer);
+  CHECK(!passes_before_busy(probe));
+  send(5120);
+  CHECK(passes_before_busy(probe));
+  server.signal(SIGCONT);
+  probe->close("the test is over");
+  CHECK(won == 5120);
+  CHECK(server.calls_of("xadd") >= 20);
+}
+
+TEST_CASE("each refusal that a lease allows comes from memory, but never to a winner") {
+  using enum Outcome;
+  struct Case {
+    Settings settings{.max_per_buyer = 3};
+    ItemRecord item{.id = "deal", .number = 9, .stock = 5};
+    std::int64_t quantity = 1;
+    Outcome expected = sold_out;
+  };
+  const WallTime past(1ns);
+  const WallTime future = WallTime::max() - 1h;
+  const Case given = GENERATE_COPY(
+      Case{.item = {.id = "deal", .number = 9, .stock = 1}},
+      Case{.item = {.id = "deal", .number = 9, .stock = 1},
+           .quantity = 4,
+           .expected = quota_exceeded},
+      Case{.settings = {.paused = true}, .expected = not_open},
+      Case{.settings = {.opens_at = future}, .expected = not_open},
+      Case{.settings = {.closes_at = past}, .expected = closed},
+      Case{.item = {.id = "deal", .number = 9, .stock = 5, .opens_at = future},
+           .expected = not_open},
+      Case{.item = {.id = "deal", .number = 9, .stock = 5, .closes_at = past}, .expected = closed});
+  const RedisServer server;
+  Probe probe(must(RedisReservations::connect(server.url(), never_late)));
+  must(probe.open({.max_per_buyer = 3}));
+  must(probe.stock(Case().item));
+  const std::vector<Line> one{{"deal"}};
+  const Purchase winner{.buyer = "ann", .lines = one};
+  REQUIRE(probe.ask(winner).outcome == queued);
+  must(probe.stock(given.item));
+  must(probe.amend(given.settings));
+
+  const std::vector<Line> cart{{"deal", given.quantity}};
+  const Purchase loser{.buyer = "bob", .quantity = given.quantity, .lines = cart};
+  std::optional<Reply> refused;
+  eventually([&] { return (refused = probe->screen(loser)).has_value(); }, "a lease");
+  CHECK(refused->outcome == given.expected);
+  CHECK(!probe->screen(winner));
+
+  // Nothing is refused under a lease that could not be renewed.
+  server.signal(SIGSTOP);
+  eventually([&] { return !probe->screen(loser); }, "the lease to end");
+  server.signal(SIGCONT);
+}
+
+TEST_CASE("an instance takes 4,096 orders at a time while another works on the sale") {
+  const RedisServer server;
+  Probe probe(must(RedisReservations::connect(server.url(), never_late)));
+  must(probe.open({.stock = 5000}));
+  detail::InFlight calls;
+  for (int buyer = 0; buyer < 5000; ++buyer) {
+    calls.enter();
+    probe->reserve({std::to_string(buyer)}, [&](const Reply& /*reply*/) { calls.leave(); });
+  }
+  calls.wait_for_none();
+  REQUIRE(probe.pending().size() == 5000);
+
+  const auto other = must(RedisReservations::connect(server.url(), never_late));
+  must(other->attach({.sale = probe.sale()}));
+  const Place place = must(other->snapshot()).place;
+  eventually([&] {
+    must(other->apply({place, place}));  // It changes nothing, but is announced.
+    return probe.pending().size() == 4096;
+  });
+  eventually([&] { return probe.pending().size() == 5000; }, "the other to be forgotten");
+}
+
 TEST_CASE("a limiter that Redis cannot keep up with says later, and still takes tokens back") {
   const RedisServer server;
   const auto limit = must(RedisKeyed<TokenBucket>::create(
@@ -197,7 +354,8 @@ TEST_CASE("a limiter that Redis cannot keep up with says later, and still takes 
   server.signal(SIGSTOP);
   for (int click = 0; click < 70'000 && refused == 0; ++click) {
     limit->try_acquire_async("bot", 1, [&](const Decision& decision) {
-      if (decision.verdict() == Verdict::later) ++refused;
+      const bool is_for_flood = decision.retry_after() == 100ms && decision.limit() == 0;
+      if (decision.verdict() == Verdict::later && is_for_flood) ++refused;
     });
   }
   CHECK(refused == 1);
