@@ -25,17 +25,18 @@ class Client;
 class RedisClient {
  public:
   // Connects, and blocks until a server has replied. Returns InvalidArgument for a bad URL or
-  // option, Unauthenticated for a wrong login, and Unavailable if no server replies. The URL is one
-  // of
-  //   redis[s]://[[user]:password@]host[:port][,host…][/database], with several hosts for a
-  //   cluster; redis[s]+sentinel://[[user]:password@]host[,host…]/master[/database].
+  // option, Unauthenticated for a wrong login, and Unavailable if no server replies. The URL has
+  // one of these forms, and only a cluster or sentinels may have several hosts:
+  //
+  //   redis[s]://[[user]:password@]host[:port][,host…][/database]
+  //   redis[s]+sentinel://[[user]:password@]host[,host…]/master[/database]
   static absl::StatusOr<std::shared_ptr<RedisClient>> connect(std::string_view url,
                                                               const RedisOptions& options = {});
 
   // Returns the options that connect() was given.
   [[nodiscard]] const RedisOptions& options() const noexcept;
 
-  // For the library's own use: the calls that reach the servers.
+  // Returns the object that calls the servers. It is for the library's own use.
   [[nodiscard]] const std::shared_ptr<detail::redis::Client>& internals() const noexcept {
     return client_;
   }

@@ -31,7 +31,7 @@ class Batcher;
 //
 // Once an item is sold out, an instance learns the winners and then refuses everyone else from
 // memory, under a lease of 80 ms that it renews while buyers keep coming. Stock that returns is
-// sold only after every lease has ended, so no winner hears `sold_out` from any instance.
+// sold only after every lease has ended, so no winner gets `sold_out` from any instance.
 //
 // In a flood, buyers get `busy` from memory while the backlog is full, or while more purchases are
 // waiting than Redis can serve in a few milliseconds.

@@ -167,6 +167,7 @@ SECKILL_INLINE std::int64_t RedisReservations::available(std::string_view item) 
 
 SECKILL_INLINE absl::StatusOr<std::vector<Order>> RedisReservations::pending(std::size_t limit) {
   // Instances take turns to commit, so a payment on one waits for a batch of each of the others.
+  // Batches are therefore kept small while another instance is at work.
   if (session_->has_other_instances()) limit = std::min<std::size_t>(limit, 4096);
   std::vector<Order> orders;
   for (std::int64_t after = 0; orders.size() < limit;) {

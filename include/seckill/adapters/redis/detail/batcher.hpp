@@ -23,7 +23,7 @@ struct Arrival {
   std::size_t slot = 0;
   std::size_t caller = 0;  // A hash of whoever asks, or zero if callers cannot be told apart.
   bool awaited = false;    // The caller's thread will block until the reply comes.
-  bool essential = false;  // A flood must not keep it out. That also goes for an awaited request.
+  bool essential = false;  // It may use the full-length queue in a flood, as if it were awaited.
 };
 
 // The way to Redis for everything that a crowd can ask for: purchases, limiters and waiting rooms.
@@ -69,8 +69,8 @@ class Batcher : public std::enable_shared_from_this<Batcher<Batch>> {
     return true;
   }
 
-  // Returns whether the first requests that are waiting would fill this many places. If so, the
-  // caller is about to refuse a request, which counts as a flood.
+  // Returns whether the waiting requests, not counting repeats, would fill this many places. If so,
+  // the caller is about to refuse a request, which counts as a flood.
   [[nodiscard]] bool would_fill(std::int64_t places) {
     const std::lock_guard lock(mutex_);
     if (std::cmp_less(bound_.waiting(QueueBound::first), places)) return false;

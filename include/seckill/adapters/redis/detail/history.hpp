@@ -32,7 +32,7 @@ class History {
   [[nodiscard]] std::uint64_t era() const noexcept { return era_; }
   [[nodiscard]] bool must_resend() const noexcept { return must_resend_; }
 
-  // Appends what the script compares its own state with; see lua/state.hpp.
+  // Appends how far this instance has seen Redis get, for the script's header; see lua/state.hpp.
   void put_in(std::string& header) const {
     const auto caller_state =
         static_cast<std::uint8_t>((unstored_.empty() ? 0 : 1) + (must_resend_ ? 1 : 0));

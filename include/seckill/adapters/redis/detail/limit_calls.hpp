@@ -22,8 +22,9 @@ struct LimitState;
 template <class Batch>
 class Batcher;
 
-// Answers the requests of one named limit: from memory if Redis has just refused the same request,
-// and otherwise by running the limit's script. It is the part of RedisKeyed that is no template.
+// Decides the requests of one named limit: from memory if Redis has just refused the same request,
+// and otherwise by running the limit's script. It is the part of RedisKeyed that does not depend on
+// the kind of limiter.
 //
 // Threads: any thread may call any method.
 class LimitCalls {
@@ -61,7 +62,7 @@ class LimitCalls {
   absl::StatusOr<Answer> await(const Request& request) const;
 
  private:
-  // Returns the part of a key's names in Redis that decides their slot.
+  // Returns the hash tag of a key, which is the part of its names in Redis that decides their slot.
   std::string tag_of(std::string_view key) const;
 
   const std::shared_ptr<Client> client_;

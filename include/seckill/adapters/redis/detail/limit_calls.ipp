@@ -36,14 +36,14 @@ struct LimitState {
         has_test_clock(test_clock.has_value()),
         clock(test_clock.value_or(Clock())) {}
 
-  const std::string prefix;  // Of every key.
+  const std::string prefix;  // Every key's name starts with this.
   const bool has_test_clock;
   const Clock clock;
 
   // LimitCalls::load() sets these three.
   Client::Script script;
-  std::string first_period;  // Keys' own rates are filed under it, so that they outlast a change.
-  std::string created_at;    // On the server's clock.
+  std::string first_period;  // Keys' own rates are stored under it, whatever the period is now.
+  std::string created_at;    // When the limiter was created, on the server's clock.
 
   std::mutex mutex;  // Guards the rest.
   std::string rate;
@@ -179,7 +179,8 @@ SECKILL_INLINE void LimitCalls::call(const Request& request, Done done, bool awa
                           max_key_bytes, " bytes in Redis"));
     return;
   }
-  // Only these two are refused in a flood. The other operations change the limit or book tokens.
+  // A flood refuses only a peek, or a take that does not wait. The other operations change the
+  // limit or book tokens.
   const bool is_plain =
       request.operation == "peek" || (request.operation == "take" && request.argument.empty());
   const auto identity = std::tie(request.key, request.operation, request.count);
@@ -199,8 +200,8 @@ SECKILL_INLINE void LimitCalls::call(const Request& request, Done done, bool awa
     batch.add(request, tag_of(request.key), hash, std::move(done));
   };
   if (batcher_->add(arrival, fill, state_)) return;
-  // Not `unavailable`: a service that lets requests through while Redis is down would then let a
-  // flood through too.
+  // The verdict is `later`, and not `unavailable`. Otherwise a service that lets requests through
+  // while Redis is down would let a flood through too.
   constexpr Duration soon = RecentDecisions::memory;
   std::move(done)(is_plain ? absl::StatusOr<Answer>(Answer{Decision::later(0, soon, soon)})
                            : too_many_waiting());

@@ -81,13 +81,14 @@ class Call {
 
   std::shared_ptr<const Script> script;
   std::size_t slot = 0;
-  bool awaited = false;  // The submitting thread will block for it, so may send it itself.
+  bool awaited = false;  // The submitting thread will block for it, so it may also send it.
   Instant deadline;
   Instant not_before;  // Set for a call that is to be sent again after a delay.
   int attempts = 0;    // How often it has been sent, counting redirections.
-  std::string_view failure_reason = "Redis is not answering";  // What buyers are told.
-  // For a crowd's call, the time that Redis will need for it, counted in purchases. It is zero for
-  // the library's own calls, which go ahead of all such calls.
+  std::string_view failure_reason = "Redis is not answering";  // Goes into Reply::reason.
+  // The time that Redis will need for this call, counted in purchases. Only the calls that visitors
+  // cause have a load, and they are named the crowd's calls here. The library's own calls have the
+  // load zero, and go ahead of the crowd's.
   std::atomic<std::size_t> load{0};
   bool asking = false;       // A cluster has redirected it with ASK, so ASKING must precede it.
   bool with_source = false;  // The server has lost the script, so the source must be sent.
@@ -115,8 +116,8 @@ class PlainCall : public Call {
 // A thread that sends one server whatever calls have gathered, as a pipeline, and hands on the
 // replies. A server that hangs therefore delays only its own calls.
 //
-// The library's own calls never wait long behind a crowd's. The link keeps only a little of the
-// crowd's load with the server, and sends its own calls ahead of the rest.
+// The library's own calls never wait long behind the crowd's; see Call::load. The link sends the
+// server only a few of the crowd's calls at a time, and its own calls overtake those that wait.
 class Link {
  public:
   using Deliver = std::function<void(Link&, std::unique_ptr<Call>, Result)>;
@@ -176,7 +177,7 @@ class Link {
  private:
   using Calls = std::deque<std::unique_ptr<Call>>;
 
-  // Enough to keep the server busy, and about two milliseconds of its work.
+  // The most load that may await replies. That keeps the server busy, for about two milliseconds.
   static constexpr std::size_t most_load_sent = 512;
 
   static Instant first_deadline(const Calls& calls) {
@@ -215,7 +216,7 @@ class Link {
     return has_large || !own_.empty() ? take_due() : Calls();
   }
 
-  // These two need the mutex.
+  // The caller of the next two methods must hold the mutex.
 
   [[nodiscard]] bool has_waiting() const noexcept { return !own_.empty() || !crowd_.empty(); }
 
@@ -236,6 +237,8 @@ class Link {
     return due;
   }
 
+  // Connects if need be, and sends the calls. A call that cannot be sent is delivered with an
+  // error.
   void start(Calls calls) {
     // A call with little time left is refused. If it were sent and timed out, the connection would
     // be closed, and every call on it would be in doubt.
@@ -256,6 +259,7 @@ class Link {
     connection_.flush(first_deadline(sent_));
   }
 
+  // Waits for the reply to the oldest outstanding call, and delivers it.
   void finish_oldest() {
     // Replies come in order, so an earlier call must not be waited for past a later one's deadline.
     const Instant deadline = first_deadline(sent_);
@@ -292,7 +296,7 @@ class Link {
   const Duration timeout_;
   const Deliver deliver_;
 
-  // These belong to the thread that has set `busy_`.
+  // Only the thread that has set `busy_` may use this group of members.
   Connection connection_;
   absl::Status opened_;
   Instant retry_at_;

@@ -233,8 +233,8 @@ class LocalView {
         {.opens_at = opens_at, .closes_at = closes_at, .paused = paused_.load(relaxed)}, time);
   }
 
-  // The rest of screen(), for carts and for a sale that is not open. It is kept out of line, so
-  // that a loser in a sale of one item does not pay for its large stack frame.
+  // Does the rest of screen(), for carts and for a sale that is not open. It is kept out of line,
+  // so that a loser in a sale of one item does not pay for its large stack frame.
   ABSL_ATTRIBUTE_NOINLINE std::optional<Reply> screen_cart_and_hours(const Purchase& purchase,
                                                                      const auto& renew) const {
     if (purchase.lines.empty() && sale_.terms.has_items()) return std::nullopt;
@@ -268,7 +268,8 @@ class LocalView {
     return refused ? refused : by_hours;
   }
 
-  // These three judge a buyer who has no order yet. Each line's item must be in the catalogue.
+  // These three overloads return the refusal, if any, for a buyer who has no order yet. Each line's
+  // item must be in the catalogue.
   std::optional<Reply> refusal_of(std::span<const Want> cart) const noexcept {
     if (const auto missing = shortfall(cart, cap_.load(relaxed), 0)) return refusal(*missing);
     return std::nullopt;
@@ -295,8 +296,8 @@ class LocalView {
   const Entry& unnamed_;
 
   std::atomic<Duration> lease_end_{};
-  std::atomic<std::uint64_t> leased_at_{
-      0};                                // The size of the winners' log when the lease was granted.
+  // The size of the winners' log when the lease was granted.
+  std::atomic<std::uint64_t> leased_at_{0};
   std::atomic<WallTime> leased_wall_{};  // The sale's time when the lease was asked for.
   std::atomic<bool> selling_{false};
   std::atomic<bool> holds_remain_{false};

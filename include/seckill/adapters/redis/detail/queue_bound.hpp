@@ -30,9 +30,9 @@ namespace seckill::detail::redis {
 class QueueBound {
  public:
   enum Kind : std::uint8_t { first, repeat };
-  using Load = std::array<std::size_t, 2>;  // By kind.
+  using Load = std::array<std::size_t, 2>;  // Indexed by Kind.
 
-  // However slow Redis is, this much may wait. A distant server needs it to be kept busy.
+  // However slow Redis is, this much load may wait. With less, a distant server would be left idle.
   static constexpr std::size_t least = 512;
 
   explicit QueueBound(std::chrono::milliseconds timeout)
@@ -68,6 +68,7 @@ class QueueBound {
     for (const Kind kind : {first, repeat}) note_flood(kind, now);
   }
 
+  // Shortens the queue for this kind of request, for the next second.
   void note_flood(Kind kind, Duration now) { flood_ends_at_[kind] = now + std::chrono::seconds(1); }
 
   [[nodiscard]] std::size_t waiting(Kind kind) const noexcept { return waiting_[kind]; }
@@ -92,7 +93,7 @@ class QueueBound {
   const Duration timeout_;
   const std::size_t burst_;
   std::size_t flood_room_ = least;
-  std::array<Duration, 2> flood_ends_at_{};  // By kind.
+  std::array<Duration, 2> flood_ends_at_{};  // Indexed by Kind.
   Load waiting_{};
   absl::flat_hash_set<std::uint32_t> recent_;
   absl::flat_hash_set<std::uint32_t> older_;

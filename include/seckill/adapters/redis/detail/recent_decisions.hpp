@@ -11,14 +11,15 @@
 
 namespace seckill::detail::redis {
 
-// Returns the allowance for requests that go to Redis although their answer is known already. Below
-// this rate every answer is therefore exact, and above it the known answers keep being checked.
+// Returns a limiter for rechecks, which are requests that go to Redis although they could be
+// refused from memory. Below its rate every reply is exact, and above it the memory still gets
+// refreshed.
 inline TokenBucket allowance_for_rechecks(Clock clock) {
   return TokenBucket({.tokens = 1000, .per = std::chrono::seconds(1), .burst = 1000}, clock);
 }
 
-// What a shared limiter has lately refused, so that a flood of the same request is answered from
-// memory. It keeps the answers to peeks too, since a peek takes nothing.
+// Remembers what a shared limiter has lately refused, so that a flood of the same request is
+// answered from memory. It keeps the answers to peeks too, since a peek takes nothing.
 //
 // A refusal stands until its tokens can have come, but for 100 ms at most. Then one request at a
 // time goes to Redis, while the others are still refused. Each grant lets two more go. So the
@@ -70,7 +71,8 @@ class RecentDecisions {
     } else {
       entry.decision = decision;
       entry.asked_at = asked_at;
-      // Only the last request that went to Redis hands on a pass, or their number would never fall.
+      // Only the last request that went to Redis gives its pass back. If every refused request did,
+      // the number of passes would never fall.
       if (entry.passes == 0 && asked_at >= entry.last_passed_at) entry.passes = 1;
     }
   }

@@ -103,6 +103,7 @@ inline std::string_view take_body(std::string_view& bodies) noexcept {
   return take(bodies, sizeof(std::uint32_t) + take<std::uint32_t>(start));
 }
 
+// Unpacks what put_body() wrote, as an order that was queued at this sequence number of the store.
 inline Order read_body(std::string_view body, std::uint64_t sequence) {
   Order order{.state = OrderState::queued, .sequence = sequence};
   take<std::uint32_t>(body);
@@ -140,7 +141,8 @@ inline std::string bytes_of(const Place& place) {
   return bytes;
 }
 
-// The script reads only the first five fields; see lua/state.hpp.
+// Packs the settings. The script reads only the first five fields; see lua/state.hpp. The cap comes
+// twice: as a double for the script, and exactly for read_settings().
 inline std::string bytes_of(const Settings& settings) {
   std::string bytes;
   put(bytes, count(settings.max_per_buyer), settings.opens_at, settings.closes_at, settings.paused,

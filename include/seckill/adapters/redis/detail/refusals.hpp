@@ -10,8 +10,8 @@ namespace seckill::detail::redis {
 
 struct Refusal {
   std::string_view code;      // The first word of the server's error.
-  std::string_view reason;    // For a buyer's Reply.
-  std::string_view advice{};  // For the operator. It follows the server's own words in the status.
+  std::string_view reason;    // Goes into a buyer's Reply.
+  std::string_view advice{};  // Tells the operator what to do, after the server's own words.
 };
 
 // Returns null if an error with this code may have come after a write.

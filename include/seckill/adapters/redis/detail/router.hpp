@@ -60,8 +60,8 @@ class Router {
     if (call) forward(std::move(call));
   }
 
-  // Whether this process is a fork. It then has none of the threads, and shares its parent's
-  // sockets.
+  // Returns whether this process is a fork of the one that connected. A fork has none of the
+  // threads, and shares its parent's sockets.
   [[nodiscard]] bool in_child() const noexcept { return process_.in_child(); }
 
   [[nodiscard]] IoThreadMark io_threads() const noexcept { return io_threads_; }
@@ -196,7 +196,7 @@ class Router {
     return {host.empty() ? sender.host : std::string(host), static_cast<std::uint16_t>(port)};
   }
 
-  // These three need the mutex.
+  // The caller of the next three methods must hold the mutex.
 
   // Asks a server which master has each slot, and calls `done` with a status. That is Unimplemented
   // if the server replies, but is not in a cluster.

@@ -28,7 +28,7 @@ struct ScriptReply {
   const redisReply* result = nullptr;  // Null if the operation has none, or Redis was not ready.
   OwnedReply raw{};
 
-  // The counters come in the order of lua::numeric_counters.
+  // Unpacks the script's reply. The counters come in the order of lua::numeric_counters.
   static ScriptReply read(OwnedReply reply, std::int64_t uid) noexcept {
     const auto parts = items_of(*reply);
     ScriptReply answer{.snapshot = {.uid = uid, .settings = read_settings(text_of(*parts[1]))},

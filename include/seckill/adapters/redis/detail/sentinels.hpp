@@ -20,9 +20,10 @@ namespace seckill::detail::redis {
 // Asks each sentinel ten times a second which server is the master. Waiting for a call to fail
 // would not do, because a master that has been replaced goes on taking writes for many seconds.
 //
-// Every failover has a higher epoch than the last, so the opinion with the highest epoch wins. An
-// opinion with a lower epoch wins only while a majority of the sentinels replies. That lets
-// sentinels be set up afresh, and ignores one that is cut off together with the old master.
+// Every failover has a higher epoch than the last, so the client follows the sentinel with the
+// highest epoch. It goes back to a lower epoch only while a majority of the sentinels replies. That
+// lets an operator set the sentinels up afresh, but ignores a sentinel that is cut off together
+// with the old master.
 //
 // Threads: each sentinel has a thread. `follow` runs on those threads, one call at a time.
 class Sentinels {
@@ -110,7 +111,7 @@ class Sentinels {
     return opinion;
   }
 
-  // These two need the mutex.
+  // The caller of the next two methods must hold the mutex.
 
   [[nodiscard]] bool majority_replies() const {
     const auto replies = [](const auto& opinion) { return opinion.ok(); };

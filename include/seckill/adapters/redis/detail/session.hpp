@@ -186,7 +186,7 @@ class Session final : Subscriber::Listener {
   Answer run(std::string_view operation, Strings arguments = {}, const WithView& then = {}) {
     SECKILL_TRY(client_.check_may_block());
     Request asked = request(operation, std::move(arguments));
-    // The thread that receives a reply takes it in, so that replies are taken in in their order.
+    // The thread that receives a reply takes it in, which keeps the replies in order.
     const auto take_in = [&](Result result) -> Answer {
       SECKILL_TRY(result);
       ScriptReply answer = ScriptReply::read(*std::move(result), sale().uid);
@@ -227,11 +227,12 @@ class Session final : Subscriber::Listener {
   }
 
  private:
-  // Buyers poll `order_state`, so those calls wait their turn with the crowd's.
+  // Buyers poll `order_state`, so those calls have a load, and wait their turn; see Call::load.
   static constexpr std::size_t load_of_a_poll = 4;
 
-  // A backlog that was full counts as full until a tenth of it is free. New orders then arrive
-  // while the store commits, and do not slow the updates that free the places.
+  // Updates free_places() from a reply. A backlog that was full counts as full until a tenth of it
+  // is free. New orders then arrive while the store commits, and do not slow the updates that free
+  // the places.
   void count_free_places(const ScriptReply& answer) {
     const auto most = static_cast<std::int64_t>(count(binding_.max_backlog));
     std::int64_t places = most - static_cast<std::int64_t>(answer.snapshot.backlog);
@@ -262,7 +263,7 @@ class Session final : Subscriber::Listener {
     wake();
   }
 
-  // Any message may have been lost.
+  // A message to drop the lease, or about new work, may have been lost meanwhile.
   void on_resubscribed() override {
     view_.end_lease();
     wake();

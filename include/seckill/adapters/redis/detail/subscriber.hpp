@@ -25,7 +25,8 @@ namespace seckill::detail::redis {
 // and is subscribed to on that slot's master, because some services send a message nowhere else.
 // There is one thread and one connection for each such server, shared by all its sales.
 //
-// Threads: any thread may call any method. Listeners run on those threads, and must not call it.
+// Threads: any thread may call any method. Listeners run on the listening threads, and must not
+//          call the subscriber.
 class Subscriber {
  public:
   class Listener {
@@ -59,7 +60,7 @@ class Subscriber {
   }
 
   // Subscribes to a channel, and blocks until the first attempt has ended. Fails if the server
-  // forbids it. A server that is only away is no error: the listener is told when it is back.
+  // forbids it. An unreachable server is no error: on_resubscribed() is called once it is back.
   absl::Status add(const std::string& name, std::size_t slot, Listener& listener) {
     std::unique_lock lock(mutex_);
     SECKILL_TRY(start_thread_for(router_.master_of(slot)));
@@ -96,7 +97,7 @@ class Subscriber {
     std::thread thread;
   };
 
-  // These two need the mutex.
+  // The caller of the next two methods must hold the mutex.
 
   absl::Status start_thread_for(const Endpoint& endpoint) {
     if (servers_.contains(endpoint)) return absl::OkStatus();
@@ -119,7 +120,7 @@ class Subscriber {
     }
   }
 
-  // The rest runs on the servers' threads.
+  // The remaining methods run on the threads that listen to the servers.
 
   void serve(const Endpoint& endpoint, int wake_fd) {
     const IoScope scope(router_.io_threads());
@@ -147,7 +148,7 @@ class Subscriber {
       while (connection.wait_for_reply(until, wake_fd)) {
         const Result reply = connection.receive(deadline_after(timeout_));
         SECKILL_TRY(reply);
-        // A server that loses a slot ends its subscriptions, and says so unasked.
+        // A server that loses a slot ends its subscriptions, and sends a notice of that.
         if (!deliver(**reply)) return connection.failure("it ended a subscription");
       }
     }
@@ -218,7 +219,7 @@ class Subscriber {
     return names;
   }
 
-  // Records the result of an attempt to subscribe, and tells the listeners if it is news to them.
+  // Records the result of an attempt to subscribe, and notifies the listeners of a change.
   void note_attempt(const std::string& name, const absl::Status& status, bool is_new) {
     const std::lock_guard lock(mutex_);
     const auto found = channels_.find(name);

@@ -12,7 +12,7 @@ namespace seckill::detail::redis::lua {
 inline constexpr std::string_view admission = R"lua(
 local NO_CAP, MAX_ORDERS_PER_BUYER = 2 ^ 62, 1000
 
--- Whether every line names an item that the sale has, and not a pool.
+-- Returns whether every line names an item that the sale has, and not a pool.
 local function names_only_items(record)
   for _, item in next_line, record, FIRST_LINE do
     if row_of(item).kind ~= ITEM then return false end
@@ -56,7 +56,7 @@ local function check_stock(record)
   end
 end
 
--- Queues the purchases that win.
+-- Queues the purchases that win. Returns no result while the sale is not selling.
 -- Arguments: max_backlog and max_unpaid in one string, and a batch.
 -- Result: the positions of the purchases that did not win, and their reasons. The reason for a
 -- repeat ends with the earlier order's status, and WAIT ends with the milliseconds to wait.
@@ -72,6 +72,7 @@ run = run or operation == 'reserve' and function()
       return char(QUOTA_EXCEEDED)
     end
     local reason = check_items_hours(record) or check_caps(tag, record) or check_stock(record)
+    -- A `buyer` claim bars its buyer; see count_claim().
     local barred = get_field(tag) and tonumber(get_field(tag .. owner_of(record) .. '!') or 0) > 0
     if reason or outside_hours or barred or free_places() <= 0 then
       return reason or char(outside_hours or BUSY)

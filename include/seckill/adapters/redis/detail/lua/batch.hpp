@@ -66,7 +66,7 @@ local function append_entry(name, size, sequence, heads, bodies)
   end
 end
 
--- Whether purchases can be decided. A sale is halted when its store has lost commits.
+-- Returns whether purchases can be decided. A sale is halted when its store has lost commits.
 local function is_selling() return is_ready() and read(HALTED, settings) == 0 end
 
 -- Returns CLOSED or NOT_OPEN, or nothing within the hours. A time in nanoseconds has more digits
@@ -99,7 +99,7 @@ local function wait_for_leases(row)
   return wait > 0 and wait <= LEASE_MS + 1 and wait
 end
 
--- Whether every order of the batch would win, if all its buyers were new.
+-- Returns whether every order of the batch would win, if all its buyers were new.
 local function whole_batch_fits(batch)
   if check_hours() or batch.size > free_places() or
      batch.largest > read(MAX_PER_BUYER, settings) then
@@ -120,7 +120,8 @@ local function whole_batch_fits(batch)
   return true
 end
 
--- The two commonest calls: a snapshot, and purchases by new buyers who all win.
+-- The two commonest calls end here: a snapshot, and purchases by new buyers who all win. While
+-- there are claims they take the long way, which first ends the claims that have lapsed.
 local purchases = operation == 'reserve' and read_batch(5)
 if counters.claims == 0 then
   if operation == 'snapshot' and format ~= '1' then return reply() end

@@ -41,7 +41,7 @@ local function count_claim(bytes, sign)
   if #record < FIRST_LINE then add_to_field(tag .. owner_of(record) .. '!', sign) end
 end
 
--- Whether the stock and the caps allow this claim.
+-- Returns whether the stock and the caps allow this claim.
 local function can_grant(bytes)
   local tag, kind, quantity, record = read_claim(bytes)
   local _, item, units = next_line(record, FIRST_LINE)
@@ -70,6 +70,7 @@ local function end_lapsed_claims()
   end
 end
 
+-- Makes claims, or renews those that are held already.
 -- Arguments: a name, its claim, the next name, and so on.
 -- Result: a string with '1' for each claim that is granted, and '0' for each other.
 run = run or operation == 'claim' and function()
@@ -97,7 +98,7 @@ run = run or operation == 'release' and function()
   for i = 4, counters.claims > 0 and #ARGV or 0 do end_claim('claim:' .. ARGV[i]) end
 end
 
--- Result: for each claim, its kind as one byte and then its name.
+-- Lists the claims that are held. Result: for each claim, its kind as one byte and then its name.
 run = run or operation == 'claims' and function()
   local names = counters.claims > 0 and call('ZRANGEBYSCORE', CLAIMS, server_time() + 1, '+inf') or {}
   for i, field in ipairs(names) do

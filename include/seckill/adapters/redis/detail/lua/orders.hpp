@@ -17,11 +17,12 @@ local function check_of(record) return sub(record, 1, 8) end
 local function owner_of(record) return sub(record, 9, 16) end
 local function lines_of(record) return sub(record, FIRST_LINE) end
 local function state_of(record) return byte(record, 17) end
--- The state, whether it is a tombstone, and the deadline, as read_state() takes them.
+-- Returns the state, the tombstone flag and the deadline, as read_state() takes them.
 local function status_of(record) return sub(record, 17, 26) end
--- The name of the queue's entry that has the order, or false if the order is not queued.
+-- Returns the name of the queue's entry that has the order, or false if the order is not queued.
 local function entry_of(record) return byte(record, 17) == QUEUED and sub(record, 19, 26) end
--- Whether a purchase asks for the same as an earlier order. A tombstone matches any purchase.
+-- Returns whether a purchase asks for the same as an earlier order. A tombstone, which is a key
+-- that was cancelled before it was ever bought, matches any purchase.
 local function is_repeat_of(old, record)
   local is_tombstone, fingerprint = byte(old, 18) == 1, sub(old, 27, 34)
   return is_tombstone or fingerprint == sub(record, 27, 34)

@@ -143,7 +143,8 @@ run = run or operation == 'pending' and function()
   return {after, out}
 end
 
--- Arguments: tickets. Result: the tickets whose entries are deleted, since their orders are stored.
+-- Finds out which entries have been deleted, which means that all their orders are stored.
+-- Arguments: tickets. Result: those of the tickets whose entries are gone.
 run = run or operation == 'gone' and function()
   local out = {}
   for i = 4, #ARGV do
@@ -152,14 +153,16 @@ run = run or operation == 'gone' and function()
   return out
 end
 
--- Argument: an order's tag and check. Result: its status, or '' if there is no such order.
+-- Looks an order up.
+-- Argument: the order's tag and check. Result: its status, or '' if there is no such order.
 run = run or operation == 'state' and function()
   if not is_ready() then return end
   local _, record = find_order(read('c4c8', ARGV[4]))
   return record and status_of(record) or ''
 end
 
--- Argument: the tags and checks of some orders, in one string.
+-- Finds those of some orders that are queued.
+-- Argument: the tags and checks of the orders, in one string.
 -- Result: the positions, from 0, of the orders that are queued, and the entries that hold them.
 run = run or operation == 'queued' and function()
   if not is_ready() then return end

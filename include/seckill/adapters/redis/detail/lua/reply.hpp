@@ -26,7 +26,9 @@ end
 -- those rows. Any other operation sends just the rows that it has used, which include all that it
 -- has changed.
 local function read_missed_rows()
-  if operation ~= 'snapshot' and operation ~= 'lease' then return first_version, counters.version end
+  if operation ~= 'snapshot' and operation ~= 'lease' then
+    return first_version, counters.version
+  end
   local from = continuous and seen_version or 0
   if from >= counters.version then return from, counters.version end
   local page = call('ZRANGEBYSCORE', ITEMS, from + 1, '+inf', 'WITHSCORES', 'LIMIT', 0, 500)

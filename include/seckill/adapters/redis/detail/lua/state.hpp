@@ -82,15 +82,16 @@ elseif counters.generation ~= 0 and counters.generation == seen_generation and
   counters.ready_at = seen_cursor
 end
 
-local first_version = counters.version  -- Of the rows, before this call changed any.
+local first_version = counters.version  -- The rows' version before this call changed any.
 
--- Whether Redis still has everything that the caller has seen. Each change appends a random mark to
--- the winners' log, so it is enough that the last mark that the caller saw is still in its place.
+-- This is true if Redis still has everything that the caller has seen. Each change appends a random
+-- mark to the winners' log, so it is enough that the caller's last mark is still in its place.
 local continuous = counters.generation ~= 0 and counters.generation == seen_generation and
     (counters.mark == seen_mark or
      call('GETRANGE', WINNERS, seen_log_size - 8, seen_log_size - 1) == seen_mark)
 
--- Whether Redis knows enough to decide anything for this caller.
+-- Returns whether Redis knows enough to decide anything for this caller. It does not during a
+-- rebuild, nor while it may lack orders that the caller has accepted.
 local function is_ready()
   return counters.generation ~= 0 and counters.cursor >= counters.ready_at and
          counters.has_version_1 == 0 and caller_state ~= MUST_RESEND_ORDERS and
@@ -122,7 +123,7 @@ local function add_pair(list, first, second)
   list[size + 1], list[size + 2] = first, second
 end
 
--- What save() will write: fields and values for STATE and for ORDERS, and owners for WINNERS.
+-- save() will write these: fields and values for STATE and for ORDERS, and owners for WINNERS.
 local state_writes, order_writes, new_owners = {}, {}, {}
 )lua";
 
