@@ -32,7 +32,7 @@ class Claims {
 
   // Makes one claim, and returns whether it was granted. Returns Aborted if a refusal might be
   // wrong, or the transaction has made too many claims. The command is then run again in a later
-  // round.
+  // round. Its caller gets Aborted only if that happens in Committer::most_rounds rounds.
   absl::StatusOr<bool> claim(SaleTransaction& txn, const Claim& wanted) {
     if (++attempt_.made > most_per_transaction) return not_yet();
     const auto answers = claim_all(txn, {wanted});
@@ -49,7 +49,7 @@ class Claims {
   absl::StatusOr<std::vector<bool>> claim_all(SaleTransaction& txn,
                                               const std::vector<Claim>& claims) {
     if (!attempt_.snapshot_taken) {
-      SECKILL_TRY(ownership_.check_outbox(txn.sale()));
+      SECKILL_TRY(ownership_.check_sees_queue(txn.sale()));
       const auto snapshot = reservations_.snapshot();
       SECKILL_TRY(snapshot);
       attempt_.snapshot_taken = true;

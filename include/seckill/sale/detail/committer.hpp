@@ -83,7 +83,7 @@ class Committer {
     for (const auto& command : batch.commands) commands.push_back(command.get());
     kept_.join(commands, commands.empty() && batch.pending.empty());
     claims_.begin_commit();
-    swept_ = false;
+    more_to_sweep_ = false;
     SourceTracker::Corrections corrections = source_.take_corrections();
     const Duration start = clock_.now();
 
@@ -121,10 +121,11 @@ class Committer {
     return written;
   }
 
-  [[nodiscard]] absl::Status swept() const { return swept_.status(); }
+  // Returns the error that kept the last commit from ending holds, if any.
+  [[nodiscard]] absl::Status sweep_status() const { return more_to_sweep_.status(); }
 
   // Returns whether the last commit left work that is due.
-  [[nodiscard]] bool more() const { return swept_.value_or(false) || more_; }
+  [[nodiscard]] bool more() const { return more_to_sweep_.value_or(false) || more_; }
 
   // Moves the batch's finished commands to `batch.finished`, and returns the commands that need
   // another round. Notices of payments that could not be stored are kept for a retry.
@@ -196,8 +197,8 @@ class Committer {
     if (!commands.empty()) serve(txn, list);
     run(txn, commands, make_claim, list);
     const WallTime cutoff = std::min(batch.cutoff, txn.now());
-    swept_ = sweep(txn, cutoff);
-    if (!swept_.value_or(false)) refuse_renewals(txn, commands, cutoff);
+    more_to_sweep_ = sweep(txn, cutoff);
+    if (!more_to_sweep_.value_or(false)) refuse_renewals(txn, commands, cutoff);
     serve(txn, list);
     for (Command* command : commands) {
       if (command->erases) command->result = to_call_result(erase(txn));
@@ -230,7 +231,7 @@ class Committer {
       }
     }
     if (missing.empty() || txn.sale().sellers.empty()) return absl::OkStatus();
-    SECKILL_TRY(ownership_.check_outbox(txn.sale()));
+    SECKILL_TRY(ownership_.check_sees_queue(txn.sale()));
     if (!buyer_claims.empty()) SECKILL_TRY(claims_.make(std::move(buyer_claims)));
     const auto queued = reservations_.queued(missing);
     SECKILL_TRY(queued);
@@ -241,13 +242,13 @@ class Committer {
   void run(SaleTransaction& txn, const std::vector<Command*>& commands, rules::MakeClaim make_claim,
            rules::ListServer& list) {
     std::uint64_t served_at = txn.sale().sequence;
-    const absl::Status outbox = place_queued(txn, commands);
+    const absl::Status lookup = place_queued(txn, commands);
     absl::StatusOr<std::vector<std::string>> pinned;
     if (std::ranges::any_of(commands, &Command::changes_cart)) pinned = claims_.pinned_orders();
     for (Command* command : commands) {
       const Order* order = command->order.empty() ? nullptr : txn.find(command->order.ref());
-      if (!outbox.ok() && !command->order.empty() && order == nullptr) {
-        command->result = outbox;
+      if (!lookup.ok() && !command->order.empty() && order == nullptr) {
+        command->result = lookup;
         continue;
       }
       // Earlier commands may have resumed the sale or freed units. The waiting list gets those
@@ -283,7 +284,8 @@ class Committer {
   // Expires the holds that are due, and returns whether more may be. An error here does not fail
   // the transaction, so that payments go on while the reservations are down.
   absl::StatusOr<bool> sweep(SaleTransaction& txn, WallTime cutoff) {
-    if (ownership_.has_left(txn.sale()) || !ownership_.check_outbox(txn.sale()).ok()) return false;
+    if (ownership_.has_left(txn.sale()) || !ownership_.check_sees_queue(txn.sale()).ok())
+      return false;
     if (outages_.awaits_replicas()) return false;
     absl::StatusOr<std::vector<std::string>> pinned = std::vector<std::string>();
     if (Sweeper::due_at(txn.sale()) <= cutoff) pinned = claims_.pinned_orders();
@@ -308,7 +310,7 @@ class Committer {
   absl::Status erase(SaleTransaction& txn) {
     if (txn.sale().erased) return absl::OkStatus();
     if (txn.sale().sellers.empty()) return rules::erase(txn, kept_.empty());
-    SECKILL_TRY(ownership_.check_outbox(txn.sale()));
+    SECKILL_TRY(ownership_.check_sees_queue(txn.sale()));
     const auto now = reservations_.snapshot();
     SECKILL_TRY(now);
     return rules::erase(
@@ -328,7 +330,7 @@ class Committer {
   Claims claims_;
   KeptNotices kept_;
   std::size_t delayed_holds_ = 0;
-  absl::StatusOr<bool> swept_;
+  absl::StatusOr<bool> more_to_sweep_;
   bool count_failed_ = false;  // In this commit, the shop's count could not be read.
   bool more_ = false;
 };

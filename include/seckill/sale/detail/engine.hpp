@@ -264,7 +264,7 @@ class Engine {
     if (!stopping_.load()) end.status.Update(follow(written, end.snapshot));
     const bool gone = absl::IsNotFound(end.status);
     end.status.Update(held_back.status());
-    if (commits) end.status.Update(committer_.swept());
+    if (commits) end.status.Update(committer_.sweep_status());
     Commands again = committer_.split_finished(batch, written.status());
     end.kept_notices = committer_.kept_notices();
     if (!gone) {

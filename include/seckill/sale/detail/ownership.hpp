@@ -103,7 +103,7 @@ class Ownership {
 
   // Returns Unavailable if the sale has passed to an owner whose queued orders this instance cannot
   // see.
-  [[nodiscard]] absl::Status check_outbox(const SaleRecord& sale) const {
+  [[nodiscard]] absl::Status check_sees_queue(const SaleRecord& sale) const {
     if (sale.sellers.empty() || holds(sale)) return absl::OkStatus();
     return error(absl::StatusCode::kUnavailable, "another instance has opened sale '", sale.id,
                  "'");

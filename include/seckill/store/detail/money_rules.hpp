@@ -67,9 +67,9 @@ inline std::vector<const LedgerEntry*> standing_entries(SaleTransaction& txn, Or
   return entries;
 }
 
-// Writes a ledger entry. If the entry is about the order's first payment, or about the payment that
-// made the order `refund_due`, the order changes too: it becomes `refund_due` while the entry is
-// due, and `cancelled` otherwise.
+// Writes a ledger entry. The order changes too if it has no payment yet, or if this payment made it
+// `refund_due`: it becomes `refund_due` while the entry is due, and `cancelled` otherwise. An entry
+// that is `early` never changes the order.
 inline absl::Status record(SaleTransaction& txn, const Order* order, LedgerEntry entry) {
   const bool dismissed = entry.state == RefundState::dismissed;
   const bool first = order != nullptr && order->payment_id.empty() &&
@@ -96,7 +96,7 @@ inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, 
 inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
                                 std::string_view payment_id, MakeClaim make_claim) {
   if (order->state == OrderState::expired) {
-    // renew() checks the caps, but with Deduct::on_payment it checks no stock.
+    // Check the stock here, because with Deduct::on_payment renew() checks only the caps.
     if (find_shortfall(txn, *order, OrderState::paid, no_cap)) return false;
     auto renewed = renew(txn, *order, make_claim);
     if (!renewed.value_or(false)) return renewed;

@@ -28,9 +28,12 @@ using MakeClaim = absl::FunctionRef<absl::StatusOr<bool>(const Claim&)>;
 // Returns an error unless the sale's guards would let the order's buyer have its cart.
 using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 
-// Makes the claim, and returns whether it is granted. It returns true without asking if no queued
-// order can be in the way: when no instance sells, and with Deduct::on_payment for every claim but
-// one of the kind `quota`.
+// Makes the claim, and returns whether it is granted. It returns true without asking if no instance
+// sells, since nothing can then be queued.
+//
+// With Deduct::on_payment, queued orders hold no stock, so only claims of the kind `quota` are
+// made. A renewed order therefore ranks above its own buyer's queued orders, which may then fail
+// the cap.
 inline absl::StatusOr<bool> claim_if_contested(SaleTransaction& txn, MakeClaim make_claim,
                                                const Claim& claim) {
   const SaleRecord& sale = txn.sale();
@@ -197,8 +200,8 @@ inline absl::Status renew_to_pay(SaleTransaction& txn, const Order& order, MakeC
   return do_not_charge("its hold has expired, and its units cannot be had again");
 }
 
-// Returns the time until which the order's units are held for its payment. A hold is renewed once
-// and extended once, so that nobody can hoard a unit.
+// Returns the time until which the order's units are held for its payment. This call renews a hold
+// once and extends it once, so that nobody can hoard a unit. A late payment has no such limit.
 inline absl::StatusOr<WallTime> begin_payment(SaleTransaction& txn, OrderRef ref, Duration grace,
                                               MakeClaim make_claim, CheckGuards check_guards) {
   const Order* order = txn.find(ref);
