@@ -256,14 +256,13 @@ SECKILL_INLINE absl::StatusOr<Snapshot> RedisReservations::reset(std::uint64_t g
 
 SECKILL_INLINE absl::StatusOr<Snapshot> RedisReservations::apply(const News& news) {
   using detail::redis::bytes_of;
-  std::string items;
-  for (const ItemRecord* item : news.items) detail::redis::put_item(items, *item);
-  std::string heads;
-  for (const Order* order : news.orders) detail::redis::put_stored(heads, session_->sale(), *order);
-  return catch_up(*session_,
-                  session_->run("apply", {bytes_of(news.from), bytes_of(news.to),
-                                          news.settings ? bytes_of(*news.settings) : "", items,
-                                          detail::concat(news.orders.size()), heads}));
+  std::vector<std::string> words{bytes_of(news.from), bytes_of(news.to),
+                                 news.settings ? bytes_of(*news.settings) : "", ""};
+  for (const ItemRecord* item : news.items) detail::redis::put_item(words.back(), *item);
+  detail::redis::OrderBatch batch(session_->sale());
+  for (const Order* order : news.orders) batch.add_stored(*order);
+  for (const std::string_view word : batch.words()) words.emplace_back(word);
+  return catch_up(*session_, session_->run("apply", std::move(words)));
 }
 
 }  // namespace seckill

@@ -24,7 +24,7 @@ class PurchaseBatch : public Call {
   explicit PurchaseBatch(Session& session) : session_(session) { script = session.script(); }
 
   void add(const Purchase& purchase, Reservations::Completion done) {
-    orders_.add(purchase, session_.binding().clock.wall());
+    orders_.add_queued(purchase, session_.binding().clock.wall());
     callbacks_.push_back(std::move(done));
   }
 
@@ -103,7 +103,7 @@ class PurchaseBatch : public Call {
       if (reason.empty()) won += body;
       if (!reason.starts_with(wait_for_leases)) continue;
       const Order order = read_body(body, 0);
-      orders_.add(order, order.created_at);
+      orders_.add_queued(order, order.created_at);
     }
     return won;
   }

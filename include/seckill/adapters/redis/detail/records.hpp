@@ -4,7 +4,6 @@
 // docs/contributing/formats.md describes them.
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -47,30 +46,6 @@ struct Record {
 inline void put_line(std::string& bytes, std::string_view item, std::int64_t units) {
   put_name(bytes, item);
   put(bytes, count(units));
-}
-
-// Appends the head of a Purchase or an Order: its tag, the size of its record, and that record with
-// its lines. Fills in the record's three hashes first, and returns the tag. `for_each_line(visit)`
-// must call `visit(item, units)` for each line.
-std::uint32_t put_head(std::string& bytes, const SaleRecord& sale, const auto& order,
-                       Record& record, const auto& for_each_line) {
-  const OrderId id = OrderId::of(sale, {order.buyer, order.key});
-  record.check = id.check;
-  record.owner = owner_of(sale, order.buyer);
-  record.fingerprint = fingerprint(order);
-  std::size_t size = Record::size;
-  for_each_line([&](std::string_view item, std::int64_t) { size += 9 + item.size(); });
-  put(bytes, id.tag, static_cast<std::uint16_t>(size));
-  record.put_in(bytes);
-  for_each_line([&](std::string_view item, std::int64_t units) { put_line(bytes, item, units); });
-  return id.tag;
-}
-
-// Appends the head of an order, in the state that the store has for it.
-inline void put_stored(std::string& bytes, const SaleRecord& sale, const Order& order) {
-  const auto deadline = std::bit_cast<std::uint64_t>(order.deadline.value_or(WallTime::max()));
-  Record record{.state = order.state, .tombstone = order.tombstone, .entry_or_deadline = deadline};
-  put_head(bytes, sale, order, record, [&](const auto& visit) { order.for_each_line(visit); });
 }
 
 // Returns the state at `now` from what the script's status_of() cuts out of a record. Empty bytes

@@ -24,7 +24,7 @@ inline Session::Answer adopt(Session& session, std::span<const Order> orders) {
     OrderBatch batch(session.sale(), session.random());
     Session::Strings words{concat(orders.empty() ? 0 : orders.front().sequence)};
     for (; !orders.empty() && !batch.full(); orders = orders.subspan(1)) {
-      batch.add(orders.front(), orders.front().created_at);
+      batch.add_queued(orders.front(), orders.front().created_at);
     }
     for (const std::string_view word : batch.words()) words.emplace_back(word);
     auto answer = session.run("adopt", std::move(words));

@@ -86,13 +86,13 @@ run = run or operation == 'reserve' and function()
   -- Until somebody wins, all new buyers with the same cart are refused for the same reason.
   local reason_by_cart = {}
   local function refuse(tag, record, old)
-    local cart = not get_field(tag) and lines_of(record)
+    local cart = not get_field(tag) and sub(record, FIRST_LINE)
     local reason = reason_by_cart[cart] or decide(tag, record, old)
     if cart and reason then reason_by_cart[cart] = reason end
     if not reason and next(reason_by_cart) then reason_by_cart = {} end
     return reason
   end
-  return {enqueue(purchases, whole_batch_fits, counters.cursor, refuse)}
+  return {enqueue(purchases, whole_batch_fits(purchases), counters.cursor, refuse)}
 end
 
 -- Sends the caller more of the winners' log, and grants a lease once it has all rows and winners.

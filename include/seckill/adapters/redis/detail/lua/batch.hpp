@@ -13,40 +13,47 @@ inline constexpr std::string_view batch = R"lua(
 local DUPLICATE, MISMATCH, SOLD_OUT, QUOTA_EXCEEDED, BUSY, NOT_OPEN, CLOSED, INVALID, WAIT =
     1, 2, 3, 4, 6, 7, 8, 10, 255
 
--- Reads the eight arguments of OrderBatch::words(), which start at ARGV[at], and looks the tags up.
--- `found[i]` is the record under the i-th order's tag, or false if its buyer is new. It is true if
--- an earlier order of this batch has the same tag, since that order may yet write a record.
--- `not_new` lists the positions at which `found` is not false.
+-- Reads the eight arguments of OrderBatch::words(), which start at ARGV[at].
 local function read_batch(at)
-  local entry, size, units, largest = read('<c8ddd', ARGV[at])
-  local collisions, tags, not_new = ARGV[at + 2], ARGV[at + 3], {}
-  local found = call('HMGET', ORDERS, read(rep('c4', size), tags))
-  for from = 1, #collisions, 2 do found[read('<H', collisions, from)] = true end
-  for i = 1, size do
-    if found[i] then not_new[#not_new + 1] = i end
-  end
-  return {entry = entry, size = size, units = units, largest = largest, item_totals = ARGV[at + 1],
+  local entry, size, unpaid, queued, largest = read('<c8dddd', ARGV[at])
+  return {entry = entry, size = size, unpaid = unpaid, queued = queued, largest = largest,
+          item_totals = ARGV[at + 1], tag_collisions = ARGV[at + 2], tags = ARGV[at + 3],
           heads = ARGV[at + 4], owners = ARGV[at + 5], bodies = ARGV[at + 6], starts = ARGV[at + 7],
-          found = found, not_new = not_new}
+          found = false, found_count = 0, collides = false}
 end
 
--- An iterator: for _, item, units, largest in next_total, batch.item_totals, 1 do
+-- An iterator: for _, item, held, wanted, largest in next_total, batch.item_totals, 1 do
 local function next_total(totals, at)
   if at > #totals then return nil end
-  local item, units, largest, after = read('<Bc0dd', totals, at)
-  return after, item, units, largest
+  local item, held, wanted, largest, after = read('<Bc0ddd', totals, at)
+  return after, item, held, wanted, largest
 end
 
--- Adds all the batch's orders to the counters and the stock. Writes the records of the new buyers,
--- which the caller passes in `heads`.
-local function add_in_bulk(batch, heads)
-  begin_change()
-  local size = batch.size - #batch.not_new
-  for _, item, units in next_total, deducts_on_order and batch.item_totals or '', 1 do
-    take_units(item, units, units)
+-- Returns a list with, for each order, the record that ORDERS has under its tag, or false. Also
+-- returns how many records there are. A buyer whose tag has no record is a new buyer.
+local function look_up_tags(batch)
+  if not batch.found then
+    local found, count = call('HMGET', ORDERS, read(rep('c4', batch.size), batch.tags)), 0
+    for i = 1, batch.size do
+      if found[i] then count = count + 1 end
+    end
+    batch.found, batch.found_count = found, count
   end
-  counters.backlog, counters.queued = counters.backlog + batch.size, counters.queued + batch.units
-  counters.unpaid, counters.known = counters.unpaid + batch.size, counters.known + size
+  return batch.found, batch.found_count
+end
+
+-- Adds all the batch's orders to the counters and the stock, and writes the `size` records that are
+-- in `heads`. Each of those must belong under its bare tag.
+local function add_in_bulk(batch, heads, size)
+  begin_change()
+  local is_queued = batch.queued > 0
+  for _, item, held in next_total, batch.item_totals, 1 do
+    if held > 0 then take_units(item, held, is_queued) end
+  end
+  if is_queued then
+    counters.backlog, counters.queued = counters.backlog + batch.size, counters.queued + batch.queued
+  end
+  counters.unpaid, counters.known = counters.unpaid + batch.unpaid, counters.known + size
   new_owners[#new_owners + 1] = batch.owners
   -- `read` returns a position after the values. The heads end with an empty name, so that position
   -- is stored in the field '', where it does no harm.
@@ -106,7 +113,7 @@ local function whole_batch_fits(batch)
     return false
   end
   local from_pool = {}
-  for _, item, wanted, largest in next_total, batch.item_totals, 1 do
+  for _, item, _, wanted, largest in next_total, batch.item_totals, 1 do
     local row = row_of(item)
     if row.kind ~= ITEM or largest > row.cap or wanted > row.available or wait_for_leases(row) or
        check_item_hours(row) then
@@ -125,8 +132,9 @@ end
 local purchases = operation == 'reserve' and read_batch(5)
 if counters.claims == 0 then
   if operation == 'snapshot' and format ~= '1' then return reply() end
-  if purchases and #purchases.not_new == 0 and is_selling() and whole_batch_fits(purchases) then
-    add_in_bulk(purchases, purchases.heads)
+  if purchases and purchases.tag_collisions == '' and is_selling() and
+     whole_batch_fits(purchases) and select(2, look_up_tags(purchases)) == 0 then
+    add_in_bulk(purchases, purchases.heads, purchases.size)
     append_entry(purchases.entry, purchases.size, counters.cursor, purchases.heads, purchases.bodies)
     return reply({{}, {}})
   end

@@ -28,7 +28,7 @@ local function count_claim(bytes, sign)
     if kind == STOCK_CLAIM then
       adjust(row_of(item), -sign * units, sign * units)
     elseif kind ~= QUOTA_CLAIM then
-      take_units(item, sign * units, sign * units)
+      take_units(item, sign * units, true)
     end
     announce_work = true
   end

@@ -42,9 +42,35 @@ local function set_settings(bytes)
   add_pair(state_writes, 'settings', bytes)
 end
 
+-- Prepares a batch of stored orders for add_batch(), when most of them replace their own queued
+-- records. Takes those records out of the counters by the batch's totals, and adds up in
+-- `stored_by_entry` how many each entry loses. Returns the positions of the other orders.
+local function unqueue_in_bulk(batch, stored_by_entry)
+  local heads, entries, entry = heads_of(batch), {}, ZEROS
+  local singles = find_singles(batch, function(found, i)
+    entry = found and entry_of(found) or entry
+    entries[i] = entry
+    return found == as_queued(heads[2 * i], entry)
+  end)
+  if #singles == batch.size then return singles end
+
+  for _, item, _, wanted in next_total, batch.item_totals, 1 do
+    if deducts_on_order then take_units(item, -wanted, true) end
+    counters.queued = counters.queued - wanted
+  end
+  counters.backlog, counters.unpaid = counters.backlog - batch.size, counters.unpaid - batch.size
+  counters.known, batch.owners = counters.known - batch.size + #singles, ''
+  -- The totals include the singles, so those are put back.
+  for _, i in ipairs(singles) do
+    count_for_sale(as_queued(heads[2 * i], entry), 1)
+    entries[i] = nil
+  end
+  for _, name in pairs(entries) do stored_by_entry[name] = (stored_by_entry[name] or 0) + 1 end
+  return singles
+end
+
 -- Applies changes from the store, unless another instance has moved the place meanwhile.
--- Arguments: the place before, the place after, the settings or '', items, the number of orders,
--- and their heads.
+-- Arguments: the place before, the place after, the settings or '', items, and a batch of orders.
 run = run or operation == 'apply' and function()
   if counters.generation == 0 or sub(pack_counters(), 1, #ARGV[4]) ~= ARGV[4] then return end
   begin_change(true)
@@ -53,18 +79,17 @@ run = run or operation == 'apply' and function()
   if ARGV[6] ~= '' then set_settings(ARGV[6]) end
   load_items(ARGV[7])
 
-  local size, tags, stored_by_entry, backlog = tonumber(ARGV[8]), {}, {}, counters.backlog
-  local heads = read_heads(ARGV[9], size)
-  for i = 1, size do tags[i] = heads[2 * i - 1] end
-  local found = size > 0 and call('HMGET', ORDERS, unpack(tags))
-  for i = 1, size do cached_fields[tags[i]] = found[i] end
-  for i = 1, size do
-    local tag, record = tags[i], heads[2 * i]
+  local batch, stored_by_entry, backlog = read_batch(8), {}, counters.backlog
+  local _, found_count = look_up_tags(batch)
+  local mostly_queued = 2 * math.min(found_count, backlog) > batch.size
+  local singles = mostly_queued and unqueue_in_bulk(batch, stored_by_entry) or
+                  find_singles(batch, function(found) return not found end)
+  add_batch(batch, singles, function(_, tag, record)
     local field, old = find_order(tag, check_of(record))
     local name = old and entry_of(old)
     if name then stored_by_entry[name] = (stored_by_entry[name] or 0) + 1 end
     put_order(tag, field, old, record)
-  end
+  end)
   for name, stored in pairs(stored_by_entry) do
     local ticket, left = progress_of(name)
     set_progress(name, ticket, left - stored)
@@ -81,7 +106,7 @@ local function read_queue()
     local page = call('XRANGE', QUEUE, after + 1, '+', 'COUNT', 64)
     for _, raw in ipairs(page) do
       local entry = read_entry(raw)
-      local heads, queued = read_heads(entry.heads, entry.size), {}
+      local heads, queued = heads_of(entry), {}
       for i = 1, 2 * entry.size, 2 do
         if not has_records or is_still_queued(heads[i], heads[i + 1]) then
           add_pair(queued, heads[i], heads[i + 1])

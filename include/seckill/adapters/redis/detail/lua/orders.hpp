@@ -11,11 +11,10 @@ namespace seckill::detail::redis::lua {
 // costs one look-up and one write. Any further order is kept under its tag and check, and is added
 // to running totals for its owner (a longer hash of the buyer). So no call reads a buyer's history.
 inline constexpr std::string_view orders = R"lua(
-local NONE, QUEUED, PLACED, PAID = 0, 1, 2, 3  -- Values of OrderState.
+local QUEUED, PLACED, PAID = 1, 2, 3
 local FIRST_LINE = 35  -- Where a record's lines start.
 local function check_of(record) return sub(record, 1, 8) end
 local function owner_of(record) return sub(record, 9, 16) end
-local function lines_of(record) return sub(record, FIRST_LINE) end
 local function state_of(record) return byte(record, 17) end
 -- Returns the state, the tombstone flag and the deadline, as read_state() takes them.
 local function status_of(record) return sub(record, 17, 26) end
@@ -26,6 +25,10 @@ local function entry_of(record) return byte(record, 17) == QUEUED and sub(record
 local function is_repeat_of(old, record)
   local is_tombstone, fingerprint = byte(old, 18) == 1, sub(old, 27, 34)
   return is_tombstone or fingerprint == sub(record, 27, 34)
+end
+-- The record that the same order had while it was queued in this entry.
+local function as_queued(record, entry)
+  return sub(record, 1, 16) .. '\1\0' .. entry .. sub(record, 27)  -- QUEUED, and no tombstone.
 end
 local function is_live(state) return state >= QUEUED and state <= PAID end
 
@@ -89,46 +92,78 @@ local function orders_owned(tag, owner)
   return (get_field(tag .. owner .. '#') or 0) + (owner_of(first) == owner and 1 or 0)
 end
 
--- Returns three numbers, each 1 or 0, which say whether an order in this state counts as queued, as
--- unpaid, and as holding its units.
-local function weights_of(state)
-  local unpaid = (state == QUEUED or state == PLACED) and 1 or 0
-  return state == QUEUED and 1 or 0, unpaid, state == PAID and 1 or deducts_on_order and unpaid or 0
-end
-
--- Updates the sale's counters and stock for an order that goes from one state to another. A new
--- order comes from NONE. Rows that do not change are not even read, as when a hold is paid for.
-local function count_for_sale(record, from, to)
-  local was_queued, was_unpaid, was_held = weights_of(from)
-  local is_queued, is_unpaid, is_held = weights_of(to)
-  local queued, held = is_queued - was_queued, is_held - was_held
-  local reserved = is_queued * is_held - was_queued * was_held
-  counters.backlog = counters.backlog + queued
-  counters.unpaid = counters.unpaid + is_unpaid - was_unpaid
+-- Adds an order to the sale's counters and stock, or with the sign -1 takes it out. Returns whether
+-- the order is live; any other counts for nothing.
+local function count_for_sale(record, sign)
+  local state = state_of(record)
+  if not is_live(state) then return false end
   for _, item, units in next_line, record, FIRST_LINE do
-    counters.queued = counters.queued + queued * units
-    if held ~= 0 or reserved ~= 0 then take_units(item, held * units, reserved * units) end
+    if deducts_on_order or state == PAID then take_units(item, sign * units, state == QUEUED) end
+    if state == QUEUED then counters.queued = counters.queued + sign * units end
   end
+  if state ~= PAID then counters.unpaid = counters.unpaid + sign end
+  if state == QUEUED then counters.backlog = counters.backlog + sign end
+  return true
 end
 
 -- Writes a record to its field and updates every count. `old` is the record that it replaces, if
 -- any.
 local function put_order(tag, field, old, record)
-  local from, to = old and state_of(old) or NONE, state_of(record)
+  local was_live = old and count_for_sale(old, -1)
   if not old then
     counters.known, new_owners[#new_owners + 1] = counters.known + 1, owner_of(record)
   end
-  if old and lines_of(old) ~= lines_of(record) then
-    count_for_sale(old, from, NONE)
-    count_for_sale(record, NONE, to)
-  else
-    count_for_sale(record, from, to)
-  end
+  local now_live = count_for_sale(record, 1)
   set_field(field, record)
   if field == tag then return end
   if not old then add_to_field(tag .. owner_of(record) .. '#', 1) end
-  if is_live(from) then count_for_owner(tag, old, -1) end
-  if is_live(to) then count_for_owner(tag, record, 1) end
+  if was_live then count_for_owner(tag, old, -1) end
+  if now_live then count_for_owner(tag, record, 1) end
+end
+
+-- Returns the offsets, from 0, at which the batch's i-th order starts in its heads and its bodies.
+local function starts_of(batch, i) return read('<I4I4', batch.starts, 8 * i - 7) end
+
+-- Returns the batch's 'heads' or 'bodies' without the orders at these positions, which must rise.
+local function without(positions, batch, part)
+  local bytes, column, kept, from = batch[part], part == 'heads' and 1 or 2, {}, 0
+  for n, i in ipairs(positions) do
+    kept[n] = sub(bytes, from + 1, (select(column, starts_of(batch, i))))
+    from = select(column, starts_of(batch, i + 1))
+  end
+  kept[#kept + 1] = sub(bytes, from + 1)
+  return concat(kept)
+end
+
+-- Returns the positions of the singles: the orders that must be handled one by one. These are the
+-- orders whose tag collides with an earlier one in the batch, and those for which
+-- `suits_bulk(found, i)` is false, where `found` is the record under the order's tag. If that is
+-- half of the batch or more, it returns every position, because the bulk path would then save
+-- nothing.
+local function find_singles(batch, suits_bulk)
+  local found, collides, singles = look_up_tags(batch), {}, {}
+  for at = 1, #batch.tag_collisions, 2 do collides[read('<H', batch.tag_collisions, at)] = true end
+  batch.collides = collides
+  for i = 1, batch.size do
+    if collides[i] or not suits_bulk(found[i], i) then singles[#singles + 1] = i end
+  end
+  if 2 * #singles >= batch.size then
+    for i = 1, batch.size do singles[i] = i end
+  end
+  return singles
+end
+
+-- Adds the batch in bulk, apart from the singles, and calls `add_single(i, tag, record)` for each
+-- of those. The bulk path counts the whole batch, so each single is first taken out again.
+local function add_batch(batch, singles, add_single)
+  local in_bulk = #singles < batch.size
+  if in_bulk then add_in_bulk(batch, without(singles, batch, 'heads'), batch.size - #singles) end
+  for _, i in ipairs(singles) do
+    local tag, record = read('<c4Hc0', batch.heads, starts_of(batch, i) + 1)
+    if not batch.collides[i] then cached_fields[tag] = batch.found[i] end
+    if in_bulk then count_for_sale(record, -1) end
+    add_single(i, tag, record)
+  end
 end
 )lua";
 

@@ -44,51 +44,26 @@ local function note_oldest_entry()
   end
 end
 
--- Unpacks the heads of `size` orders into a list: a tag, its record, the next tag, and so on.
-local function read_heads(heads, size) return {read('<' .. rep('c4Hc0', size), heads)} end
+-- Returns the heads of an entry or a batch as a list: a tag, its record, the next tag, and so on.
+local function heads_of(entry) return {read('<' .. rep('c4Hc0', entry.size), entry.heads)} end
 
 local function is_still_queued(tag, record)
   return select(2, find_order(tag, check_of(record))) == record
 end
 
--- Returns the offsets, from 0, at which the batch's i-th order starts in its heads and its bodies.
-local function starts_of(batch, i) return read('<I4I4', batch.starts, 8 * i - 7) end
-
--- Returns the batch's 'heads' or 'bodies' without the orders at these positions, which must rise.
-local function without(positions, batch, part)
-  local bytes, column, kept, from = batch[part], part == 'heads' and 1 or 2, {}, 0
-  for n, i in ipairs(positions) do
-    kept[n] = sub(bytes, from + 1, (select(column, starts_of(batch, i))))
-    from = select(column, starts_of(batch, i + 1))
-  end
-  kept[#kept + 1] = sub(bytes, from + 1)
-  return concat(kept)
-end
-
--- Queues each order of a batch, unless `refuse(tag, record, old)` returns a reason. Returns the
--- positions of the refused orders, and their reasons.
---
--- `fits(batch)` says whether there is enough for all the orders. If there is, and most buyers are
--- new, the new buyers' orders are added in bulk, and `refuse` is asked only about the others.
+-- Queues each order of a batch, unless `refuse(tag, record, old)` returns a reason. If `fits` is
+-- true, no order can cost another its units, and `refuse` need not be asked about new buyers.
+-- Returns the positions of the refused orders, and their reasons.
 local function enqueue(batch, fits, sequence, refuse)
-  local positions, reasons, refused, not_new = {}, {}, 0, batch.not_new
-  local in_bulk = 2 * #not_new < batch.size and fits(batch)
-  if in_bulk then add_in_bulk(batch, without(not_new, batch, 'heads')) end
-  for n = 1, in_bulk and #not_new or batch.size do
-    local i = in_bulk and not_new[n] or n
-    local tag, record = read('<c4Hc0', batch.heads, starts_of(batch, i) + 1)
-    if batch.found[i] ~= true then cached_fields[tag] = batch.found[i] end
-    -- The batch's totals included this order, so it is first taken out again.
-    if in_bulk then count_for_sale(record, QUEUED, NONE) end
+  local positions, reasons, refused = {}, {}, 0
+  local singles = find_singles(batch, function(found) return fits and not found end)
+  add_batch(batch, singles, function(i, tag, record)
     local field, old = find_order(tag, check_of(record))
     local reason = refuse(tag, record, old)
-    if reason then
-      refused = refused + 1
-      positions[refused], reasons[refused] = i, reason
-    else
-      put_order(tag, field, nil, record)
-    end
-  end
+    if not reason then return put_order(tag, field, nil, record) end
+    refused = refused + 1
+    positions[refused], reasons[refused] = i, reason
+  end)
   if refused < batch.size then
     append_entry(batch.entry, batch.size - refused, sequence,
                  without(positions, batch, 'heads'), without(positions, batch, 'bodies'))
@@ -102,8 +77,7 @@ end
 run = run or operation == 'adopt' and function()
   if counters.generation == 0 then return end
   begin_change(true)
-  local function always() return true end
-  enqueue(read_batch(5), always, tonumber(ARGV[4]), function(_, _, old) return old end)
+  enqueue(read_batch(5), true, tonumber(ARGV[4]), function(_, _, old) return old end)
 end
 
 -- Gives the caller a page of entries to store: first those that it already holds, then new ones.
@@ -116,7 +90,7 @@ run = run or operation == 'pending' and function()
   if counters.backlog == 0 then return {0, out} end
   local function add(entry)
     local stored, _, queued = {}, progress_of(entry.name)
-    local heads = queued < entry.size and read_heads(entry.heads, entry.size)
+    local heads = queued < entry.size and heads_of(entry)
     for i = 1, heads and entry.size or 0 do
       if not is_still_queued(heads[2 * i - 1], heads[2 * i]) then stored[#stored + 1] = i end
     end

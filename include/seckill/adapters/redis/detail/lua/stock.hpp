@@ -41,11 +41,10 @@ local function adjust(row, available, reserved)
   row.available, row.reserved, row.changed = row.available + available, row.reserved + reserved, true
 end
 
--- Takes units from an item and from its pool, and adds `reserved` to their reserved units. Negative
--- numbers undo that. Units count as reserved while the store does not know that they are taken,
--- which is the case for a queued order or a claim.
-local function take_units(name, units, reserved)
-  local row = row_of(name)
+-- Takes units from an item and from its pool; a negative number puts them back. Units are reserved
+-- while the store does not know of them, as those of a queued order or a claim are.
+local function take_units(name, units, is_reserved)
+  local row, reserved = row_of(name), is_reserved and units or 0
   adjust(row, -units, reserved)
   if row.pool then adjust(row.pool, -units, reserved) end
 end
