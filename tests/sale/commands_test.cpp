@@ -64,6 +64,20 @@ TEST_CASE("a rush of cart changes is stored in parts, and a payment does not wai
   CHECK(sale->available() == 1);
 }
 
+TEST_CASE("a change that cannot have its units yet leaves its buyer's quota to the waiting list") {
+  Shop shop;
+  const auto sale = shop.open({.stock = 2, .max_per_buyer = 2, .pay_within = 1h, .max_waiting = 1});
+  for (const char* buyer : {"A", "B"}) CHECK(sale->buy({buyer}).outcome == Outcome::queued);
+  settle(*sale);
+  // All three calls share a transaction, in which the reservations do not have B's unit back.
+  sale->cancel_async({"B"}, [](const auto& state) { CHECK(state.ok()); });
+  sale->change_order_async({"A"}, {"c", 2},
+                           [](const absl::Status& status) { CHECK(!status.ok()); });
+  CHECK(sale->join_waiting_list({"A", "more"}).outcome == Outcome::waiting);
+  CHECK(sale->available() == 0);
+  settle(*sale);
+}
+
 TEST_CASE("the queue leaves surplus cart changes waiting, and keeps the order of arrival") {
   detail::CommandQueue queue;
   for (const bool changes_cart : {true, true, false}) {

@@ -64,6 +64,7 @@ class Fairness {
   }
 
   void end_transaction(const SaleRecord& row, const Units& promised) const {
+    if (loss_unnoticed) return;
     const bool serving = is_served_at(row.changed_at) && !accounts_.settings.halted;
     for (const Order* entry : accounts_.waiting()) {
       promise(!serving || !is_owed(*entry, promised), "no unit goes on sale while an entry fits");
@@ -99,6 +100,9 @@ class Fairness {
 
   std::vector<Order> asked;  // To join.
   std::string disliked;      // The buyer to whose orders the hook may object.
+  // The store has lost commits, and the sale has not halted yet. An instance's copy of the list may
+  // lack the entries that those commits served.
+  bool loss_unnoticed = false;
   Sight sight = Sight::freed;
   // Whether the reservations may count more against the caps of an entry's buyer than the store
   // does.

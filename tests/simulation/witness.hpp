@@ -64,7 +64,7 @@ class Witness {
 
   // A restore costs what was stored since the backup, and nothing that is still queued.
   void go_back(const History& backup) {
-    lost_commits_ = lost_commits_ || backup.accounts.cursor < accounts().cursor;
+    if (backup.accounts.cursor < accounts().cursor) lost_commits_ = fairness_.loss_unnoticed = true;
     for (const auto& [identity, order] : accounts().orders) {
       if (!backup.accounts.orders.contains(identity)) excuse_loss(identity);
     }
@@ -229,6 +229,7 @@ class Witness {
     money().record(change, identity, before, history_.accounts, bank);
     if (accounts().settings.halted) {
       reach("halted");
+      fairness_.loss_unnoticed = false;
       expect_lost_commits();
     }
     promise(

@@ -72,33 +72,31 @@ inline absl::Status check_on_sale(SaleTransaction& txn, const Units& added) {
   return absl::OkStatus();
 }
 
-// Claims what `next` has beyond `order`: first its share of the buyer's caps, and then the units.
+// Claims what `next` has beyond `order`: first the units, and then its share of the buyer's caps.
+// In that order, a refusal leaves only claims on units, which the waiting list may still take.
 inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const Order& next,
                                  const Units& added, MakeClaim make_claim) {
-  const std::string name = concat(txn.sale().order_id(order.ref()), ":", order.old_carts.size(),
-                                  ":", fingerprint({}, next));
-  Claim quota{name,
-              order.buyer,
-              std::max<std::int64_t>(next.quantity - order.quantity, 0),
-              {},
-              ClaimKind::quota};
+  // No two claims may have the same name, or the second would be granted with units that are gone.
+  const std::string name = concat("cart:", txn.sale().sequence, ":");
+  const auto obtain = [&](const Claim& claim, const Shortfall& if_refused) {
+    const auto granted = claim_if_contested(txn, make_claim, claim);
+    if (granted.value_or(false)) return absl::OkStatus();
+    txn.note_unused_claim();
+    return granted.ok() ? cannot_change(describe(txn, if_refused)) : granted.status();
+  };
+  for (const auto& [id, units] : added) {
+    SECKILL_TRY(obtain(removal(concat(name, txn.freed(id)), *txn.item_or_pool(id), units),
+                       {Outcome::sold_out, id}));
+    txn.note_claimed(id, units);
+  }
+  Claim quota{.name = concat(name, txn.sale().order_id(order.ref()), ":", fingerprint({}, next)),
+              .buyer = order.buyer,
+              .quantity = std::max<std::int64_t>(next.quantity - order.quantity, 0),
+              .kind = ClaimKind::quota};
   for (const OrderLine& line : next.lines) {
     if (added.contains(line.item)) quota.lines.push_back({line.item, added.at(line.item)});
   }
-  auto granted = claim_if_contested(txn, make_claim, quota);
-  SECKILL_TRY(granted);
-  if (!*granted) return cannot_change(to_string(Outcome::quota_exceeded));
-  for (const auto& [id, units] : added) {
-    // If a later line is refused, the waiting list may take these units. So no two claims may have
-    // the same name, or the second would be granted with units that are gone.
-    const std::string unique = concat("cart:", txn.sale().sequence, ":", txn.freed(id));
-    granted = claim_if_contested(txn, make_claim, removal(unique, *txn.item_or_pool(id), units));
-    if (!granted.value_or(false)) txn.note_unused_claim();
-    SECKILL_TRY(granted);
-    if (!*granted) return cannot_change(describe(txn, {Outcome::sold_out, id}));
-    txn.note_claimed(id, units);
-  }
-  return absl::OkStatus();
+  return obtain(quota, {Outcome::quota_exceeded});
 }
 
 // Gives the order another cart. `cart` has the key of the call and the new cart, with its lines

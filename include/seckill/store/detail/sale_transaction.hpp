@@ -84,7 +84,7 @@ class SaleTransaction : public RowCache {
   }
 
   // Returns whether this transaction has lowered the number of units that the buyer owns. This is
-  // tracked only while somebody is on the waiting list.
+  // tracked only in a sale that has a waiting list.
   [[nodiscard]] bool has_freed_quota_of(const std::string& buyer) const {
     return freed_buyers_.contains(buyer);
   }
@@ -207,7 +207,7 @@ class SaleTransaction : public RowCache {
   // count as freed until this transaction takes them.
   void note_claimed(std::string_view id, std::int64_t units) { freed_[std::string(id)] += units; }
 
-  // Notes that the reservations hold a claim that this transaction has not used.
+  // Notes that the reservations may hold a claim that this transaction has not used.
   void note_unused_claim() noexcept { refusal_may_be_stale_ = true; }
 
   void set_hours(const ItemRecord& amended) {
@@ -263,7 +263,7 @@ class SaleTransaction : public RowCache {
 
   void count_freed(const Order& order, std::int64_t sign) {
     mark_list_may_fit();
-    if (sale_.waiting_may_fit) freed_buyers_.insert(order.buyer);
+    if (sale_.waiting_may_fit || sale_.settings.max_waiting > 0) freed_buyers_.insert(order.buyer);
     order.for_each_line([&](std::string_view id, std::int64_t units) {
       freed_[std::string(id)] += sign * units;
       const ItemRecord* item = item_or_pool(id);
