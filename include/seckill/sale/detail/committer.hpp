@@ -180,7 +180,7 @@ class Committer {
     for (const Command* command : commands) {
       if (!command->order.empty()) tags.push_back(txn.tag(command->order.ref()));
     }
-    txn.load_payers(tags);
+    txn.load_entries(tags);
     rules::prepare(txn, batch.pending, std::move(tags));
     batch.delayed.clear();
     for (const Order& order : batch.pending) {

@@ -67,16 +67,17 @@ inline std::vector<const LedgerEntry*> standing_entries(SaleTransaction& txn, Or
   return entries;
 }
 
-// Writes a ledger entry. The order changes too if it has no payment yet, or if this payment made it
-// `refund_due`: it becomes `refund_due` while the entry is due, and `cancelled` otherwise. An entry
-// that is `early` never changes the order.
+// Writes a ledger entry, and in two cases changes its order too:
+// - The order's first payment could not be accepted, which makes the order `refund_due`.
+// - The refund of that payment is confirmed or dismissed, which makes the order `cancelled`.
+// An entry that is `early` never changes the order.
 inline absl::Status record(SaleTransaction& txn, const Order* order, LedgerEntry entry) {
   const bool dismissed = entry.state == RefundState::dismissed;
-  const bool first = order != nullptr && order->payment_id.empty() &&
-                     entry.verdict != Payment::no_such_order && !dismissed;
-  const bool settles = order != nullptr && order->state == OrderState::refund_due &&
-                       order->payment_id == entry.payment_id;
-  if (entry.state == RefundState::early || !(first || settles)) {
+  const bool first_payment = order != nullptr && order->payment_id.empty() &&
+                             entry.verdict != Payment::no_such_order && !dismissed;
+  const bool closes_refund = order != nullptr && order->state == OrderState::refund_due &&
+                             order->payment_id == entry.payment_id;
+  if (entry.state == RefundState::early || !(first_payment || closes_refund)) {
     return unavailable_if(txn.write(std::move(entry)));
   }
   const bool due = entry.state == RefundState::due;
@@ -92,14 +93,16 @@ inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, 
 
 // Marks an order as paid if it can be, and returns whether it did. An order whose hold has lapsed
 // but not yet expired still has any units that it held, so it is paid like any placed order. An
-// expired order must get its units again first.
+// expired order must get its units again first. The money has already come, so unlike
+// begin_payment() this ignores the hours, the guards and the number of earlier renewals.
 inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
                                 std::string_view payment_id, MakeClaim make_claim) {
   if (order->state == OrderState::expired) {
     // Check the stock here, because with Deduct::on_payment renew() checks only the caps.
     if (find_shortfall(txn, *order, OrderState::paid, no_cap)) return false;
-    auto renewed = renew(txn, *order, make_claim);
-    if (!renewed.value_or(false)) return renewed;
+    const auto renewed = renew(txn, *order, make_claim);
+    SECKILL_TRY(renewed);
+    if (!*renewed) return false;
     order = txn.find(order->ref());
   }
   if (order->state != OrderState::placed || find_shortfall(txn, *order, OrderState::paid, no_cap))

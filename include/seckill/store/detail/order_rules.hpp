@@ -32,8 +32,8 @@ using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 // sells, since nothing can then be queued.
 //
 // With Deduct::on_payment, queued orders hold no stock, so only claims of the kind `quota` are
-// made. A renewed order therefore ranks above its own buyer's queued orders, which may then fail
-// the cap.
+// made. A renewal's claim is of the kind `order`, and is skipped along with its check of the
+// buyer's caps. The buyer's own queued orders may then exceed a cap, and fail when they are stored.
 inline absl::StatusOr<bool> claim_if_contested(SaleTransaction& txn, MakeClaim make_claim,
                                                const Claim& claim) {
   const SaleRecord& sale = txn.sale();
@@ -143,10 +143,14 @@ inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, Make
     return false;
   }
   if (order.state == OrderState::expired) {
-    const std::string name = txn.sale().order_id(order.ref());
-    auto granted =
-        claim_if_contested(txn, make_claim, {name, order.buyer, order.quantity, order.lines});
-    if (!granted.value_or(false)) return granted;
+    const auto granted = claim_if_contested(txn, make_claim,
+                                            {.name = txn.sale().order_id(order.ref()),
+                                             .buyer = order.buyer,
+                                             .quantity = order.quantity,
+                                             .lines = order.lines,
+                                             .kind = ClaimKind::order});
+    SECKILL_TRY(granted);
+    if (!*granted) return false;
   }
   Order next = with_new_hold(txn, order);
   ++next.retakes;
@@ -196,12 +200,13 @@ inline absl::Status renew_to_pay(SaleTransaction& txn, const Order& order, MakeC
     return error(absl::StatusCode::kAborted, "the waiting list comes first; try again");
   }
   const auto renewed = renew(txn, order, make_claim);
-  if (renewed.value_or(true)) return renewed.status();
+  SECKILL_TRY(renewed);
+  if (*renewed) return absl::OkStatus();
   return do_not_charge("its hold has expired, and its units cannot be had again");
 }
 
 // Returns the time until which the order's units are held for its payment. This call renews a hold
-// once and extends it once, so that nobody can hoard a unit. A late payment has no such limit.
+// once and extends it once, so that nobody can hoard a unit.
 inline absl::StatusOr<WallTime> begin_payment(SaleTransaction& txn, OrderRef ref, Duration grace,
                                               MakeClaim make_claim, CheckGuards check_guards) {
   const Order* order = txn.find(ref);

@@ -40,7 +40,8 @@ class RowCache {
     for (const Order& order : load({.buyers = tags}).orders) adopt(order);
   }
 
-  void load_payers(std::vector<std::uint32_t> tags) {
+  // Loads the ledger's entries of the buyers with these tags.
+  void load_entries(std::vector<std::uint32_t> tags) {
     if (sale().ledger_entries == 0) return;
     std::erase_if(tags, [&](std::uint32_t tag) { return std::exchange(payers_[tag].whole, true); });
     if (tags.empty()) return;
@@ -109,7 +110,7 @@ class RowCache {
     std::vector<const LedgerEntry*> found;
     if (sale().ledger_entries == 0 && payers_.empty()) return found;
     const OrderId id = OrderId::of(sale(), order);
-    load_payers({id.tag});
+    load_entries({id.tag});
     for (const LedgerEntry* entry : payers_[id.tag].rows) {
       if (entry->payment_id == payment_id && OrderId::parse(entry->order_id) == id) {
         found.push_back(entry);
