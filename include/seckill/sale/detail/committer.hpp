@@ -207,10 +207,11 @@ class Committer {
     more_ = answer_requests(txn.sale(), batch.requested) || list.more();
   }
 
-  // Serves the waiting list. The shop may lack the units if its count could not be read, or if this
-  // transaction has changed the stock since the two counts were compared.
+  // Serves the waiting list. With SaleOptions::stock_source, the shop may have fewer units than the
+  // sale: if reading the source failed, or if this transaction has changed the stock since then.
   void serve(SaleTransaction& txn, rules::ListServer& list) const {
-    list.serve(source_.active() && (count_failed_ || txn.sale().sequence > txn.start_sequence()));
+    const bool changed = txn.sale().sequence > txn.start_sequence();
+    list.serve(/*shop_may_lack_units=*/source_.active() && (count_failed_ || changed));
   }
 
   // Stores the orders that the commands name and that are still queued. Such an order may be far
@@ -293,9 +294,10 @@ class Committer {
     return sweeper_.sweep(txn, cutoff, *pinned);
   }
 
-  // Renewing a lapsed hold is aborted until the sweep has expired the order and the waiting list
-  // has had its turn. If this sweep could not expire the order, the next will not either, so this
-  // fails those commands with Unavailable.
+  // While anybody is on the waiting list, begin_payment() on a lapsed hold returns Aborted, which
+  // runs it again in the next round: after the sweep has expired the order and the list has had its
+  // turn. If this sweep could not expire the order, the next will not either, so this fails those
+  // commands with Unavailable.
   static void refuse_renewals(SaleTransaction& txn, const std::vector<Command*>& commands,
                               WallTime cutoff) {
     for (Command* command : commands) {

@@ -4,7 +4,8 @@
 // on a SaleTransaction, and repeating it has no further effect.
 //
 // A hold keeps a placed, unpaid order's units for it, until its deadline. A hold has lapsed
-// when its deadline has passed, and has expired once that is stored.
+// when its deadline has passed, and has expired once that is stored. Users are told `expired` for
+// both, by state_at() and in error messages. Order::retakes counts a hold's renewals.
 
 #include <algorithm>
 #include <chrono>
@@ -32,8 +33,8 @@ using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 // sells, since nothing can then be queued.
 //
 // With Deduct::on_payment, queued orders hold no stock, so only claims of the kind `quota` are
-// made. A renewal's claim is of the kind `order`, and is skipped along with its check of the
-// buyer's caps. The buyer's own queued orders may then exceed a cap, and fail when they are stored.
+// made. A renewal's claim is of the kind `order`, so its caps are checked against the buyer's
+// stored orders alone. Their queued orders may then exceed a cap, and fail when they are stored.
 inline absl::StatusOr<bool> claim_if_contested(SaleTransaction& txn, MakeClaim make_claim,
                                                const Claim& claim) {
   const SaleRecord& sale = txn.sale();
