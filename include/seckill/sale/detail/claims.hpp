@@ -27,7 +27,7 @@ class Claims {
   [[nodiscard]] bool empty() const noexcept { return names_.empty(); }
 
   // Call begin_commit() before each commit, and begin_attempt() each time the store runs its rules.
-  void begin_commit() noexcept { has_old_claims_ = !empty(); }
+  void begin_commit() noexcept { claims_from_earlier_round_ = !empty(); }
   void begin_attempt() noexcept { attempt_ = {}; }
 
   // Makes one claim, and returns whether it was granted. Returns Aborted if a refusal might be
@@ -53,7 +53,8 @@ class Claims {
       const auto snapshot = reservations_.snapshot();
       SECKILL_TRY(snapshot);
       attempt_.snapshot_taken = true;
-      attempt_.caught_up = snapshot->place.cursor == txn.start_sequence() && !has_old_claims_;
+      attempt_.caught_up =
+          snapshot->place.cursor == txn.start_sequence() && !claims_from_earlier_round_;
     }
     auto granted = make(claims);
     const bool refused = granted.ok() && std::ranges::count(*granted, false) > 0;
@@ -138,7 +139,7 @@ class Claims {
   Reservations& reservations_;
   const Ownership& ownership_;
   std::set<std::string> names_;
-  bool has_old_claims_ = false;
+  bool claims_from_earlier_round_ = false;
   Attempt attempt_;
 };
 

@@ -275,7 +275,7 @@ class Committer {
   absl::Status check_no_notice(SaleTransaction& txn, const Order& order,
                                const absl::StatusOr<std::vector<std::string>>& pinned) const {
     SECKILL_TRY(pinned);
-    const bool waits = txn.veto(order.ref(), OrderState::paid, ChangeKind::order) != nullptr ||
+    const bool waits = txn.find_veto(order.ref(), OrderState::paid, ChangeKind::order) != nullptr ||
                        std::ranges::binary_search(*pinned, sale_.order_id(order.ref()));
     return waits ? error(absl::StatusCode::kUnavailable,
                          "a payment for the order is waiting to be stored")

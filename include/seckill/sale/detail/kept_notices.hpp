@@ -16,8 +16,8 @@ namespace seckill::detail {
 // Keeps the confirm_payment() calls that could not be stored, and retries them. Their callers got
 // an error and should retry too, but a provider may take longer to do so than payment_grace allows.
 // Meanwhile each order is pinned: a claim in the reservations stops every replica from expiring it.
-// They are kept in memory only. Pinning can fail, and does nothing for an order that has already
-// expired.
+// Pinning can fail, and does nothing for an order that has already expired. The notices are kept in
+// memory only.
 //
 // Threads: one at a time.
 class KeptNotices {

@@ -122,8 +122,8 @@ inline absl::Status change_order(SaleTransaction& txn, OrderRef ref, const Keyed
   SECKILL_TRY(check_changeable(txn, *order));
   SECKILL_TRY(check_new_cart(txn, next));
   // Before any claim, since one that went unused would keep its units from the waiting list.
-  SECKILL_TRY(
-      error_for(txn.veto(order->ref(), OrderState::placed, ChangeKind::cart_changed, cart.key)));
+  SECKILL_TRY(error_for(
+      txn.find_veto(order->ref(), OrderState::placed, ChangeKind::cart_changed, cart.key)));
   const Units added = growth(with_pools(txn, cart_of(*order)), with_pools(txn, cart_of(next)));
   if (!added.empty()) {
     // This checks the caps. With Deduct::on_payment the order holds nothing yet, so it also checks

@@ -269,7 +269,7 @@ class ListServer {
       }
       return;
     }
-    const Veto* veto = txn_.veto(entry.ref(), OrderState::placed, ChangeKind::order);
+    const Veto* veto = txn_.find_veto(entry.ref(), OrderState::placed, ChangeKind::order);
     if (veto && !veto->deferred) {
       more_ = more_ || (shop_may_lack_units_ && sale.sequence > txn_.start_sequence());
       if (shop_may_lack_units_ ||

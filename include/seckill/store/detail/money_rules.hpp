@@ -99,13 +99,14 @@ inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
                                 std::string_view payment_id, MakeClaim make_claim) {
   if (order->state == OrderState::expired) {
     // Check the stock here, because with Deduct::on_payment renew() checks only the caps.
-    if (find_shortfall(txn, *order, OrderState::paid, no_cap)) return false;
+    if (find_shortfall(txn, *order, OrderState::paid, /*sale_cap=*/no_cap)) return false;
     const auto renewed = renew(txn, *order, make_claim);
     SECKILL_TRY(renewed);
     if (!*renewed) return false;
     order = txn.find(order->ref());
   }
-  if (order->state != OrderState::placed || find_shortfall(txn, *order, OrderState::paid, no_cap))
+  if (order->state != OrderState::placed ||
+      find_shortfall(txn, *order, OrderState::paid, /*sale_cap=*/no_cap))
     return false;
   Order next = moved(*order, OrderState::paid);
   next.payment_id = payment_id;
@@ -173,7 +174,7 @@ inline absl::Status payment_reversed(SaleTransaction& txn, OrderRef ref,
   if (order->state != OrderState::paid) return absl::OkStatus();
   LedgerEntry entry = new_entry(txn, ref, payment_id, Payment::refund_due, RefundState::done);
   SECKILL_TRY(unavailable_if(
-      txn.veto(order->ref(), OrderState::cancelled, ChangeKind::order, entry.refund_key)));
+      txn.find_veto(order->ref(), OrderState::cancelled, ChangeKind::order, entry.refund_key)));
   if (!restock) write_off(txn, entry);
   txn.write(order, moved(*order, OrderState::cancelled), ChangeKind::order, std::move(entry));
   return absl::OkStatus();
@@ -265,7 +266,7 @@ inline absl::StatusOr<OrderState> refund(SaleTransaction& txn, OrderRef ref, con
     entry.lines = part.lines;
   }
   const OrderState after = next->state;
-  SECKILL_TRY(error_for(txn.veto(order->ref(), after, kind, entry.refund_key)));
+  SECKILL_TRY(error_for(txn.find_veto(order->ref(), after, kind, entry.refund_key)));
   if (!restock) write_off(txn, entry);
   txn.write(order, *std::move(next), kind, std::move(entry));
   return after;

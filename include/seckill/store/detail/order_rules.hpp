@@ -33,8 +33,9 @@ using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 // sells, since nothing can then be queued.
 //
 // With Deduct::on_payment, queued orders hold no stock, so only claims of the kind `quota` are
-// made. A renewal's claim is of the kind `order`, so its caps are checked against the buyer's
-// stored orders alone. Their queued orders may then exceed a cap, and fail when they are stored.
+// made. A renewal's claim is of the kind `order`, and is therefore skipped. renew() still checks
+// the caps against the buyer's stored orders, but an order that the buyer has queued may then
+// exceed a cap, and fail when it is stored.
 inline absl::StatusOr<bool> claim_if_contested(SaleTransaction& txn, MakeClaim make_claim,
                                                const Claim& claim) {
   const SaleRecord& sale = txn.sale();
@@ -121,9 +122,9 @@ inline void prepare(SaleTransaction& txn, std::span<const Order> pending,
 // can only be cancelled.
 inline absl::Status check_stored(SaleTransaction& txn, const Order* order) {
   if (!order || order->state != OrderState::queued) return absl::OkStatus();
-  const Veto* veto = txn.veto(order->ref(), OrderState::failed, ChangeKind::order);
+  const Veto* veto = txn.find_veto(order->ref(), OrderState::failed, ChangeKind::order);
   return unavailable_if(veto ? veto
-                             : txn.veto(order->ref(), OrderState::placed, ChangeKind::order));
+                             : txn.find_veto(order->ref(), OrderState::placed, ChangeKind::order));
 }
 
 // Gives a lapsed or expired order a new hold, if it still has its units or can get them again.
@@ -138,8 +139,8 @@ inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, Make
                    "the waiting list comes first; try again when the sale has resumed");
     }
   }
-  // This comes before the claim, since an unused claim would keep its units from the waiting list.
-  if (const Veto* veto = txn.veto(order.ref(), OrderState::placed, ChangeKind::order)) {
+  // Look for the hook's veto first, since an unused claim would keep units from the waiting list.
+  if (const Veto* veto = txn.find_veto(order.ref(), OrderState::placed, ChangeKind::order)) {
     if (veto->deferred) return error_for(veto);
     return false;
   }
@@ -218,7 +219,8 @@ inline absl::StatusOr<WallTime> begin_payment(SaleTransaction& txn, OrderRef ref
     order = txn.find(ref);
   }
   if (order->state != OrderState::placed) return do_not_charge("it is ", to_string(order->state));
-  if (find_shortfall(txn, *order, OrderState::paid, no_cap)) return do_not_charge("it is sold out");
+  if (find_shortfall(txn, *order, OrderState::paid, /*sale_cap=*/no_cap))
+    return do_not_charge("it is sold out");
 
   const WallTime until = txn.now() + grace;
   const WallTime deadline = order->deadline.value_or(WallTime::max());

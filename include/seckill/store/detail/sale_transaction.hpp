@@ -108,8 +108,8 @@ class SaleTransaction : public RowCache {
   // Returns the store's objection to a change, or null. A hook's work commits with its change, so
   // an objection stops the change. Only `failed` cannot be rejected, since it is what a rejection
   // itself leads to.
-  [[nodiscard]] const Veto* veto(OrderRef order, OrderState state, ChangeKind kind,
-                                 std::string_view request_key = {}) const {
+  [[nodiscard]] const Veto* find_veto(OrderRef order, OrderState state, ChangeKind kind,
+                                      std::string_view request_key = {}) const {
     for (auto [entry, end] = vetoes_by_buyer_.equal_range(order.buyer); entry != end; ++entry) {
       const Veto& veto = *entry->second;
       const bool applies = veto.deferred || state != OrderState::failed;
@@ -128,7 +128,7 @@ class SaleTransaction : public RowCache {
     const OrderState previous = order ? stored_state(*order) : OrderState::none;
     Change change{std::move(value), previous, kind, 0, std::move(detail)};
     Order& next = change.order;
-    if (const Veto* objection = veto(next.ref(), next.state, kind, change.request_key()))
+    if (const Veto* objection = find_veto(next.ref(), next.state, kind, change.request_key()))
       return objection;
     if (previous == OrderState::none) {
       next.number = sale_.sequence + 1;
@@ -158,7 +158,8 @@ class SaleTransaction : public RowCache {
   // Writes a ledger entry without changing any order. Returns the veto that prevented it, or null.
   const Veto* write(LedgerEntry entry) {
     Order names{.buyer = entry.buyer, .key = entry.key, .payment_id = entry.payment_id};
-    const Veto* objection = veto(names.ref(), names.state, ChangeKind::payment, entry.refund_key);
+    const Veto* objection =
+        find_veto(names.ref(), names.state, ChangeKind::payment, entry.refund_key);
     if (!objection)
       append({.order = std::move(names), .kind = ChangeKind::payment, .detail = std::move(entry)});
     return objection;
