@@ -1,6 +1,7 @@
 // How payments and the like travel to the store.
 
 #include <chrono>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <utility>
@@ -49,7 +50,8 @@ TEST_CASE("every call is answered, though the queue is full or the sale is destr
 TEST_CASE("a rush of cart changes is stored in parts, and a payment does not wait for them all") {
   constexpr int buyers = 2000;
   Shop shop;
-  const auto sale = shop.open({.stock = 2 * buyers, .max_per_buyer = 2, .pay_within = 1h});
+  const auto sale =
+      shop.open({.stock = std::int64_t{2} * buyers, .max_per_buyer = 2, .pay_within = 1h});
   REQUIRE(count_buys(*sale, 0, buyers) == buyers);
   settle(*sale);
   int changed = 0;
@@ -87,7 +89,8 @@ TEST_CASE("the queue leaves surplus cart changes waiting, and keeps the order of
   REQUIRE(taken.size() == 2);
   CHECK(taken.back()->ticket == 3);
   taken.erase(taken.begin());
-  CHECK(queue.put_back(std::move(taken)) == 1);
+  const std::uint64_t done_up_to = queue.put_back(std::move(taken));
+  CHECK(done_up_to == 1);
   CHECK(queue.take().front()->ticket == 2);
 }
 
