@@ -162,7 +162,7 @@ void flood_of_bots(Trial& trial, Site& site) {
 const Family gate_rows([](Table& table) {
   table.row("gate/buy sold out", {.operations = 4'000'000, .threads = {{1}, {2}}})
       .ours("StockGate::buy", gate_loser)
-      .peer("Sale::buy", sale_loser);
+      .reference("Sale::buy", sale_loser);
 
   const auto add = [&](const std::string& name, Runs runs, Database database,
                        void (*play)(Trial&, Site&)) {
