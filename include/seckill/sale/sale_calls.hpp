@@ -45,11 +45,12 @@ class SaleCalls {
   // its orders.
   virtual absl::StatusOr<Audit> audit() const = 0;
 
-  // Records the provider's notice of a payment, and returns what became of the money. Until an
-  // order's expiry is stored, it is paid as usual. After that, it is `paid` only if it fits the
-  // buyer's caps, and its whole cart is still in stock after queued orders and the waiting list
-  // have had their units. Otherwise it is `refund_due`, as it also is if the store's hook (your
-  // code, which runs in the same transaction) rejects the change.
+  // Records the provider's notice of a payment, and returns what became of the money. The sale
+  // stores an order as expired a little after its deadline, and until then the order is paid as
+  // usual. For an expired order, the result is `paid` only if the order fits the buyer's caps, and
+  // its whole cart is still in stock after queued orders and the waiting list have had their units.
+  // Otherwise the result is `refund_due`, as it also is if the store's hook (your code, which runs
+  // in the same transaction) rejects the change.
   //
   // Returns Unavailable while the hook delays the change, or while a paused sale's waiting list may
   // want the units.

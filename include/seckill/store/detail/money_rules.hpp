@@ -81,7 +81,7 @@ inline absl::Status record(SaleTransaction& txn, const Order* order, LedgerEntry
     return unavailable_if(txn.write(std::move(entry)));
   }
   const bool due = entry.state == RefundState::due;
-  Order next = moved(*order, due ? OrderState::refund_due : OrderState::cancelled);
+  Order next = with_state(*order, due ? OrderState::refund_due : OrderState::cancelled);
   next.payment_id = dismissed ? "" : entry.payment_id;
   return unavailable_if(txn.write(order, std::move(next), ChangeKind::order, std::move(entry)));
 }
@@ -98,7 +98,8 @@ inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, 
 inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
                                 std::string_view payment_id, MakeClaim make_claim) {
   if (order->state == OrderState::expired) {
-    // Check the stock here, because with Deduct::on_payment renew() checks only the caps.
+    // Check that there is stock for a paid order. renew() then checks the caps, and the stock for a
+    // placed order, but with Deduct::on_payment a placed order needs none.
     if (find_shortfall(txn, *order, OrderState::paid, /*sale_cap=*/no_cap)) return false;
     const auto renewed = renew(txn, *order, make_claim);
     SECKILL_TRY(renewed);
@@ -108,7 +109,7 @@ inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
   if (order->state != OrderState::placed ||
       find_shortfall(txn, *order, OrderState::paid, /*sale_cap=*/no_cap))
     return false;
-  Order next = moved(*order, OrderState::paid);
+  Order next = with_state(*order, OrderState::paid);
   next.payment_id = payment_id;
   const Veto* veto = txn.write(order, std::move(next));
   if (veto && veto->deferred) return error_for(veto);
@@ -176,7 +177,7 @@ inline absl::Status payment_reversed(SaleTransaction& txn, OrderRef ref,
   SECKILL_TRY(unavailable_if(
       txn.find_veto(order->ref(), OrderState::cancelled, ChangeKind::order, entry.refund_key)));
   if (!restock) write_off(txn, entry);
-  txn.write(order, moved(*order, OrderState::cancelled), ChangeKind::order, std::move(entry));
+  txn.write(order, with_state(*order, OrderState::cancelled), ChangeKind::order, std::move(entry));
   return absl::OkStatus();
 }
 
@@ -259,7 +260,7 @@ inline absl::StatusOr<OrderState> refund(SaleTransaction& txn, OrderRef ref, con
   SECKILL_TRY(next);
   ChangeKind kind = ChangeKind::units_returned;
   if (whole || next->returned == next->quantity) {
-    next = moved(*order, OrderState::cancelled);
+    next = with_state(*order, OrderState::cancelled);
     kind = ChangeKind::order;
   } else {
     entry.quantity = part.quantity;

@@ -29,8 +29,8 @@ using MakeClaim = absl::FunctionRef<absl::StatusOr<bool>(const Claim&)>;
 // Returns an error unless the sale's guards would let the order's buyer have its cart.
 using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 
-// Makes the claim, and returns whether it is granted. It returns true without asking if no instance
-// sells, since nothing can then be queued.
+// Makes the claim, and returns whether it is granted. If no instance is selling, no order can be
+// queued, so it makes no claim and returns true.
 //
 // With Deduct::on_payment, queued orders hold no stock, so only claims of the kind `quota` are
 // made. A renewal's claim is of the kind `order`, and is therefore skipped. renew() still checks
@@ -65,14 +65,14 @@ inline absl::Status error_for(const Veto* veto) {
   return veto && !veto->deferred ? veto->reason : unavailable_if(veto);
 }
 
-inline Order moved(const Order& order, OrderState state) {
+inline Order with_state(const Order& order, OrderState state) {
   Order next = order;
   next.state = state;
   return next;
 }
 
 inline Order with_new_hold(SaleTransaction& txn, const Order& order) {
-  Order next = moved(order, OrderState::placed);
+  Order next = with_state(order, OrderState::placed);
   const Duration hold = txn.sale().settings.pay_within;
   next.deadline = hold > Duration::zero() ? std::optional(txn.now() + hold) : std::nullopt;
   return next;
@@ -82,7 +82,7 @@ inline Order with_new_hold(SaleTransaction& txn, const Order& order) {
 // that prevented this, or null.
 inline const Veto* fail(SaleTransaction& txn, const Order* stored, const Order& order,
                         std::string reason) {
-  Order failed = moved(order, OrderState::failed);
+  Order failed = with_state(order, OrderState::failed);
   failed.reason = std::move(reason);
   failed.reason.resize(std::min<std::size_t>(failed.reason.size(), 512));
   return txn.write(stored, std::move(failed));
@@ -103,7 +103,7 @@ inline bool place(SaleTransaction& txn, const Order& pending) {
     veto = fail(txn, nullptr, pending,
                 missing ? describe(txn, *missing) : std::string(veto->reason.message()));
   }
-  if (veto) txn.keep(moved(pending, OrderState::queued));
+  if (veto) txn.keep(with_state(pending, OrderState::queued));
   return veto == nullptr;
 }
 
@@ -180,7 +180,7 @@ inline bool expire(SaleTransaction& txn, const Order& order, Duration grace) {
     return txn.write(&order, std::move(next), ChangeKind::hold_extended) == nullptr;
   }
   expect_payments(txn, order.deadline.value_or(txn.now()) + grace);
-  return txn.write(&order, moved(order, OrderState::expired)) == nullptr;
+  return txn.write(&order, with_state(order, OrderState::expired)) == nullptr;
 }
 
 absl::Status do_not_charge(const auto&... why) {
@@ -264,7 +264,7 @@ inline absl::StatusOr<OrderState> cancel(SaleTransaction& txn, OrderRef ref) {
   const OrderState state = order->state;
   if (!is_unpaid(state) && state != OrderState::expired && state != OrderState::waiting)
     return state;
-  SECKILL_TRY(error_for(txn.write(order, moved(*order, OrderState::cancelled))));
+  SECKILL_TRY(error_for(txn.write(order, with_state(*order, OrderState::cancelled))));
   return OrderState::cancelled;
 }
 

@@ -52,7 +52,7 @@ inline absl::StatusOr<Reply> join_list(SaleTransaction& txn, const Order& entry,
     return Reply{.outcome = Outcome::quota_exceeded};
   }
   const bool fits = !find_shortfall(txn, entry, OrderState::placed, sale.settings.max_per_buyer);
-  Order next = moved(entry, OrderState::waiting);
+  Order next = with_state(entry, OrderState::waiting);
   next.created_at = txn.now();
   if (const Veto* veto = txn.write(nullptr, std::move(next))) {
     if (veto->deferred) return error_for(veto);
