@@ -45,12 +45,14 @@ class SaleCalls {
   // its orders.
   virtual absl::StatusOr<Audit> audit() const = 0;
 
-  // Records the provider's notice of a payment, and returns what became of the money. The sale
-  // stores an order as expired a little after its deadline, and until then the order is paid as
-  // usual. For an expired order, the result is `paid` only if the order fits the buyer's caps, and
-  // its whole cart is still in stock after queued orders and the waiting list have had their units.
-  // Otherwise the result is `refund_due`, as it also is if the store's hook (your code, which runs
-  // in the same transaction) rejects the change.
+  // Records the provider's notice of a payment, and returns what became of the money.
+  //
+  // An order is reported as `expired` from its deadline on, but the expiry is stored a little
+  // later. A payment that comes before the expiry is stored is accepted as usual. For one that
+  // comes after, the result is `paid` only if the order fits the buyer's caps, and its whole cart
+  // is still in stock after queued orders and the waiting list have had their units. Otherwise the
+  // result is `refund_due`, as it also is if the store's hook (your code, which runs in the same
+  // transaction) rejects the change.
   //
   // Returns Unavailable while the hook delays the change, or while a paused sale's waiting list may
   // want the units.

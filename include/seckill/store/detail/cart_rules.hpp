@@ -79,7 +79,7 @@ inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const
   // No two claims may have the same name, or the second would be granted with units that are gone.
   const std::string name = concat("cart:", txn.sale().sequence, ":");
   const auto obtain = [&](const Claim& claim, const Shortfall& if_refused) {
-    const auto granted = claim_if_contested(txn, make_claim, claim);
+    const auto granted = claim_if_needed(txn, make_claim, claim);
     if (granted.value_or(false)) return absl::OkStatus();
     txn.note_unused_claim();
     return granted.ok() ? cannot_change(describe(txn, if_refused)) : granted.status();

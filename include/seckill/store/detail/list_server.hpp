@@ -323,7 +323,7 @@ class ListServer {
       if (wanted >= supply.refused) continue;
       const std::string name = concat("list:", txn_.start_sequence(), ":", supply.claimed);
       const auto granted =
-          claim_if_contested(txn_, make_claim_, removal(name, *txn_.item_or_pool(id), wanted));
+          claim_if_needed(txn_, make_claim_, removal(name, *txn_.item_or_pool(id), wanted));
       if (granted.value_or(false)) {
         supply.claimed += wanted;
         return true;

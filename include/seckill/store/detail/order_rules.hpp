@@ -32,15 +32,16 @@ using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 // Makes the claim, and returns whether it is granted. If no instance is selling, no order can be
 // queued, so it makes no claim and returns true.
 //
-// With Deduct::on_payment, queued orders hold no stock, so only claims of the kind `quota` are
-// made. A renewal's claim is of the kind `order`, and is therefore skipped. renew() still checks
-// the caps against the buyer's stored orders, but an order that the buyer has queued may then
-// exceed a cap, and fail when it is stored.
-inline absl::StatusOr<bool> claim_if_contested(SaleTransaction& txn, MakeClaim make_claim,
-                                               const Claim& claim) {
+// With Deduct::on_payment, queued orders hold no stock but do count towards caps, so only claims on
+// caps alone (ClaimKind::quota) are made. The claim in renew(), which late payments also use, is
+// then skipped. renew() still checks the caps against the buyer's stored orders, but an order that
+// the buyer has queued may then exceed a cap, and fail when it is stored.
+inline absl::StatusOr<bool> claim_if_needed(SaleTransaction& txn, MakeClaim make_claim,
+                                            const Claim& claim) {
   const SaleRecord& sale = txn.sale();
-  const bool contested = sale.terms.deduct == Deduct::on_order || claim.kind == ClaimKind::quota;
-  return contested && !sale.sellers.empty() ? make_claim(claim) : true;
+  const bool queued_orders_may_conflict =
+      sale.terms.deduct == Deduct::on_order || claim.kind == ClaimKind::quota;
+  return queued_orders_may_conflict && !sale.sellers.empty() ? make_claim(claim) : true;
 }
 
 // Returns a claim on units of one item or one pool. A claim on an item does not touch its pool.
@@ -145,12 +146,12 @@ inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, Make
     return false;
   }
   if (order.state == OrderState::expired) {
-    const auto granted = claim_if_contested(txn, make_claim,
-                                            {.name = txn.sale().order_id(order.ref()),
-                                             .buyer = order.buyer,
-                                             .quantity = order.quantity,
-                                             .lines = order.lines,
-                                             .kind = ClaimKind::order});
+    const auto granted = claim_if_needed(txn, make_claim,
+                                         {.name = txn.sale().order_id(order.ref()),
+                                          .buyer = order.buyer,
+                                          .quantity = order.quantity,
+                                          .lines = order.lines,
+                                          .kind = ClaimKind::order});
     SECKILL_TRY(granted);
     if (!*granted) return false;
   }

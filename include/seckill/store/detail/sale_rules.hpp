@@ -50,7 +50,7 @@ inline absl::Status adjust_stock(SaleTransaction& txn, std::int64_t units, std::
   absl::StatusOr<bool> granted = unsold;
   if (unsold && on_sale > 0) {
     granted =
-        claim_if_contested(txn, make_claim, removal(concat(key.size(), ":", key), *item, on_sale));
+        claim_if_needed(txn, make_claim, removal(concat(key.size(), ":", key), *item, on_sale));
   }
   SECKILL_TRY(granted);
   if (!*granted) {
