@@ -297,8 +297,8 @@ class Committer {
   // While anybody is on the waiting list, begin_payment() on a lapsed hold returns Aborted, which
   // runs it again in the next round: after the sweep has expired the order and the list has had its
   // turn. If this sweep could not expire the order, the next will not either, so this fails those
-  // commands with Unavailable. A command for an order that has already expired, such as a late
-  // payment, is left to run again, since such an order has no deadline.
+  // commands with Unavailable. Storing an expiry clears Order::deadline, so a command for an order
+  // that is stored as expired, such as a late payment, is skipped here and runs again.
   static void refuse_renewals(SaleTransaction& txn, const std::vector<Command*>& commands,
                               WallTime cutoff) {
     for (Command* command : commands) {

@@ -48,20 +48,21 @@ inline std::optional<Shortfall> find_shut_item(SaleTransaction& txn, const Units
 }
 
 // Returns the stock or cap that keeps `order` from entering `state`, if any, counting the buyer's
-// other stored orders. The items' own caps apply whatever `sale_cap` is. An unknown item counts as
+// other stored orders. The stock is checked only if the order would hold units in `state` that it
+// does not hold now. The items' own caps apply whatever `sale_cap` is. An unknown item counts as
 // having no stock. The buyer's entries on the waiting list count only if `state` is `waiting` too.
 inline std::optional<Shortfall> find_shortfall(SaleTransaction& txn, const Order& order,
                                                OrderState state, std::int64_t sale_cap) {
   const Terms& terms = txn.sale().terms;
-  const bool takes = terms.units_held(state, 1) > terms.units_held(stored_state(order), 1);
+  const bool takes_stock = terms.units_held(state, 1) > terms.units_held(stored_state(order), 1);
   absl::InlinedVector<Want, 4> cart;
   order.for_each_line([&](std::string_view id, std::int64_t units) {
     Want& want = cart.emplace_back(Want{.item = id, .units = units});
     const ItemRecord* item = txn.item_or_pool(id);
     if (!item || item->is_pool) return;
     want.cap = item->max_per_buyer;
-    want.available = takes ? item->available : units;
-    if (!takes || item->pool.empty()) return;
+    want.available = takes_stock ? item->available : units;
+    if (!takes_stock || item->pool.empty()) return;
     if (const ItemRecord* pool = txn.item_or_pool(item->pool)) {
       want.pool = pool->id;
       want.pool_available = pool->available;
