@@ -297,14 +297,15 @@ class Committer {
   // While anybody is on the waiting list, begin_payment() on a lapsed hold returns Aborted, which
   // runs it again in the next round: after the sweep has expired the order and the list has had its
   // turn. If this sweep could not expire the order, the next will not either, so this fails those
-  // commands with Unavailable. Storing an expiry clears Order::deadline, so a command for an order
-  // that is stored as expired, such as a late payment, is skipped here and runs again.
+  // commands with Unavailable.
   static void refuse_renewals(SaleTransaction& txn, const std::vector<Command*>& commands,
                               WallTime cutoff) {
     for (Command* command : commands) {
       if (!is_aborted(*command) || command->order.empty()) continue;
       const Order* order = txn.find(command->order.ref());
-      if (order == nullptr || order->deadline.value_or(WallTime::max()) > cutoff) continue;
+      const bool lapsed = order != nullptr && order->state == OrderState::placed &&
+                          order->deadline.value_or(WallTime::max()) <= cutoff;
+      if (!lapsed) continue;
       command->result = error(absl::StatusCode::kUnavailable,
                               "the hold has lapsed, and cannot be offered to the waiting list yet");
     }

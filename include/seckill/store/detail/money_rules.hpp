@@ -98,8 +98,9 @@ inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, 
 inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
                                 std::string_view payment_id, MakeClaim make_claim) {
   if (order->state == OrderState::expired) {
-    // With Deduct::on_payment, renew() does not check the stock, since a hold takes none. Check it
-    // here, so that an order which cannot be paid is not renewed. renew() checks the caps.
+    // Check the stock for the state `paid` first, so that an order which cannot be paid is not
+    // renewed. renew() checks it only for `placed`, which takes no stock with Deduct::on_payment.
+    // The sale's cap is left to renew().
     if (find_shortfall(txn, *order, OrderState::paid, /*sale_cap=*/no_cap)) return false;
     const auto renewed = renew(txn, *order, make_claim);
     SECKILL_TRY(renewed);

@@ -32,10 +32,10 @@ using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 // Makes the claim, and returns whether it is granted. If no instance is selling, no order can be
 // queued, so it makes no claim and returns true.
 //
-// With Deduct::on_payment, queued orders hold no stock, so this skips every claim except those on a
-// buyer's caps alone (ClaimKind::quota). It skips the claim of a renewal or a late payment,
-// although that covers caps too. renew() still checks the caps against the buyer's stored orders,
-// but an order that the buyer has queued may then exceed a cap, and fail when it is stored.
+// With Deduct::on_payment, queued orders hold no stock, so only claims on a buyer's caps alone
+// (ClaimKind::quota) are made. In that mode a renewal or a late payment claims neither stock nor
+// caps. renew() still checks the caps against the buyer's stored orders, but an order that the
+// buyer has queued may then exceed a cap, and fail when it is stored.
 inline absl::StatusOr<bool> claim_if_needed(SaleTransaction& txn, MakeClaim make_claim,
                                             const Claim& claim) {
   const SaleRecord& sale = txn.sale();
