@@ -49,10 +49,11 @@ inline std::optional<Shortfall> find_shut_item(SaleTransaction& txn, const Units
 
 // Returns the stock or cap that keeps `order` from entering `state`, if any, counting the buyer's
 // other stored orders. The stock is checked only if the order would hold units in `state` that it
-// does not hold now. The items' own caps apply whatever `sale_cap` is. An unknown item counts as
-// having no stock. The buyer's entries on the waiting list count only if `state` is `waiting` too.
+// does not hold now. The items' own caps apply whatever `cap_per_buyer` is. An unknown item counts
+// as having no stock. The buyer's entries on the waiting list count only if `state` is `waiting`
+// too.
 inline std::optional<Shortfall> find_shortfall(SaleTransaction& txn, const Order& order,
-                                               OrderState state, std::int64_t sale_cap) {
+                                               OrderState state, std::int64_t cap_per_buyer) {
   const Terms& terms = txn.sale().terms;
   const bool takes_stock = terms.units_held(state, 1) > terms.units_held(stored_state(order), 1);
   absl::InlinedVector<Want, 4> cart;
@@ -78,7 +79,7 @@ inline std::optional<Shortfall> find_shortfall(SaleTransaction& txn, const Order
       for (Want& want : cart) want.owned += want.item == id ? units : 0;
     });
   }
-  return shortfall(cart, sale_cap, owned);
+  return shortfall(cart, cap_per_buyer, owned);
 }
 
 // Returns the shortfall as Order::reason and error messages give it, such as "sold_out: size-42".

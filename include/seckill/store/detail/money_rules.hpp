@@ -91,24 +91,24 @@ inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, 
   return record(txn, txn.find(ref), std::move(entry));
 }
 
-// Marks an order as paid if it can be, and returns whether it did. An order whose hold has lapsed
-// but not yet expired still has any units that it held, so it is paid like any placed order. An
-// expired order must get its units again first. The money has already come, so unlike
-// begin_payment() this ignores the hours, the guards and the number of earlier renewals.
+// Marks an order as paid if it can be, and returns whether it did. An order that is past its
+// deadline keeps its units until its expiry is stored, and is paid like any placed order. After
+// that it must get its units again first. The money has already come, so unlike begin_payment()
+// this ignores the hours, the guards and the number of earlier renewals.
 inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
                                 std::string_view payment_id, MakeClaim make_claim) {
   if (order->state == OrderState::expired) {
     // Check the stock for the state `paid` first, so that an order which cannot be paid is not
     // renewed. renew() checks it only for `placed`, which takes no stock with Deduct::on_payment.
-    // The sale's cap is left to renew().
-    if (find_shortfall(txn, *order, OrderState::paid, /*sale_cap=*/no_cap)) return false;
+    // renew() also checks the sale's max_per_buyer.
+    if (find_shortfall(txn, *order, OrderState::paid, /*cap_per_buyer=*/no_cap)) return false;
     const auto renewed = renew(txn, *order, make_claim);
     SECKILL_TRY(renewed);
     if (!*renewed) return false;
     order = txn.find(order->ref());
   }
   if (order->state != OrderState::placed ||
-      find_shortfall(txn, *order, OrderState::paid, /*sale_cap=*/no_cap))
+      find_shortfall(txn, *order, OrderState::paid, /*cap_per_buyer=*/no_cap))
     return false;
   Order next = with_state(*order, OrderState::paid);
   next.payment_id = payment_id;

@@ -32,10 +32,10 @@ using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 // Makes the claim, and returns whether it is granted. If no instance is selling, no order can be
 // queued, so it makes no claim and returns true.
 //
-// With Deduct::on_payment, queued orders hold no stock, so only claims on a buyer's caps alone
-// (ClaimKind::quota) are made. In that mode a renewal or a late payment claims neither stock nor
-// caps. renew() still checks the caps against the buyer's stored orders, but an order that the
-// buyer has queued may then exceed a cap, and fail when it is stored.
+// With Deduct::on_payment, queued orders hold no stock, so every claim that includes stock is
+// skipped whole. That goes for the claim of a renewal or a late payment, which would also have
+// reserved the buyer's caps. renew() still checks the caps against the buyer's stored orders, but
+// an order that the buyer has queued may then exceed a cap, and fail when it is stored.
 inline absl::StatusOr<bool> claim_if_needed(SaleTransaction& txn, MakeClaim make_claim,
                                             const Claim& claim) {
   const SaleRecord& sale = txn.sale();
@@ -220,7 +220,7 @@ inline absl::StatusOr<WallTime> begin_payment(SaleTransaction& txn, OrderRef ref
     order = txn.find(ref);
   }
   if (order->state != OrderState::placed) return do_not_charge("it is ", to_string(order->state));
-  if (find_shortfall(txn, *order, OrderState::paid, /*sale_cap=*/no_cap))
+  if (find_shortfall(txn, *order, OrderState::paid, /*cap_per_buyer=*/no_cap))
     return do_not_charge("it is sold out");
 
   const WallTime until = txn.now() + grace;
