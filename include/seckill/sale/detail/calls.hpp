@@ -56,8 +56,10 @@ inline absl::Status check_refund(const SaleRequest& request) {
 inline absl::Status check(const SaleRecord& sale, const SaleRequest& request) {
   using enum SaleRequest::Kind;
   const SaleRequest::Kind kind = request.kind;
-  if (kind <= refund) SECKILL_TRY(check(sale, request.order.ref()));
-  if (kind <= dismiss_refund) {
+  const bool names_an_order = kind <= refund;
+  const bool names_a_payment = kind <= dismiss_refund;
+  if (names_an_order) SECKILL_TRY(check(sale, request.order.ref()));
+  if (names_a_payment) {
     SECKILL_TRY(invalid_unless(is_id(request.payment_id), "a payment id must have 1 to 255 bytes"));
   }
   if (kind == confirm_refund || kind == dismiss_refund) {

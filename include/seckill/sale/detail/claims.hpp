@@ -32,7 +32,7 @@ class Claims {
 
   // Makes one claim, and returns whether it was granted. Returns Aborted if a refusal might be
   // wrong, or the transaction has made too many claims. The command is then run again in a later
-  // round. Its caller gets Aborted only if that happens in Committer::most_rounds rounds.
+  // round. The command's caller gets Aborted only after Committer::most_rounds such rounds.
   absl::StatusOr<bool> claim(SaleTransaction& txn, const Claim& wanted) {
     if (++attempt_.made > most_per_transaction) return not_yet();
     const auto answers = claim_all(txn, {wanted});

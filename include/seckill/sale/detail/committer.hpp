@@ -127,8 +127,8 @@ class Committer {
   // Returns whether the last commit left work that is due.
   [[nodiscard]] bool more() const { return more_to_sweep_.value_or(false) || more_; }
 
-  // Moves the batch's finished commands to `batch.finished`, and returns the commands that need
-  // another round. Notices of payments that could not be stored are kept for a retry.
+  // Lists the batch's finished commands in `batch.finished`. Takes out and returns the commands
+  // that need another round. Notices of payments that could not be stored are kept for a retry.
   Commands split_finished(Batch& batch, const absl::Status& committed) {
     Commands again;
     for (auto& command : batch.commands) {
@@ -303,8 +303,8 @@ class Committer {
     for (Command* command : commands) {
       if (!is_aborted(*command) || command->order.empty()) continue;
       const Order* order = txn.find(command->order.ref());
-      const bool lapsed = order != nullptr && order->state == OrderState::placed &&
-                          order->deadline.value_or(WallTime::max()) <= cutoff;
+      const bool lapsed =
+          order != nullptr && state_at(order->state, order->deadline, cutoff) != order->state;
       if (!lapsed) continue;
       command->result = error(absl::StatusCode::kUnavailable,
                               "the hold has lapsed, and cannot be offered to the waiting list yet");

@@ -98,9 +98,9 @@ inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, 
 inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
                                 std::string_view payment_id, MakeClaim make_claim) {
   if (order->state == OrderState::expired) {
-    // Check the stock for the state `paid` first, so that an order which cannot be paid is not
-    // renewed. renew() checks it only for `placed`, which takes no stock with Deduct::on_payment.
-    // renew() also checks the sale's max_per_buyer.
+    // With Deduct::on_payment a placed order takes no stock, so renew() would succeed even in a
+    // sold-out sale. So check first that there is stock to pay for the order. This passes no_cap
+    // because renew() checks max_per_buyer.
     if (find_shortfall(txn, *order, OrderState::paid, /*cap_per_buyer=*/no_cap)) return false;
     const auto renewed = renew(txn, *order, make_claim);
     SECKILL_TRY(renewed);

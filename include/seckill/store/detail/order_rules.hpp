@@ -29,13 +29,10 @@ using MakeClaim = absl::FunctionRef<absl::StatusOr<bool>(const Claim&)>;
 // Returns an error unless the sale's guards would let the order's buyer have its cart.
 using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 
-// Makes the claim, and returns whether it is granted. If no instance is selling, no order can be
-// queued, so it makes no claim and returns true.
-//
-// With Deduct::on_payment, queued orders hold no stock, so every claim that includes stock is
-// skipped whole. That goes for the claim of a renewal or a late payment, which would also have
-// reserved the buyer's caps. renew() still checks the caps against the buyer's stored orders, but
-// an order that the buyer has queued may then exceed a cap, and fail when it is stored.
+// Makes the claim, and returns whether it is granted. In two cases it returns true without a claim:
+// - No instance is selling, so no order can be queued.
+// - The sale uses Deduct::on_payment, where queued orders hold no stock, and the claim is for stock
+//   (any kind but `quota`).
 inline absl::StatusOr<bool> claim_if_needed(SaleTransaction& txn, MakeClaim make_claim,
                                             const Claim& claim) {
   const SaleRecord& sale = txn.sale();
@@ -140,12 +137,15 @@ inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, Make
                    "the waiting list comes first; try again when the sale has resumed");
     }
   }
-  // Look for the hook's veto first, since an unused claim would keep units from the waiting list.
+  // If the hook vetoed this renewal in an earlier attempt at this transaction, stop before
+  // claiming, since an unused claim would keep units from the waiting list.
   if (const Veto* veto = txn.find_veto(order.ref(), OrderState::placed, ChangeKind::order)) {
     if (veto->deferred) return error_for(veto);
     return false;
   }
   if (order.state == OrderState::expired) {
+    // With Deduct::on_payment this claims nothing. In such a sale, this order and a queued one of
+    // the same buyer may together exceed a cap, and the queued order then fails when it is stored.
     const auto granted = claim_if_needed(txn, make_claim,
                                          {.name = txn.sale().order_id(order.ref()),
                                           .buyer = order.buyer,
