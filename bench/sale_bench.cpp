@@ -35,6 +35,26 @@ void buy_sold_out(Round& round) {
   round.check(refused == round.operations(), "every buyer heard sold_out");
 }
 
+// Each buyer asks for one of `Items` deals, all of which have ended although the sale is open.
+template <std::size_t Items>
+void buy_ended_deal(Round& round) {
+  std::vector<Item> items;
+  items.reserve(Items);
+  for (std::size_t i = 0; i < Items; ++i) {
+    items.push_back({.id = "deal-" + std::to_string(i),
+                     .stock = 100,
+                     .closes_at = Clock().wall() - std::chrono::hours(1)});
+  }
+  const auto sale = must(Sale::open(std::make_shared<MemoryStore>(),
+                                    {.id = "sale", .journal = no_journal, .items = items}));
+  const std::vector<std::string> ids = buyer_ids(4096);
+  const std::size_t refused = round.run([&](std::size_t index) {
+    const std::array cart{Line{items[index % Items].id}};
+    return sale->buy({.buyer = ids[index % ids.size()], .lines = cart}).outcome == Outcome::closed;
+  });
+  round.check(refused == round.operations(), "every buyer heard closed");
+}
+
 void read_clock(Round& round) {
   const auto start = std::chrono::steady_clock::now();
   const std::size_t later =
@@ -123,6 +143,10 @@ const Family sale_rows([](Table& table) {
   table.row("sale/buy sold out", {.operations = 4'000'000, .threads = {{1}, {2}, {8}}})
       .ours("Sale::buy", buy_sold_out)
       .reference("one steady_clock::now()", read_clock);
+
+  table.row("sale/buy an ended deal", {.operations = 1'000'000, .threads = {{1}, {2}, {8}}})
+      .ours("Sale::buy, 24 deals", buy_ended_deal<24>)
+      .reference("Sale::buy, 10,000 deals", buy_ended_deal<10'000>);
 
   table.row("sale/buy winner", {.operations = 60'000, .threads = {{1}, {2}, {8}}})
       .ours("Sale::buy, journalled", buy_winner<>)
