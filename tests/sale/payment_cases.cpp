@@ -8,6 +8,7 @@
 #include "seckill/store/change_feed.hpp"
 #include "support/catch.hpp"
 #include "support/threads.hpp"
+#include "support/tray.hpp"
 
 namespace seckill::test::cases {
 namespace {
@@ -213,6 +214,21 @@ TEST_CASE("with on_payment the first to pay wins, and unpaid orders are capped")
   CHECK(pay(*sale, "4") == Payment::refund_due);
   CHECK(buy(*sale, 100) == Outcome::sold_out);
   CHECK(settle(*sale).paid == 2);
+}
+
+TEST_CASE("a late payment leaves its buyer's queued order its quota") {
+  SECKILL_ON_EVERY_BACKEND();
+  const Deduct deduct = GENERATE(Deduct::on_order, Deduct::on_payment);
+  const auto sale = shop.open(
+      {.stock = 5, .pay_within = 15min, .deduct = deduct, .broker = std::make_shared<Tray>()});
+  CHECK(sale->buy({.buyer = "A", .key = "first"}).outcome == Outcome::queued);
+  must(sale->begin_payment({"A", "first"}));
+  shop.clock.set(16min);
+  CHECK(settle(*sale).available == 5);
+
+  CHECK(sale->buy({.buyer = "A", .key = "second"}).outcome == Outcome::queued);
+  CHECK(must(sale->confirm_payment({"A", "first"}, "late")) == Payment::refund_due);
+  CHECK(must(sale->confirm_payment({"A", "second"}, "in time")) == Payment::paid);
 }
 
 TEST_CASE("a restock adds its units once, and survives a restart") {

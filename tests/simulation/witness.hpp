@@ -185,12 +185,12 @@ class Witness {
   void check_late_payment(const Order& order) const {
     if (order.state == OrderState::placed) reach("a late payment takes stock again");
     if (order.state != OrderState::refund_due || fairness_.sight != Fairness::Sight::all ||
-        !fairness_.disliked.empty() || !accounts().on_order ||
-        accounts().settings.max_waiting > 0) {
+        !fairness_.disliked.empty() || accounts().settings.max_waiting > 0) {
       return;
     }
     const Units owned = queued_units(units_of(order), order.buyer);
-    promise(!accounts().in_stock(queued_units(units_of(order))) ||
+    const Units wanted = accounts().on_order ? queued_units(units_of(order)) : units_of(order);
+    promise(!accounts().in_stock(wanted) ||
                 !accounts().within_caps(order.buyer, owned, accounts().settings.max_per_buyer),
             "no late payer is refunded beside unsold stock");
   }
@@ -244,7 +244,7 @@ class Witness {
       // Without the reservations' help, the list may fill a buyer's cap before a queued order.
       const bool capped =
           fairness_.has_served_blindly(order.buyer) && order.reason.starts_with("quota_exceeded");
-      promise(order.state != OrderState::failed || !sole_filter_ || !accounts().on_order ||
+      promise(order.state != OrderState::failed || !sole_filter_ ||
                   suspects_.contains(order.buyer) || capped,
               "a sole filter picks no loser");
     }

@@ -73,12 +73,11 @@ class Admission {
 // The store cannot see queued orders. So before a transaction takes something that a queued buyer
 // may have been promised, it claims that from the reservations.
 enum class ClaimKind : std::uint8_t {
-  order,  // The units of a cart, within its buyer's caps: for a late payment or a renewed hold.
-  stock,  // Units of one item or pool alone, for remove_stock(), the waiting list or a new cart.
+  order,  // The units of a cart, and their share of its buyer's caps.
+  stock,  // Units of one item or pool, for no buyer in particular.
   buyer,  // Makes the buyer's purchases return `busy`, while they are joining the waiting list.
-  // Takes nothing. It stops all replicas from expiring the order whose id is the claim's name.
-  pin,
-  quota,  // A share of a buyer's caps and no stock, for serving the waiting list or for a new cart.
+  pin,    // Takes nothing. It stops all replicas from expiring the order whose id is its name.
+  quota,  // A share of a buyer's caps, without any units.
 };
 
 // A request to keep units or quota from buyers until it is released. Its name identifies it.

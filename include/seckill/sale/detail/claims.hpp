@@ -48,6 +48,8 @@ class Claims {
   // reservations are caught up, it calls release_leftovers() and tries again, once in each attempt.
   absl::StatusOr<std::vector<bool>> claim_all(SaleTransaction& txn,
                                               const std::vector<Claim>& claims) {
+    // If no instance is selling, no order is queued that a claim could conflict with.
+    if (txn.sale().sellers.empty()) return std::vector(claims.size(), true);
     if (!attempt_.snapshot_taken) {
       SECKILL_TRY(ownership_.check_sees_queue(txn.sale()));
       const auto snapshot = reservations_.snapshot();

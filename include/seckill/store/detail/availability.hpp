@@ -3,6 +3,7 @@
 // Tells the rules whether a cart can be had, as far as the store knows: whether it is in stock,
 // within its buyer's caps and within its items' hours. Nothing here changes the transaction.
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -33,6 +34,23 @@ inline Units with_pools(SaleTransaction& txn, Units cart) {
     if (item && !item->pool.empty()) cart[item->pool] += units;
   }
   return cart;
+}
+
+// Returns how many units of an item or pool no stored order holds, or zero for an unknown id.
+inline std::int64_t unsold(SaleTransaction& txn, std::string_view id) {
+  const ItemRecord* item = txn.item_or_pool(id);
+  return item ? item->available : 0;
+}
+
+inline bool in_stock(SaleTransaction& txn, const Units& needs) {
+  return std::ranges::all_of(
+      needs, [&](const auto& need) { return need.second <= unsold(txn, need.first); });
+}
+
+// Returns whether the order neither holds its units, nor could take them all from the stock.
+inline bool is_sold_out_for(SaleTransaction& txn, const Order& order) {
+  const bool holds_units = txn.sale().terms.units_held(order.state, 1) > 0;
+  return !holds_units && !in_stock(txn, with_pools(txn, cart_of(order)));
 }
 
 // Returns the first of these items that is outside its own hours, as `closed` or `not_open`.

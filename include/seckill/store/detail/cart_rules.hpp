@@ -65,9 +65,7 @@ inline absl::Status check_on_sale(SaleTransaction& txn, const Units& added) {
     return cannot_change(to_string(shut->outcome));
   if (const auto shut = find_shut_item(txn, added)) return cannot_change(describe(txn, *shut));
   for (const auto& [id, units] : added) {
-    const ItemRecord* item = txn.item_or_pool(id);
-    if (!item || units > item->available)
-      return cannot_change(describe(txn, {Outcome::sold_out, id}));
+    if (units > unsold(txn, id)) return cannot_change(describe(txn, {Outcome::sold_out, id}));
   }
   return absl::OkStatus();
 }
@@ -78,15 +76,14 @@ inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const
                                  const Units& added, MakeClaim make_claim) {
   // No two claims may have the same name, or the second would be granted with units that are gone.
   const std::string name = concat("cart:", txn.sale().sequence, ":");
-  const auto obtain = [&](const Claim& claim, const Shortfall& if_refused) {
-    const auto granted = claim_if_needed(txn, make_claim, claim);
+  const auto require = [&](const absl::StatusOr<bool>& granted, const Shortfall& if_refused) {
     if (granted.value_or(false)) return absl::OkStatus();
     txn.note_unused_claim();
     return granted.ok() ? cannot_change(describe(txn, if_refused)) : granted.status();
   };
   for (const auto& [id, units] : added) {
-    SECKILL_TRY(obtain(removal(concat(name, txn.freed(id)), *txn.item_or_pool(id), units),
-                       {Outcome::sold_out, id}));
+    SECKILL_TRY(require(claim_stock(txn, make_claim, concat(name, txn.freed(id)), id, units),
+                        {Outcome::sold_out, id}));
     txn.note_claimed(id, units);
   }
   Claim quota{.name = concat(name, txn.sale().order_id(order.ref()), ":", fingerprint({}, next)),
@@ -96,7 +93,7 @@ inline absl::Status claim_growth(SaleTransaction& txn, const Order& order, const
   for (const OrderLine& line : next.lines) {
     if (added.contains(line.item)) quota.lines.push_back({line.item, added.at(line.item)});
   }
-  return obtain(quota, {Outcome::quota_exceeded});
+  return require(make_claim(quota), {Outcome::quota_exceeded});
 }
 
 // Gives the order another cart. `cart` has the key of the call and the new cart, with its lines

@@ -186,7 +186,7 @@ class ListServer {
     txn_.load_items_named(std::move(ids));
     for (const auto& [cart, numbers] : waiting_index_.carts) {
       const auto next = numbers.upper_bound(after);
-      if (next != numbers.end() && in_stock(with_pools(txn_, cart)))
+      if (next != numbers.end() && in_stock(txn_, with_pools(txn_, cart)))
         last = std::min(last, *next - 1);
     }
     return last;
@@ -199,7 +199,7 @@ class ListServer {
     Units demand;
     for (const Order* entry : entries) {
       Units needs = with_pools(txn_, cart_of(*entry));
-      if (entry->state != OrderState::waiting || !in_stock(needs)) continue;
+      if (entry->state != OrderState::waiting || !in_stock(txn_, needs)) continue;
       for (const auto& [id, units] : needs) demand[id] += units;
       candidates.emplace_back(entry->ref(), std::move(needs));
       tags.push_back(txn_.tag(entry->ref()));
@@ -210,7 +210,7 @@ class ListServer {
     Units planned;
     for (const auto& [name, needs] : candidates) {
       const auto fits = [&](const auto& need) {
-        return planned[need.first] + need.second <= unsold(need.first);
+        return planned[need.first] + need.second <= unsold(txn_, need.first);
       };
       const Order* entry = txn_.find(name);
       if (!entry || !std::ranges::all_of(needs, fits)) continue;
@@ -243,7 +243,7 @@ class ListServer {
                         entry->lines, ClaimKind::quota});
       numbers.push_back(entry->number);
     }
-    if (claims.empty() || !claim_all_ || txn_.sale().sellers.empty()) return;
+    if (claims.empty() || !claim_all_) return;
     const auto granted = (*claim_all_)(claims);
     for (std::size_t i = 0; granted.ok() && i < numbers.size(); ++i)
       has_quota_[numbers[i]] = (*granted)[i];
@@ -319,11 +319,10 @@ class ListServer {
     Supply& supply = supplies_[id];
     const std::int64_t spare = txn_.freed(id) + supply.claimed - supply.given;
     if (units <= spare) return true;
-    for (const std::int64_t wanted : {std::min(demand, unsold(id)) - spare, units - spare}) {
+    for (const std::int64_t wanted : {std::min(demand, unsold(txn_, id)) - spare, units - spare}) {
       if (wanted >= supply.refused) continue;
       const std::string name = concat("list:", txn_.start_sequence(), ":", supply.claimed);
-      const auto granted =
-          claim_if_needed(txn_, make_claim_, removal(name, *txn_.item_or_pool(id), wanted));
+      const auto granted = claim_stock(txn_, make_claim_, name, id, wanted);
       if (granted.value_or(false)) {
         supply.claimed += wanted;
         return true;
@@ -332,16 +331,6 @@ class ListServer {
       more_ = more_ || absl::IsAborted(granted.status());
     }
     return false;
-  }
-
-  bool in_stock(const Units& needs) {
-    return std::ranges::all_of(needs,
-                               [&](const auto& need) { return need.second <= unsold(need.first); });
-  }
-
-  std::int64_t unsold(std::string_view id) {
-    const ItemRecord* item = txn_.item_or_pool(id);
-    return item ? item->available : 0;
   }
 
   SaleTransaction& txn_;

@@ -91,25 +91,19 @@ inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, 
   return record(txn, txn.find(ref), std::move(entry));
 }
 
-// Marks an order as paid if it can be, and returns whether it did. An order that is past its
-// deadline keeps its units until its expiry is stored, and is paid like any placed order. After
-// that it must get its units again first. The money has already come, so unlike begin_payment()
-// this ignores the hours, the guards and the number of earlier renewals.
+// Marks an order as paid if it can be, and returns whether it did. An expired order is first given
+// a new hold. The money has already come, so unlike begin_payment() this ignores the hours, the
+// guards and the number of earlier renewals.
 inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
                                 std::string_view payment_id, MakeClaim make_claim) {
+  if (order->state != OrderState::placed && order->state != OrderState::expired) return false;
+  if (is_sold_out_for(txn, *order)) return false;
   if (order->state == OrderState::expired) {
-    // With Deduct::on_payment a placed order takes no stock, so renew() would succeed even in a
-    // sold-out sale. So check first that there is stock to pay for the order. This passes no_cap
-    // because renew() checks max_per_buyer.
-    if (find_shortfall(txn, *order, OrderState::paid, /*cap_per_buyer=*/no_cap)) return false;
     const auto renewed = renew(txn, *order, make_claim);
     SECKILL_TRY(renewed);
     if (!*renewed) return false;
     order = txn.find(order->ref());
   }
-  if (order->state != OrderState::placed ||
-      find_shortfall(txn, *order, OrderState::paid, /*cap_per_buyer=*/no_cap))
-    return false;
   Order next = with_state(*order, OrderState::paid);
   next.payment_id = payment_id;
   const Veto* veto = txn.write(order, std::move(next));

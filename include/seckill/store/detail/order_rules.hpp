@@ -29,25 +29,18 @@ using MakeClaim = absl::FunctionRef<absl::StatusOr<bool>(const Claim&)>;
 // Returns an error unless the sale's guards would let the order's buyer have its cart.
 using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 
-// Makes the claim, and returns whether it is granted. In two cases it returns true without a claim:
-// - No instance is selling, so no order can be queued.
-// - The sale uses Deduct::on_payment, where queued orders hold no stock, and the claim is for stock
-//   (any kind but `quota`).
-inline absl::StatusOr<bool> claim_if_needed(SaleTransaction& txn, MakeClaim make_claim,
-                                            const Claim& claim) {
-  const SaleRecord& sale = txn.sale();
-  const bool queued_orders_may_conflict =
-      sale.terms.deduct == Deduct::on_order || claim.kind == ClaimKind::quota;
-  return queued_orders_may_conflict && !sale.sellers.empty() ? make_claim(claim) : true;
-}
-
-// Returns a claim on units of one item or one pool. A claim on an item does not touch its pool.
-inline Claim removal(std::string_view name, const ItemRecord& item, std::int64_t units) {
-  Claim claim{.name = concat(name, ":", units, ":", item.id),
-              .quantity = item.is_pool ? 0 : units,
+// Claims units of one item or one pool, and returns whether they were granted. A claim on an item
+// does not touch its pool.
+inline absl::StatusOr<bool> claim_stock(SaleTransaction& txn, MakeClaim make_claim,
+                                        std::string_view name, std::string_view id,
+                                        std::int64_t units) {
+  // Queued orders hold no stock in such a sale, so none of these units can have been promised.
+  if (txn.sale().terms.deduct == Deduct::on_payment) return true;
+  Claim claim{.name = concat(name, ":", units, ":", id),
+              .quantity = txn.item_or_pool(id)->is_pool ? 0 : units,
               .kind = ClaimKind::stock};
-  if (!item.id.empty()) claim.lines.push_back({item.id, units});
-  return claim;
+  if (!id.empty()) claim.lines.push_back({std::string(id), units});
+  return make_claim(claim);
 }
 
 // Returns an error that asks the caller to try again, if there is a veto. This is for a change that
@@ -125,35 +118,37 @@ inline absl::Status check_stored(SaleTransaction& txn, const Order* order) {
                              : txn.find_veto(order->ref(), OrderState::placed, ChangeKind::order));
 }
 
-// Gives a lapsed or expired order a new hold, if it still has its units or can get them again.
-// Returns whether it did.
-inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, MakeClaim make_claim) {
-  if (order.state == OrderState::expired) {
-    if (find_shortfall(txn, order, OrderState::placed, txn.sale().settings.max_per_buyer))
-      return false;
-    // The waiting list has first call on free units, but it is not served until the pause ends.
-    if (txn.sale().settings.paused && txn.sale().waiting_may_fit) {
-      return error(absl::StatusCode::kUnavailable,
-                   "the waiting list comes first; try again when the sale has resumed");
-    }
+// Claims again what an expired order had while it was placed, and returns whether it got it. That
+// is its share of the buyer's caps and, unless the sale deducts stock only on payment, its units.
+inline absl::StatusOr<bool> reclaim(SaleTransaction& txn, const Order& order,
+                                    MakeClaim make_claim) {
+  const SaleRecord& sale = txn.sale();
+  if (find_shortfall(txn, order, OrderState::placed, sale.settings.max_per_buyer)) return false;
+  // The waiting list has priority for free units, but it is not served until the pause ends.
+  if (sale.settings.paused && sale.waiting_may_fit) {
+    return error(absl::StatusCode::kUnavailable,
+                 "the waiting list comes first; try again when the sale has resumed");
   }
-  // If the hook vetoed this renewal in an earlier attempt at this transaction, stop before
-  // claiming, since an unused claim would keep units from the waiting list.
+  const bool needs_units = sale.terms.deduct == Deduct::on_order;
+  return make_claim({.name = sale.order_id(order.ref()),
+                     .buyer = order.buyer,
+                     .quantity = order.quantity,
+                     .lines = order.lines,
+                     .kind = needs_units ? ClaimKind::order : ClaimKind::quota});
+}
+
+// Gives a lapsed or expired order a new hold if it can, and returns whether it did.
+inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, MakeClaim make_claim) {
+  // If the hook has vetoed the new hold, claim nothing. The claim would go unused, and meanwhile
+  // keep its units from the waiting list.
   if (const Veto* veto = txn.find_veto(order.ref(), OrderState::placed, ChangeKind::order)) {
     if (veto->deferred) return error_for(veto);
     return false;
   }
   if (order.state == OrderState::expired) {
-    // With Deduct::on_payment this claims nothing. In such a sale, this order and a queued one of
-    // the same buyer may together exceed a cap, and the queued order then fails when it is stored.
-    const auto granted = claim_if_needed(txn, make_claim,
-                                         {.name = txn.sale().order_id(order.ref()),
-                                          .buyer = order.buyer,
-                                          .quantity = order.quantity,
-                                          .lines = order.lines,
-                                          .kind = ClaimKind::order});
-    SECKILL_TRY(granted);
-    if (!*granted) return false;
+    const auto reclaimed = reclaim(txn, order, make_claim);
+    SECKILL_TRY(reclaimed);
+    if (!*reclaimed) return false;
   }
   Order next = with_new_hold(txn, order);
   ++next.retakes;
@@ -220,8 +215,7 @@ inline absl::StatusOr<WallTime> begin_payment(SaleTransaction& txn, OrderRef ref
     order = txn.find(ref);
   }
   if (order->state != OrderState::placed) return do_not_charge("it is ", to_string(order->state));
-  if (find_shortfall(txn, *order, OrderState::paid, /*cap_per_buyer=*/no_cap))
-    return do_not_charge("it is sold out");
+  if (is_sold_out_for(txn, *order)) return do_not_charge("it is sold out");
 
   const WallTime until = txn.now() + grace;
   const WallTime deadline = order->deadline.value_or(WallTime::max());

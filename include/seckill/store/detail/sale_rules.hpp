@@ -46,16 +46,14 @@ inline absl::Status adjust_stock(SaleTransaction& txn, std::int64_t units, std::
   // Units that are withheld go first, since those are the ones that the shop lacks.
   const std::int64_t lacking = std::min(-units, item->withheld);
   const std::int64_t on_sale = -units - lacking;
-  const bool unsold = on_sale <= item->available;
-  absl::StatusOr<bool> granted = unsold;
-  if (unsold && on_sale > 0) {
-    granted =
-        claim_if_needed(txn, make_claim, removal(concat(key.size(), ":", key), *item, on_sale));
-  }
+  const bool enough = on_sale <= item->available;
+  absl::StatusOr<bool> granted = enough;
+  if (enough && on_sale > 0)
+    granted = claim_stock(txn, make_claim, concat(key.size(), ":", key), id, on_sale);
   SECKILL_TRY(granted);
   if (!*granted) {
     return error(absl::StatusCode::kFailedPrecondition, "cannot remove ", -units, " units: ",
-                 unsold ? "queued orders hold some of them"
+                 enough ? "queued orders hold some of them"
                         : concat("only ", item->available + item->withheld, " are unsold"));
   }
   if (lacking > 0) txn.withhold(id, -lacking);
