@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -113,13 +114,14 @@ struct Address {
       secure = says_yes(*value);
     }
 
+    // Taking an option removes it, so the count falls if the URL has any of those below.
+    const std::size_t options_before = url.query.size();
+
     // Other clients have options that turn certificate checks off. They are accepted only with a
     // value that leaves the checks on.
-    bool has_tls_option = false;
     const auto require_safe = [&](Url::Names names, bool (*is_safe)(std::string_view)) {
       for (const std::string_view name : names) {
         const std::optional<std::string> value = url.take({name});
-        has_tls_option |= value.has_value();
         if (value && !is_safe(*value)) {
           return refuse("cannot weaken TLS with the option '", name,
                         "'; trust the server with ca=FILE, and name it with server_name=NAME");
@@ -133,15 +135,11 @@ struct Address {
     SECKILL_TRY(require_safe({"ssl_check_hostname", "rejectUnauthorized"}, says_yes));
     SECKILL_TRY(require_safe({"insecure", "skip_verify"}, says_no));
 
-    const auto setting = [&](Url::Names names) {
-      const std::optional<std::string> value = url.take(names);
-      has_tls_option |= value.has_value();
-      return value.value_or("");
-    };
-    Tls tls{.ca = setting({"ca", "cacert", "ssl_ca_certs"}),
-            .cert = setting({"cert", "ssl_certfile"}),
-            .key = setting({"key", "ssl_keyfile"}),
-            .server_name = setting({"server_name", "sni"})};
+    Tls tls{.ca = url.take({"ca", "cacert", "ssl_ca_certs"}).value_or(""),
+            .cert = url.take({"cert", "ssl_certfile"}).value_or(""),
+            .key = url.take({"key", "ssl_keyfile"}).value_or(""),
+            .server_name = url.take({"server_name", "sni"}).value_or("")};
+    const bool has_tls_option = url.query.size() < options_before;
     if (has_tls_option && !secure) return refuse("takes options for TLS only with rediss://");
     if (secure) access.tls = std::move(tls);
     return absl::OkStatus();
