@@ -157,22 +157,18 @@ class Subscriber {
   // Connects if need be, and subscribes to exactly the channels that belong on this server.
   absl::Status update(Connection& connection, Names& subscribed) {
     const Names wanted = channels_on(connection.endpoint());
+    const Names before = std::exchange(subscribed, {});
     if (wanted.empty()) {
       connection.close();
-      subscribed.clear();
       return absl::OkStatus();
     }
     SECKILL_TRY(connection.is_open() ? ask(connection, {"PING"}).status()
                                      : connection.open(deadline_after(timeout_)));
-    for (const std::string& name : std::exchange(subscribed, {})) {
-      if (wanted.contains(name)) {
-        subscribed.insert(name);
-      } else {
-        SECKILL_TRY(ask(connection, {"UNSUBSCRIBE", name}));
-      }
+    for (const std::string& name : before) {
+      if (!wanted.contains(name)) SECKILL_TRY(ask(connection, {"UNSUBSCRIBE", name}));
     }
     for (const std::string& name : wanted) {
-      const bool is_new = !subscribed.contains(name);
+      const bool is_new = !before.contains(name);
       const absl::Status status = is_new ? subscribe(connection, name) : absl::OkStatus();
       if (!connection.is_open()) return status;
       if (status.ok()) subscribed.insert(name);
