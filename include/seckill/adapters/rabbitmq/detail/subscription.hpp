@@ -42,7 +42,7 @@ class Subscription final : public Inbox {
       SECKILL_TRY(method);
       if (method->id == 0) break;
       if (method->id != AMQP_BASIC_DELIVER_METHOD) continue;
-      received_ = static_cast<const amqp_basic_deliver_t*>(method->decoded)->delivery_tag;
+      last_tag_ = static_cast<const amqp_basic_deliver_t*>(method->decoded)->delivery_tag;
       SECKILL_TRY(channel_->with_timeout([&] { return read(bodies.emplace_back()); }));
       wait = Duration::zero();
     }
@@ -56,10 +56,10 @@ class Subscription final : public Inbox {
 
   absl::Status acknowledge() override {
     // The broker closes a channel that acknowledges a message twice.
-    if (std::exchange(acknowledged_, received_) == received_) return absl::OkStatus();
+    const std::uint64_t tag = std::exchange(last_tag_, 0);
+    if (tag == 0) return absl::OkStatus();
     return channel_->with_timeout([&] {
-      return channel_->check(
-          amqp_basic_ack(channel_->state(), Channel::id, received_, /*multiple=*/1));
+      return channel_->check(amqp_basic_ack(channel_->state(), Channel::id, tag, /*multiple=*/1));
     });
   }
 
@@ -73,9 +73,8 @@ class Subscription final : public Inbox {
   }
 
   std::unique_ptr<Channel> channel_;
-  Publisher dead_letters_;          // Connects when it is first needed.
-  std::uint64_t received_ = 0;      // The delivery tag of the latest message.
-  std::uint64_t acknowledged_ = 0;  // The delivery tag of the latest acknowledgement.
+  Publisher dead_letters_;      // Connects when it is first needed.
+  std::uint64_t last_tag_ = 0;  // The latest message's delivery tag, or 0 once it is acknowledged.
 };
 
 }  // namespace seckill::detail::rabbitmq
