@@ -83,9 +83,5 @@ inline absl::Status check_broker_timeout(Duration timeout) {
   return invalid_option("timeout", "must be from 100 ms to five minutes");
 }
 
-inline absl::Status no_turn_to_publish() {
-  return absl::UnavailableError("seckill: other threads are still waiting for the broker");
-}
-
 }  // namespace detail
 }  // namespace seckill
