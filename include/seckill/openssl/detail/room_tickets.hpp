@@ -10,6 +10,7 @@
 #include <utility>
 
 #include <absl/status/statusor.h>
+#include <absl/strings/str_cat.h>
 
 #include "seckill/guard/detail/room_state.hpp"
 #include "seckill/openssl/detail/signer.hpp"
@@ -40,9 +41,9 @@ class RoomTickets {
 
   // Returns the ticket's text. Fails as Signer::issue() does.
   absl::StatusOr<std::string> issue(Ticket ticket, std::string_view buyer) const {
+    const std::int64_t place = std::min<std::int64_t>(ticket.place, 9'999'999'999);
     const std::string numbers =
-        padded(ticket.rank, rank_digits) +
-        padded(std::min<std::int64_t>(ticket.place, 9'999'999'999), place_digits);
+        absl::StrCat(absl::Dec(ticket.rank, absl::kZeroPad16), absl::Dec(place, absl::kZeroPad10));
     const auto seal = signer_.issue({numbers + sale_, buyer}, ticket.issued_at, std::nullopt);
     SECKILL_TRY(seal);
     return numbers + seal->text;
@@ -65,11 +66,6 @@ class RoomTickets {
  private:
   static constexpr std::size_t rank_digits = 16;
   static constexpr std::size_t place_digits = 10;
-
-  static std::string padded(std::int64_t number, std::size_t digits) {
-    const std::string text = concat(number);
-    return std::string(digits - text.size(), '0') + text;
-  }
 
   std::string sale_;
   Signer signer_;
