@@ -46,12 +46,9 @@ auto open_first(const auto& servers, const auto& open) -> decltype(open(servers.
 
 // Returns the word in lower case and without `-` or `_`. That makes sslMode equal to SSL_MODE.
 inline std::string folded(std::string_view word) {
-  std::string plain;
-  for (const char letter : word) {
-    if (letter == '-' || letter == '_') continue;
-    plain += absl::ascii_tolower(static_cast<unsigned char>(letter));
-  }
-  return plain;
+  std::string plain(word);
+  std::erase_if(plain, [](char letter) { return letter == '-' || letter == '_'; });
+  return absl::AsciiStrToLower(plain);
 }
 
 inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
@@ -84,7 +81,7 @@ struct Url {
     text = unwrapped(text);
     if (text.find("://") == npos) return malformed("does not start with a scheme and ://");
     std::string scheme(take_until(text, "://"));
-    for (char& letter : scheme) letter = absl::ascii_tolower(static_cast<unsigned char>(letter));
+    absl::AsciiStrToLower(&scheme);
     if (scheme.starts_with("jdbc:")) scheme.erase(0, 5);
 
     // The last `@` ends the login, unless it is in an option's value after a whole address.
