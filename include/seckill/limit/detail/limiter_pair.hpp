@@ -46,9 +46,7 @@ class LimiterPair {
   // Like the call above, but never blocks, and passes the decision to `done`. It copies `buyer`.
   // The pair must live until `done` is called.
   void try_acquire(std::string_view buyer, Done done) const {
-    if (!remote()) {
-      std::move(done)(try_acquire(buyer));
-    } else if (!buyer_) {
+    if (!buyer_) {
       global_.ask(Ask::acquire, buyer, std::move(done));
     } else if (!global_) {
       buyer_.ask(Ask::acquire, buyer, std::move(done));
