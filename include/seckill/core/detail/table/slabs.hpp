@@ -39,14 +39,10 @@ constexpr Duration before_the_end(Duration now) noexcept {
 // Invariant: each row has a time called its bound, before which none of its keys expires.
 //            Postponing a key's deadline keeps that true, so it needs no change to the slab.
 // Threads:   callers hold the slab's lock. Without it, has_vacancy() and keys() are only hints.
-class alignas(cache_line_bytes) Slab {
+class alignas(cache_line_bytes) Slab : public SpinLock {
  public:
   static constexpr Position row_cells = 16;
   static constexpr Position rows = 16;
-
-  void lock() noexcept { lock_.lock(); }
-  bool try_lock() noexcept { return lock_.try_lock(); }
-  void unlock() noexcept { lock_.unlock(); }
 
   Position first() const noexcept { return first_; }
   Position cells() const noexcept { return cells_; }
@@ -115,7 +111,6 @@ class alignas(cache_line_bytes) Slab {
     keys_.store(static_cast<std::uint16_t>(count), std::memory_order_relaxed);
   }
 
-  SpinLock lock_;
   Atomic<std::uint8_t> last_thread_;  // The thread slot that last chose this slab.
   std::uint16_t cells_;
   Atomic<std::uint16_t> keys_;
