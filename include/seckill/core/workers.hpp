@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -137,10 +138,9 @@ class Task {
   Workers::Line::iterator place_;  // The task's entry, while the task is in the workers' line.
   // The same entry at other times. It is allocated once, so scheduling works when memory is short.
   Workers::Line::node_type spare_entry_;
-  Instant earliest_;  // The next step may not start before this time.
-  std::thread::id runner_;
-  std::uint64_t pass_ = 0;  // The last call of Workers::step() that ran this task.
-  bool running_ = false;
+  Instant earliest_;                       // The next step may not start before this time.
+  std::optional<std::thread::id> runner_;  // The thread that is running a step, if any.
+  std::uint64_t pass_ = 0;                 // The last call of Workers::step() that ran this task.
   bool leaving_ = false;
 };
 

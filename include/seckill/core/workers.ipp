@@ -78,12 +78,12 @@ SECKILL_INLINE Task::~Task() { stop(); }
 
 SECKILL_INLINE void Task::stop() {
   std::unique_lock lock(workers_.mutex_);
-  if (running_ && runner_ == std::this_thread::get_id()) {
+  if (runner_ == std::this_thread::get_id()) {
     std::fputs("seckill: a sale was destroyed from its own callback\n", stderr);
     std::abort();  // Waiting would hang this thread, and every sale that shares it.
   }
   leaving_ = true;
-  workers_.step_ended_.wait(lock, [this] { return !running_; });
+  workers_.step_ended_.wait(lock, [this] { return !runner_; });
   unschedule();
 }
 
@@ -94,13 +94,12 @@ SECKILL_INLINE void Task::start() {
 
 SECKILL_INLINE Rest Task::step() {
   std::unique_lock lock(workers_.mutex_);
-  workers_.step_ended_.wait(lock, [this] { return !running_; });
+  workers_.step_ended_.wait(lock, [this] { return !runner_; });
   return run(lock);
 }
 
 SECKILL_INLINE Rest Task::run(std::unique_lock<std::mutex>& lock) {
   unschedule();
-  running_ = true;
   runner_ = std::this_thread::get_id();
   woken_.store(false);
   lock.unlock();
@@ -109,7 +108,7 @@ SECKILL_INLINE Rest Task::run(std::unique_lock<std::mutex>& lock) {
     return step_();
   }();
   lock.lock();
-  running_ = false;
+  runner_.reset();
   earliest_ = deadline_after(rest.at_least);
   if (!leaving_) schedule(woken_.load() ? earliest_ : deadline_after(rest.at_most));
   workers_.step_ended_.notify_all();
