@@ -212,7 +212,7 @@ class LocalReservations final : public Reservations {
   absl::Status recover() {
     const absl::StatusOr<detail::Journal::Recovery> found = sale_.journal.bind(sale_.binding.sale);
     SECKILL_TRY(found);
-    sale_.checkout.bind(sale_.binding, *found);
+    sale_.checkout.bind(*found);
     mirror_.forget();
     if (found->damaged > 0) {
       report(loss(detail::concat("is damaged in ", found->damaged,

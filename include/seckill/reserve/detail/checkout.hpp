@@ -47,7 +47,8 @@ class Checkout {
     bool again = false;
   };
 
-  explicit Checkout(Journal& journal) : journal_(journal) {}
+  Checkout(Journal& journal, const Reservations::Binding& binding)
+      : journal_(journal), binding_(binding) {}
 
   const SellingStatus& status() const noexcept { return status_; }
   const Inventory& inventory() const noexcept { return inventory_; }
@@ -101,7 +102,7 @@ class Checkout {
     ++counts_.unpaid;
     counts_.queued_units += basket.units;
     publish();  // Publish first, so that a buyer who finds the units gone also sees `holds_remain`.
-    if (deduct_ == Deduct::on_order) inventory_.reserve(basket, +1);
+    if (terms().deduct == Deduct::on_order) inventory_.reserve(basket, +1);
     return {.outcome = Outcome::queued, .state = OrderState::queued};
   }
 
@@ -162,13 +163,9 @@ class Checkout {
   // The methods from here on apply the store's changes. A change is first "staged", which hides it
   // from buyers and needs no lock. commit() then publishes all staged changes at once.
 
-  // Takes the sale's terms, and queues the orders that were found in the journal.
-  void bind(const Reservations::Binding& binding, const Journal::Recovery& found) {
-    uid_ = binding.sale.uid;
-    deduct_ = binding.sale.terms.deduct;
-    max_backlog_ = binding.max_backlog;
-    binding_ = &binding;
-    inventory_.sell_items(binding.sale.terms.has_items());
+  // Queues the orders that were found in the journal. Call it once the binding is filled in.
+  void bind(const Journal::Recovery& found) {
+    inventory_.sell_items(terms().has_items());
     backlog_.reserve(found.records.size());
     for (const auto& [slot, head] : found.records) backlog_.push(slot, head, 0);
   }
@@ -212,7 +209,7 @@ class Checkout {
     const bool queued = state == OrderState::queued;
     if (is_unpaid(state)) staged_.unpaid += sign;
     if (queued) staged_.queued_units += sign * basket.units;
-    if (Terms{.deduct = deduct_}.units_held(state, 1) > 0) inventory_.stage(basket, queued, sign);
+    if (terms().units_held(state, 1) > 0) inventory_.stage(basket, queued, sign);
   }
 
   // Stages that an order leaves the backlog and the journal.
@@ -271,6 +268,8 @@ class Checkout {
     std::int64_t queued_units = 0;
   };
 
+  const Terms& terms() const noexcept { return binding_.sale.terms; }
+
   // Returns whether the journal has room now. Of a run of failures, only the first is reported.
   bool make_room(Receipt& receipt) {
     absl::Status status = journal_.make_room();
@@ -287,16 +286,16 @@ class Checkout {
 
   // Updates the two flags of the status that depend on the counts and the backlog.
   void publish() noexcept {
-    const bool on_order = deduct_ == Deduct::on_order;
+    const bool on_order = terms().deduct == Deduct::on_order;
     status_.set(SellingStatus::holds_remain,
                 on_order && settings_.pay_within > Duration::zero() && counts_.unpaid > 0);
     status_.set(SellingStatus::full,
-                backlog_.size() >= max_backlog_ || out_of_room_ ||
-                    (!on_order && counts_.unpaid >= binding_->unpaid_limit(inventory_.total())));
+                backlog_.size() >= binding_.max_backlog || out_of_room_ ||
+                    (!on_order && counts_.unpaid >= binding_.unpaid_limit(inventory_.total())));
   }
 
   Snapshot describe() const noexcept {
-    Snapshot snapshot{.uid = uid_,
+    Snapshot snapshot{.uid = binding_.sale.uid,
                       .place = place_,
                       .settings = settings_,
                       .available = inventory_.total(),
@@ -312,15 +311,12 @@ class Checkout {
   alignas(cache_line_bytes) SpinLock lock_;
   bool out_of_room_ = false;
   bool fault_reported_ = false;
-  Deduct deduct_ = Deduct::on_order;
   Counts counts_;
   Backlog backlog_;
   Journal& journal_;
-  std::size_t max_backlog_ = 0;
-  const Reservations::Binding* binding_ = nullptr;
+  const Reservations::Binding& binding_;
   Place place_;
   Settings settings_;
-  std::int64_t uid_ = 0;
   std::int64_t claimed_units_ = 0;
   std::uint64_t seen_by_flusher_ = 0;
 

@@ -26,7 +26,7 @@ class LocalSale {
   Reservations::Binding binding;
   WinnerFilter winners;
   Journal journal;
-  Checkout checkout{journal};
+  Checkout checkout{journal, binding};
   KnownBuyers buyers;
 
   // Returns the buyer's hash. Its upper half is the tag in the buyer's order ids.
