@@ -23,9 +23,8 @@ class Arena {
   // it causes no page fault.
   void reserve(std::size_t words) {
     if (words <= rest_.size()) return;
-    const Pages<Word>& chunk = chunks_.emplace_front(std::max(words, next_chunk_));
+    const Pages<Word>& chunk = chunks_.emplace_front(std::max(words, next_chunk_), Backing::eager);
     rest_ = {chunk.data(), chunk.size()};
-    for (std::size_t at = 0; at < rest_.size(); at += page_words) rest_[at] = 0;
     next_chunk_ = std::min(2 * next_chunk_, largest_chunk);
   }
 
@@ -44,7 +43,6 @@ class Arena {
  private:
   using Word = std::uint64_t;
   static constexpr std::size_t line_words = cache_line_bytes / sizeof(Word);
-  static constexpr std::size_t page_words = 4096 / sizeof(Word);
   static constexpr std::size_t largest_chunk = 2048;
 
   std::span<Word> rest_;

@@ -71,7 +71,7 @@ class WinnerFilter {
   static constexpr std::size_t winners_per_word = 2;
 
   struct Table {
-    explicit Table(std::size_t size) : mask(size - 1), words(size) {}
+    explicit Table(std::size_t size) : mask(size - 1), words(size, Backing::eager) {}
 
     std::size_t index(std::uint64_t hash) const noexcept { return (hash >> 24U) & mask; }
 
@@ -96,8 +96,6 @@ class WinnerFilter {
     const std::size_t size = std::bit_ceil(std::max(least_words, (winners + 1) / winners_per_word));
     hashes_.reserve(winners);
     Table& table = tables_.emplace_front(size);
-    for (Atomic<std::uint64_t>& word : table.words)
-      word.store(0, std::memory_order_relaxed);  // Takes the page faults now.
     for (const std::uint64_t hash : hashes_) table.set(hash);
     for (const std::uint64_t hash : lookalikes_) table.set(hash);
     current_.store(&table, std::memory_order_release);
