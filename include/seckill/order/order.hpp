@@ -6,7 +6,6 @@
 // a buyer asks for and gets back, item.hpp and sale_record.hpp describe what is on sale,
 // payment.hpp covers payments and refunds, and change.hpp has the entries of the change feed.
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -15,6 +14,7 @@
 #include <vector>
 
 #include "seckill/core/clock.hpp"
+#include "seckill/core/detail/enum_name.hpp"
 
 namespace seckill {
 
@@ -48,20 +48,16 @@ enum class OrderState : std::uint8_t {
 
 inline constexpr std::size_t order_state_count = static_cast<std::size_t>(OrderState::waiting) + 1;
 
-namespace detail {
 // These names are stored in tables and messages, so they must not change.
-inline constexpr std::array<std::string_view, order_state_count> order_state_names{
-    "none", "queued", "placed", "paid", "cancelled", "expired", "failed", "refund_due", "waiting"};
-}  // namespace detail
-
 constexpr std::string_view to_string(OrderState state) noexcept {
-  return detail::order_state_names[static_cast<std::size_t>(state)];
+  return detail::enum_name(state, {"none", "queued", "placed", "paid", "cancelled", "expired",
+                                   "failed", "refund_due", "waiting"});
 }
 
 // Returns the state for which to_string() returns `name`, if there is one.
 constexpr std::optional<OrderState> parse_order_state(std::string_view name) noexcept {
-  for (std::size_t i = 0; i < detail::order_state_names.size(); ++i) {
-    if (detail::order_state_names[i] == name) return static_cast<OrderState>(i);
+  for (std::size_t i = 0; i < order_state_count; ++i) {
+    if (const auto state = static_cast<OrderState>(i); to_string(state) == name) return state;
   }
   return std::nullopt;
 }
