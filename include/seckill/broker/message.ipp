@@ -100,7 +100,7 @@ SECKILL_INLINE Message encode(const OrderMessage& message) {
 SECKILL_INLINE Message encode(const ChangeMessage& message) {
   const std::int64_t version = message.change.kind > ChangeKind::amended ? 3 : 2;
   detail::UrlEncodedWriter form = detail::write_message("change", version, message);
-  detail::write_detail(message.change.detail, form);
+  detail::visit_fields(message.change.detail, form);
   return {message.sale, std::move(form).text()};
 }
 
@@ -121,7 +121,7 @@ SECKILL_INLINE absl::StatusOr<ChangeMessage> decode_change(std::string_view body
   ChangeMessage message;
   auto [form, version] = detail::read_message(body, "change", message);
   Change& change = message.change;
-  detail::read_detail(change.detail, form);
+  detail::visit_fields(change.detail, form);
   SECKILL_TRY(form.status());
   // Version 1 sent a restock as an order of the empty buyer.
   if (Order& order = change.order; version == 1 && order.buyer.empty()) {

@@ -150,14 +150,14 @@ void visit_fields(Is<Settings> auto& settings, auto& visit) {
 inline constexpr std::array<std::string_view, 4> detail_names{"", "entry", "adjustment",
                                                               "settings"};
 
-inline void write_detail(const Change::Detail& detail, UrlEncodedWriter& form) {
+inline void visit_fields(const Change::Detail& detail, UrlEncodedWriter& form) {
   if (detail.index() != 0) form("detail", std::string(detail_names[detail.index()]));
   if (const auto* entry = std::get_if<LedgerEntry>(&detail)) visit_fields(*entry, form);
   if (const auto* adjustment = std::get_if<Adjustment>(&detail)) visit_fields(*adjustment, form);
   if (const auto* settings = std::get_if<Settings>(&detail)) visit_fields(*settings, form);
 }
 
-inline void read_detail(Change::Detail& detail, UrlEncodedReader& form) {
+inline void visit_fields(Change::Detail& detail, UrlEncodedReader& form) {
   std::optional<std::string> name;
   form("detail", name);
   if (name == detail_names[1]) visit_fields(detail.emplace<LedgerEntry>(), form);
@@ -189,19 +189,7 @@ template <>
 struct Text<Adjustment> : UrlEncodedText<Adjustment> {};
 template <>
 struct Text<StoredRequest> : UrlEncodedText<StoredRequest> {};
-
 template <>
-struct Text<Change::Detail> {
-  static std::string write(const Change::Detail& detail) {
-    UrlEncodedWriter form;
-    write_detail(detail, form);
-    return std::move(form).text();
-  }
-  static bool read(std::string_view text, Change::Detail& detail) {
-    UrlEncodedReader form(text, "");
-    read_detail(detail, form);
-    return form.status().ok();
-  }
-};
+struct Text<Change::Detail> : UrlEncodedText<Change::Detail> {};
 
 }  // namespace seckill::detail
