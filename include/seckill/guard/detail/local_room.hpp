@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "seckill/core/clock.hpp"
+#include "seckill/core/detail/secret_hash.hpp"
 #include "seckill/guard/detail/room_state.hpp"
 #include "seckill/guard/detail/timetable.hpp"
 
@@ -184,14 +185,15 @@ class LocalRoom final : public RoomState {
   const Clock clock_;
   std::mutex mutex_;  // Guards the rest.
 
-  std::unordered_map<std::string_view, std::unique_ptr<Waiter>> waiters_;  // The front, by buyer.
+  // The front, by buyer.
+  std::unordered_map<std::string_view, std::unique_ptr<Waiter>, SecretHash> waiters_;
   std::deque<Waiter*> front_;  // The front, by rank and then by buyer.
   Timetable deadlines_;        // When each waiter is dropped, unless they visit again.
   Timetable bookings_;         // When each booking starts.
   Duration crowded_until_ = Duration::min();
 
   std::deque<Admission> admitted_;  // Oldest first. It owns the names in `inside_`.
-  std::unordered_set<std::string_view> inside_;
+  std::unordered_set<std::string_view, SecretHash> inside_;
 
   std::int64_t lots_ = 0;
   std::int64_t served_rank_ = 0;

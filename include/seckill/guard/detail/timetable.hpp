@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "seckill/core/clock.hpp"
+#include "seckill/core/detail/secret_hash.hpp"
 
 namespace seckill::detail {
 
@@ -38,7 +39,7 @@ class Timetable {
 
  private:
   Entries entries_;
-  std::unordered_map<std::string_view, Entries::iterator> by_name_;
+  std::unordered_map<std::string_view, Entries::iterator, SecretHash> by_name_;
 };
 
 }  // namespace seckill::detail
