@@ -38,8 +38,8 @@ class Claims {
     const auto answers = claim_all(txn, {wanted});
     SECKILL_TRY(answers);
     const bool granted = answers->front();
-    // The units may really be free, if the reservations are behind the store or still hold them for
-    // a failed round.
+    // A refusal is final only if the reservations knew all that this transaction knows. They do not
+    // if they were behind when it began, or if it has since freed units or raised a cap.
     if (!granted && (!attempt_.caught_up || txn.refusal_may_be_stale())) return not_yet();
     return granted;
   }

@@ -294,18 +294,18 @@ class Committer {
     return sweeper_.sweep(txn, cutoff, *pinned);
   }
 
-  // While anybody is on the waiting list, begin_payment() on a lapsed hold returns Aborted, which
-  // runs it again in the next round: after the sweep has expired the order and the list has had its
-  // turn. If this sweep could not expire the order, the next will not either, so this fails those
-  // commands with Unavailable.
+  // Fails each begin_payment() that is waiting for a hold which the sweep could not expire.
+  //
+  // While anybody is on the waiting list, begin_payment() does not renew a lapsed hold at once. It
+  // runs again in the next round, so that the sweep can expire the order and the list can have its
+  // units first. If the order is still `placed` after a whole sweep, more rounds would not help.
   static void refuse_renewals(SaleTransaction& txn, const std::vector<Command*>& commands,
                               WallTime cutoff) {
     for (Command* command : commands) {
       if (!is_aborted(*command) || command->order.empty()) continue;
       const Order* order = txn.find(command->order.ref());
-      const bool lapsed =
-          order != nullptr && state_at(order->state, order->deadline, cutoff) != order->state;
-      if (!lapsed) continue;
+      if (!order || order->state != OrderState::placed) continue;
+      if (state_at(order->state, order->deadline, cutoff) != OrderState::expired) continue;
       command->result = error(absl::StatusCode::kUnavailable,
                               "the hold has lapsed, and cannot be offered to the waiting list yet");
     }
