@@ -87,27 +87,28 @@ class Committer {
     SourceTracker::Corrections corrections = source_.take_corrections();
     const Duration start = clock_.now();
 
-    // If the hook rejects an order, the shop may have run out. In that case, abandon the
-    // transaction, read the shop's count, and start again. Otherwise the rejected units would go to
-    // the next buyers, and down the waiting list, only to be rejected each time.
-    bool counted = !source_.active();
+    // With SaleOptions::stock_source, the shop keeps a stock count of its own, and a rejection by
+    // the hook may mean that it has run out. So on the first rejection, abandon the transaction,
+    // read that count, and start again. Otherwise the rejected units would go to the next buyers,
+    // and down the waiting list, only to be rejected each time.
+    bool may_recount = source_.active();
     bool needs_count = false;
     count_failed_ = false;
     std::vector<ItemRecord> touched;
     const auto rules = [&](SaleTransaction& txn) {
-      needs_count = !counted && txn.has_rejection();
+      needs_count = may_recount && txn.has_rejection();
       if (needs_count) return absl::CancelledError();
       SECKILL_TRY(begin(txn));
       SourceTracker::correct(txn, corrections);
       decide(txn, batch, commands);
-      if (!counted) touched = txn.edited_items();
+      if (may_recount) touched = txn.edited_items();
       return absl::OkStatus();
     };
     auto written = run_transaction(store_, sale_, clock_, rules);
     if (needs_count) {
-      // The next poll reports the error.
+      // If the count cannot be read, go on without it. SourceTracker::poll() reports such errors.
       count_failed_ = !source_.recount(touched, corrections).ok();
-      counted = true;
+      may_recount = false;
       written = run_transaction(store_, sale_, clock_, rules);
     }
 

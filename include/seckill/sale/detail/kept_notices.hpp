@@ -49,9 +49,8 @@ class KeptNotices {
     commands.insert(commands.begin(), first.begin(), first.end());
   }
 
-  // Call after each attempt to commit, once `commands` have their results. It forgets the notices
-  // that are done, and takes the failed ones out of `commands`, leaving null or an older notice in
-  // their place.
+  // Call after each attempt to commit, once `commands` have their results. It forgets the kept
+  // notices that are done, and moves the notices that have just failed here from `commands`.
   void update(Commands& commands, const absl::Status& committed) {
     // A notice that fails although its transaction has committed slows the whole batch, so it is
     // retried alongside other work only once a second.
@@ -69,6 +68,8 @@ class KeptNotices {
       if (command->payment_id.empty() || !worth_retrying(command->result.status())) continue;
       if (kept_.size() >= CommandQueue::capacity) break;
       Kept& kept = kept_[name_of(*command)];
+      // If the same notice failed twice in this batch, its first caller is still to be answered, so
+      // the displaced command goes back to the batch instead of being destroyed.
       kept.command.swap(command);
       kept.not_before = not_before;
     }

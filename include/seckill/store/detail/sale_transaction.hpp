@@ -105,9 +105,10 @@ class SaleTransaction : public RowCache {
     return &unnamed_;
   }
 
-  // Returns the store's objection to a change, or null. A hook's work commits with its change, so
-  // an objection stops the change. Only `failed` cannot be rejected, since it is what a rejection
-  // itself leads to.
+  // Returns the veto that this change met in an earlier attempt at this transaction, or null. The
+  // store calls the user's hook only after the rules have run. If the hook fails on a change, the
+  // store rolls back and runs the rules again with a Veto, and they must then leave the change out.
+  // A change to `failed` can be delayed but not rejected, since it is what a rejection leads to.
   [[nodiscard]] const Veto* find_veto(OrderRef order, OrderState state, ChangeKind kind,
                                       std::string_view request_key = {}) const {
     for (auto [entry, end] = vetoes_by_buyer_.equal_range(order.buyer); entry != end; ++entry) {
