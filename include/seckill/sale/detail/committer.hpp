@@ -81,7 +81,7 @@ class Committer {
     std::vector<Command*> commands;
     commands.reserve(batch.commands.size());
     for (const auto& command : batch.commands) commands.push_back(command.get());
-    kept_.join(commands, commands.empty() && batch.pending.empty());
+    kept_.add_retries_to(commands, /*idle=*/commands.empty() && batch.pending.empty());
     claims_.begin_commit();
     more_to_sweep_ = false;
     SourceTracker::Corrections corrections = source_.take_corrections();
@@ -144,7 +144,7 @@ class Committer {
       if (!is_aborted(*command)) batch.commands.push_back(std::move(command));
     }
     std::erase(batch.commands, nullptr);
-    kept_.update(batch.commands, committed);
+    kept_.keep_failed(batch.commands, committed);
     return again;
   }
 
@@ -215,11 +215,11 @@ class Committer {
     list.serve(/*shop_may_lack_units=*/source_.active() && (count_failed_ || changed));
   }
 
-  // Stores the orders that the commands name and that are still queued. Such an order may be far
-  // back in the outbox, or in another instance's batch. Nobody else can store it while this
-  // transaction holds the lock, so an order that is neither stored nor queued does not exist. If a
-  // command will create the order, a claim first stops its buyer from buying, so that this stays
-  // true.
+  // Stores the orders that the commands name and that are still queued in the reservations. Such an
+  // order may be far back in the queue, or in another instance's batch. Nobody else can store it
+  // while this transaction holds the lock, so an order that is neither stored nor queued does not
+  // exist. If a command will create the order, a claim first stops its buyer from buying, so that
+  // this stays true.
   absl::Status place_queued(SaleTransaction& txn, const std::vector<Command*>& commands) {
     std::vector<OrderRef> missing;
     std::vector<Claim> buyer_claims;

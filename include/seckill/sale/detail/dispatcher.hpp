@@ -15,14 +15,14 @@
 
 namespace seckill::detail {
 
-// Takes accepted orders from the outbox, where the reservations queue them, and either adds them to
-// a round's batch or sends them to the broker.
+// Takes accepted orders from the reservations' queue, and either adds them to a round's batch or
+// sends them to the broker.
 //
 // Threads: one at a time.
 class Dispatcher {
  public:
-  Dispatcher(Outbox& outbox, const SaleRecord& sale, const SaleOptions& options)
-      : outbox_(outbox),
+  Dispatcher(Outbox& reservations, const SaleRecord& sale, const SaleOptions& options)
+      : reservations_(reservations),
         sale_(sale),
         clock_(options.clock),
         pacer_(options.max_write_rate, large_batch, 1, options.clock) {
@@ -38,7 +38,7 @@ class Dispatcher {
     if (!batch.commands.empty()) small_until_ = now + std::chrono::seconds(1);
     const std::size_t wanted = now < small_until_ ? small_batch : large_batch;
     const std::size_t limit = std::min(pacer_.batch(), relay_ ? relayed_batch : wanted);
-    auto pending = outbox_.pending(limit + delayed_.size());
+    auto pending = reservations_.pending(limit + delayed_.size());
     SECKILL_TRY(pending);
     if (relay_) {
       SECKILL_TRY(relay_->send(sale_, *std::move(pending)));
@@ -74,7 +74,7 @@ class Dispatcher {
     return {order.buyer, order.key};
   }
 
-  Outbox& outbox_;
+  Outbox& reservations_;
   const SaleRecord& sale_;
   const Clock clock_;
   Pacer pacer_;

@@ -22,17 +22,17 @@ namespace seckill::detail {
 // Threads: one at a time.
 class KeptNotices {
  public:
-  KeptNotices(Outbox& outbox, const SaleRecord& sale, SaleClock clock)
-      : outbox_(outbox), sale_(sale), clock_(std::move(clock)) {}
+  KeptNotices(Outbox& reservations, const SaleRecord& sale, SaleClock clock)
+      : reservations_(reservations), sale_(sale), clock_(std::move(clock)) {}
 
   [[nodiscard]] bool empty() const noexcept { return kept_.empty(); }
   [[nodiscard]] std::size_t size() const noexcept { return kept_.size(); }
   [[nodiscard]] bool settled() const noexcept { return empty() && pins_.empty(); }
 
   // Inserts the notices that are due for a retry ahead of `commands`, which arrived later. If
-  // `alone` says that the transaction has no other work, all notices are due. A notice that one of
+  // `idle` says that the transaction has no other work, all notices are due. A notice that one of
   // `commands` repeats is dropped.
-  void join(std::vector<Command*>& commands, bool alone) {
+  void add_retries_to(std::vector<Command*>& commands, bool idle) {
     if (empty()) return;
     // Pin them again before this round's sweep, in case the reservations have lost the pins.
     pin();
@@ -42,7 +42,7 @@ class KeptNotices {
     const Duration now = clock_.now();
     std::vector<Command*> first;
     for (auto& [name, kept] : kept_) {
-      kept.running = alone || now >= kept.not_before;
+      kept.running = idle || now >= kept.not_before;
       if (kept.running) first.push_back(kept.command.get());
     }
     std::ranges::sort(first, {}, &Command::ticket);
@@ -51,9 +51,10 @@ class KeptNotices {
 
   // Call after each attempt to commit, once `commands` have their results. It forgets the kept
   // notices that are done, and moves the notices that have just failed here from `commands`.
-  void update(Commands& commands, const absl::Status& committed) {
-    // A notice that fails although its transaction has committed slows the whole batch, so it is
-    // retried alongside other work only once a second.
+  void keep_failed(Commands& commands, const absl::Status& committed) {
+    // If the whole transaction failed, the notices are due again at once. If it committed, a notice
+    // was refused on its own, usually by the hook. Each refusal by the hook makes the store run the
+    // transaction again, so such a notice waits a second before it joins other work.
     const Duration not_before =
         committed.ok() ? clock_.now() + std::chrono::seconds(1) : Duration::min();
     for (auto entry = kept_.begin(); entry != kept_.end();) {
@@ -112,10 +113,10 @@ class KeptNotices {
     for (const auto& [name, kept] : kept_) {
       pins.push_back({.name = *pins_.insert(name.first).first, .kind = ClaimKind::pin});
     }
-    if (!pins.empty()) outbox_.claim(pins).IgnoreError();
+    if (!pins.empty()) reservations_.claim(pins).IgnoreError();
   }
 
-  Outbox& outbox_;
+  Outbox& reservations_;
   const SaleRecord& sale_;
   const SaleClock clock_;
   std::map<Name, Kept> kept_;
