@@ -36,12 +36,16 @@ struct Terms {
   Deduct deduct = Deduct::on_order;
   Duration pay_within{};  // Zero means that orders never expire.
 
+  // Returns whether an order's units are taken from the stock while it is in this state.
+  [[nodiscard]] constexpr bool holds_stock(OrderState state) const noexcept {
+    return deduct == Deduct::on_order ? is_live(state) : state == OrderState::paid;
+  }
+
   // Returns how many of an order's units are taken from the stock while it is in this state. When
   // an order changes state, the stock moves by the difference between two such figures.
   [[nodiscard]] constexpr std::int64_t units_held(OrderState state,
                                                   std::int64_t quantity) const noexcept {
-    const bool holds = deduct == Deduct::on_order ? is_live(state) : state == OrderState::paid;
-    return holds ? quantity : 0;
+    return holds_stock(state) ? quantity : 0;
   }
 
   [[nodiscard]] constexpr bool has_items() const noexcept { return stock == 0; }

@@ -47,12 +47,13 @@ class SaleCalls {
 
   // Records the provider's notice of a payment, and returns what became of the money.
   //
-  // An order is reported as `expired` from its deadline on, but the expiry is stored a little
-  // later. A payment that comes before the expiry is stored is accepted as usual. For one that
-  // comes after, the result is `paid` only if the order fits the buyer's caps, and its whole cart
-  // is still in stock after queued orders and the waiting list have had their units. Otherwise the
-  // result is `refund_due`, as it also is if the store's hook (your code, which runs in the same
-  // transaction) rejects the change.
+  // A payment that misses the order's deadline may still succeed. The order keeps its hold until a
+  // background sweep stores its expiry, a little after the deadline. From then on, the result is
+  // `paid` only if the order fits the buyer's caps, and its whole cart is still in stock after
+  // queued orders and the waiting list have had their units. Otherwise it is `refund_due`.
+  //
+  // Early or late, the result is also `refund_due` if the store's hook (your code, which runs in
+  // the same transaction) rejects the change, or if a sale with Deduct::on_payment has sold out.
   //
   // Returns Unavailable while the hook delays the change, or while a paused sale's waiting list may
   // want the units.

@@ -209,7 +209,7 @@ class Checkout {
     const bool queued = state == OrderState::queued;
     if (is_unpaid(state)) staged_.unpaid += sign;
     if (queued) staged_.queued_units += sign * basket.units;
-    if (terms().units_held(state, 1) > 0) inventory_.stage(basket, queued, sign);
+    if (terms().holds_stock(state)) inventory_.stage(basket, queued, sign);
   }
 
   // Stages that an order leaves the backlog and the journal.

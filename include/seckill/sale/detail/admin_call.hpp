@@ -95,7 +95,7 @@ class AdminCall {
     if (request_.kind != SaleRequest::Kind::confirm_payment) return false;
     const Order* order = txn.find(request_.order.ref());
     return order != nullptr && order->payment_id.empty() &&
-           txn.sale().terms.units_held(order->state, 1) == 0;
+           !txn.sale().terms.holds_stock(order->state);
   }
 
   std::optional<CallResult> post(SaleTransaction& txn) const {

@@ -141,22 +141,24 @@ inline CallResult carry_out(const SaleRequest& request, SaleTransaction& txn,
   return 0;
 }
 
-// The guards are the user's code, so they must not run in a transaction. A command that needs their
-// verdict puts its order in this slot and fails. If the guards then pass the order, the request is
-// made again with a null slot, which skips the check.
-using Unscreened = std::shared_ptr<std::optional<Order>>;
+// Where a command leaves an order that the guards must check. Only begin_payment() and
+// change_order() can need that. The guards are the user's code, so they must not run in a
+// transaction. The command therefore puts the order in this slot and fails, and if the guards then
+// pass the order, the request is made again without a slot.
+using GuardSlot = std::shared_ptr<std::optional<Order>>;
 
-// Returns the command that carries out a request. The request must have passed check().
-inline Command command_for(SaleRequest request, Unscreened unscreened = nullptr) {
+// Returns the command that carries out a request, which must have passed check(). Without a slot,
+// the command does not consult the guards.
+inline Command command_for(SaleRequest request, GuardSlot slot = nullptr) {
   Command command{.order = request.order, .erases = request.kind == SaleRequest::Kind::erase};
   if (request.kind == SaleRequest::Kind::confirm_payment) command.payment_id = request.payment_id;
   command.changes_cart = request.kind == SaleRequest::Kind::change_order;
-  command.rule = [request = std::move(request), unscreened = std::move(unscreened)](
+  command.rule = [request = std::move(request), slot = std::move(slot)](
                      SaleTransaction& txn, rules::MakeClaim make_claim) {
-    if (unscreened) unscreened->reset();
+    if (slot) slot->reset();
     return carry_out(request, txn, make_claim, [&](const Order& order) {
-      if (!unscreened) return absl::OkStatus();
-      *unscreened = order;
+      if (!slot) return absl::OkStatus();
+      *slot = order;
       return absl::FailedPreconditionError("");
     });
   };

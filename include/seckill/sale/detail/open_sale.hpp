@@ -188,42 +188,41 @@ class OpenSale final : public Sale {
 
  private:
   // Returns an empty slot for the order if the request may need the guards' verdict, or else null.
-  Unscreened make_unscreened(const Request& request) const {
+  GuardSlot make_guard_slot(const Request& request) const {
     const bool needs_guards =
         request.kind == Kind::begin_payment || request.kind == Kind::change_order;
     return needs_guards && engine_->funnel.has_guards() ? std::make_shared<std::optional<Order>>()
                                                         : nullptr;
   }
 
-  static bool needs_screening(const Unscreened& unscreened, const CallResult& result) {
-    return absl::IsFailedPrecondition(result.status()) && unscreened && unscreened->has_value();
+  static bool awaits_guards(const GuardSlot& slot, const CallResult& result) {
+    return absl::IsFailedPrecondition(result.status()) && slot && slot->has_value();
   }
 
-  absl::Status screen(const Unscreened& unscreened) const {
+  absl::Status run_guards(const GuardSlot& slot) const {
     return catching("'is_risky'", [&] {
-      const bool blocked =
-          as_purchase(unscreened->value_or(Order{}),
-                      [&](const Purchase& purchase) { return engine_->funnel.blocked(purchase); });
+      const bool blocked = as_purchase(slot->value_or(Order{}), [&](const Purchase& purchase) {
+        return engine_->funnel.blocked(purchase);
+      });
       return blocked ? error(absl::StatusCode::kFailedPrecondition, "a guard refuses the buyer")
                      : absl::OkStatus();
     });
   }
 
-  void enqueue(Request request, Unscreened unscreened, Command::Done done) {
+  void enqueue(Request request, GuardSlot slot, Command::Done done) {
     absl::Status checked = check(engine_->sale, request);
     request.payment_grace = engine_->payment_grace;
-    Command command = command_for(std::move(request), std::move(unscreened));
+    Command command = command_for(std::move(request), std::move(slot));
     command.done = std::move(done);
     engine_->submit(std::move(command), std::move(checked));
   }
 
   // A blocking call runs the guards on its own thread.
   CallResult call(Request request) override {
-    if (const Unscreened unscreened = make_unscreened(request)) {
-      auto result =
-          engine_->await<CallResult>([&](auto done) { enqueue(request, unscreened, done); });
-      if (!needs_screening(unscreened, result)) return result;
-      SECKILL_TRY(screen(unscreened));
+    if (const GuardSlot slot = make_guard_slot(request)) {
+      auto result = engine_->await<CallResult>([&](auto done) { enqueue(request, slot, done); });
+      if (!awaits_guards(slot, result)) return result;
+      SECKILL_TRY(run_guards(slot));
     }
     return engine_->await<CallResult>(
         [&](auto done) { enqueue(std::move(request), nullptr, done); });
@@ -231,23 +230,22 @@ class OpenSale final : public Sale {
 
   // An _async call runs the guards on a worker, outside the rounds.
   void submit(Request request, Callback<CallResult> done) override {
-    const Unscreened unscreened = make_unscreened(request);
-    if (!unscreened) {
+    const GuardSlot slot = make_guard_slot(request);
+    if (!slot) {
       enqueue(std::move(request), nullptr, std::move(done));
       return;
     }
-    enqueue(request, unscreened,
-            [=, this, done = std::move(done)](const CallResult& result) mutable {
-              if (!needs_screening(unscreened, result)) {
-                std::move(done)(result);
-                return;
-              }
-              engine_->run_aside([=, this, done = std::move(done)](const CallResult& turn) mutable {
-                const absl::Status passed = turn.ok() ? screen(unscreened) : turn.status();
-                passed.ok() ? enqueue(std::move(request), nullptr, std::move(done))
-                            : std::move(done)(passed);
-              });
-            });
+    enqueue(request, slot, [=, this, done = std::move(done)](const CallResult& result) mutable {
+      if (!awaits_guards(slot, result)) {
+        std::move(done)(result);
+        return;
+      }
+      engine_->run_aside([=, this, done = std::move(done)](const CallResult& turn) mutable {
+        const absl::Status passed = turn.ok() ? run_guards(slot) : turn.status();
+        passed.ok() ? enqueue(std::move(request), nullptr, std::move(done))
+                    : std::move(done)(passed);
+      });
+    });
   }
 
   // Runs a blocking read on a worker, outside any transaction.

@@ -47,10 +47,11 @@ inline bool in_stock(SaleTransaction& txn, const Units& needs) {
       needs, [&](const auto& need) { return need.second <= unsold(txn, need.first); });
 }
 
-// Returns whether the order neither holds its units, nor could take them all from the stock.
+// Returns whether the order lacks its units, and the stock cannot supply them. An expired order
+// lacks them, and so does every unpaid order in a sale with Deduct::on_payment.
 inline bool is_sold_out_for(SaleTransaction& txn, const Order& order) {
-  const bool holds_units = txn.sale().terms.units_held(order.state, 1) > 0;
-  return !holds_units && !in_stock(txn, with_pools(txn, cart_of(order)));
+  return !txn.sale().terms.holds_stock(order.state) &&
+         !in_stock(txn, with_pools(txn, cart_of(order)));
 }
 
 // Returns the first of these items that is outside its own hours, as `closed` or `not_open`.
@@ -73,7 +74,7 @@ inline std::optional<Shortfall> find_shut_item(SaleTransaction& txn, const Units
 inline std::optional<Shortfall> find_shortfall(SaleTransaction& txn, const Order& order,
                                                OrderState state, std::int64_t cap_per_buyer) {
   const Terms& terms = txn.sale().terms;
-  const bool takes_stock = terms.units_held(state, 1) > terms.units_held(stored_state(order), 1);
+  const bool takes_stock = terms.holds_stock(state) && !terms.holds_stock(stored_state(order));
   absl::InlinedVector<Want, 4> cart;
   order.for_each_line([&](std::string_view id, std::int64_t units) {
     Want& want = cart.emplace_back(Want{.item = id, .units = units});

@@ -91,9 +91,10 @@ inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, 
   return record(txn, txn.find(ref), std::move(entry));
 }
 
-// Marks an order as paid if it can be, and returns whether it did. An expired order is first given
-// a new hold. The money has already come, so unlike begin_payment() this ignores the hours, the
-// guards and the number of earlier renewals.
+// Marks an order as paid if it can be, and returns whether it did. The deadline plays no part: an
+// order stays `placed` until a sweep stores it as `expired`, and only then does it need a new hold
+// first. The money has already come, so unlike begin_payment() this ignores the hours, the guards
+// and the number of earlier renewals.
 inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
                                 std::string_view payment_id, MakeClaim make_claim) {
   if (order->state != OrderState::placed && order->state != OrderState::expired) return false;

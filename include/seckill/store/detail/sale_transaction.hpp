@@ -275,12 +275,11 @@ class SaleTransaction : public RowCache {
 
   void count(const Order& order, std::int64_t sign) {
     sale_.orders[static_cast<std::size_t>(order.state)] += sign;
-    const std::int64_t holds = sale_.terms.units_held(order.state, sign);
-    if (holds == 0) return;
+    if (!sale_.terms.holds_stock(order.state)) return;
     order.for_each_line([&](std::string_view id, std::int64_t units) {
-      sale_.available -= holds * units;
+      sale_.available -= sign * units;
       for (ItemRecord* item = nullptr; !id.empty() && (item = edit_item(id)) != nullptr;) {
-        item->available -= holds * units;
+        item->available -= sign * units;
         id = item->pool;
       }
     });
