@@ -126,7 +126,7 @@ class Committer {
   [[nodiscard]] absl::Status sweep_status() const { return more_to_sweep_.status(); }
 
   // Returns whether the last commit left work that is due.
-  [[nodiscard]] bool more() const { return more_to_sweep_.value_or(false) || more_; }
+  [[nodiscard]] bool left_work() const { return more_to_sweep_.value_or(false) || more_to_serve_; }
 
   // Lists the batch's finished commands in `batch.finished`. Takes out and returns the commands
   // that need another round. Notices of payments that could not be stored are kept for a retry.
@@ -205,7 +205,7 @@ class Committer {
       if (command->erases) command->result = to_call_result(erase(txn));
     }
     if (txn.sale().set_aside.empty() || list.delayed() > 0) delayed_holds_ = list.delayed();
-    more_ = answer_requests(txn.sale(), batch.requested) || list.more();
+    more_to_serve_ = answer_requests(txn.sale(), batch.requested) || list.more();
   }
 
   // Serves the waiting list. With SaleOptions::stock_source, the shop may have fewer units than the
@@ -336,8 +336,8 @@ class Committer {
   KeptNotices kept_;
   std::size_t delayed_holds_ = 0;
   absl::StatusOr<bool> more_to_sweep_;
-  bool count_failed_ = false;  // In this commit, the shop's count could not be read.
-  bool more_ = false;
+  bool count_failed_ = false;   // In this commit, the shop's count could not be read.
+  bool more_to_serve_ = false;  // An admin's request or the waiting list needs another round.
 };
 
 }  // namespace seckill::detail

@@ -55,7 +55,7 @@ class Dispatcher {
   }
 
   // Call after a commit, to remember which orders the hook has delayed.
-  void note(const Batch& batch) {
+  void note_delayed(const Batch& batch) {
     if (retrying_) {
       delayed_.clear();
       retry_at_ = batch.delayed.empty() ? Duration::min() : clock_.now() + std::chrono::seconds(1);

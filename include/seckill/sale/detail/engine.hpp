@@ -92,7 +92,7 @@ class Engine {
     }));
     const auto progress = reconciler.catch_up();
     SECKILL_TRY(progress);
-    review(progress);
+    act_on_row(progress);
     SECKILL_TRY(announcer_.announce(progress->sale, {}));
     watcher_->add(sale.uid, alarm_);
     rounds_.task().start();
@@ -250,26 +250,26 @@ class Engine {
                 .commands = commands_.take(Claims::most_per_transaction / 2)};
     // If this fails, the round continues, so that payments and expiry do not depend on the queue of
     // orders or on the broker.
-    const absl::StatusOr<Duration> held_back = dispatcher_.fill(batch);
+    const absl::StatusOr<Duration> pacing_delay = dispatcher_.fill(batch);
     if (alarm_.store_failed.exchange(false)) committer_.outages().store_failed();
     const bool commits = needs_commit(batch);
     absl::StatusOr<Update> written = Update{};
     const Duration start = clock.now();
     if (commits) written = committer_.commit(batch);
     const Duration took = clock.now() - start;
-    if (written.ok()) dispatcher_.note(batch);
+    if (written.ok()) dispatcher_.note_delayed(batch);
     if (written.ok() && written->sale.erased) ownership.give_up("the sale was erased");
 
     RoundEnd end{.status = written.status()};
-    if (!stopping_.load()) end.status.Update(follow(written, end.snapshot));
-    const bool gone = absl::IsNotFound(end.status);
-    end.status.Update(held_back.status());
+    if (!stopping_.load()) end.status.Update(apply_feed(written, end.snapshot));
+    const bool sale_is_gone = absl::IsNotFound(end.status);
+    end.status.Update(pacing_delay.status());
     if (commits) end.status.Update(committer_.sweep_status());
     Commands again = committer_.split_finished(batch, written.status());
     end.kept_notices = committer_.kept_notices();
-    if (!gone) {
-      reporter.note(end.status, written, took,
-                    dispatcher_.delayed() + committer_.changes_to_retry());
+    if (!sale_is_gone) {
+      reporter.note_round(end.status, written, took,
+                          dispatcher_.delayed() + committer_.changes_to_retry());
     }
     // Call the callbacks only after the feed is applied, so that callers see their own changes.
     for (Command* command : batch.finished) command->answer();
@@ -277,21 +277,21 @@ class Engine {
 
     const Duration delay = retry_.after(end.status.ok());
     end.rest = {delay, delay};
-    if (gone && ownership.given_up() && ownership.clean_up().ok()) {
+    if (sale_is_gone && ownership.given_up() && ownership.clean_up().ok()) {
       watcher_->remove(sale.uid, alarm_);
       end.rest = {};  // The sale is gone, so run another round only if somebody makes a call.
     }
     if (!end.status.ok()) return end;
-    end.swept = commits ? !committer_.more() : alarm_.until.load() > batch.cutoff;
-    end.rest = {std::min(*held_back, StoreWatcher::interval), longest_rest(end, batch)};
+    end.swept = commits ? !committer_.left_work() : alarm_.until.load() > batch.cutoff;
+    end.rest = {std::min(*pacing_delay, StoreWatcher::interval), longest_rest(end, batch)};
     end.rest.at_most = std::max(end.rest.at_most, end.rest.at_least);
     return end;
   }
 
   // Brings the reservations, the watchers and our copy of the waiting list up to date.
-  absl::Status follow(const absl::StatusOr<Update>& written, Snapshot& snapshot) {
+  absl::Status apply_feed(const absl::StatusOr<Update>& written, Snapshot& snapshot) {
     const auto progress = written.ok() ? reconciler.catch_up(*written) : reconciler.catch_up();
-    review(progress);
+    act_on_row(progress);
     SECKILL_TRY(progress);
     snapshot = progress->reservations;
     absl::Status status = written.ok() ? committer_.release_claims() : absl::OkStatus();
@@ -313,7 +313,7 @@ class Engine {
   }
 
   // Acts on the sale's row as it is now: checks ownership, updates the stats, and sets the alarm.
-  void review(const absl::StatusOr<Reconciler::Progress>& progress) {
+  void act_on_row(const absl::StatusOr<Reconciler::Progress>& progress) {
     reporter.stopped(ownership.check(progress));
     if (!progress.ok()) return;
     const SaleRecord& row = progress->sale;

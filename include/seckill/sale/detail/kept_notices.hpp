@@ -22,7 +22,7 @@ namespace seckill::detail {
 // Threads: one at a time.
 class KeptNotices {
  public:
-  KeptNotices(Outbox& reservations, const SaleRecord& sale, SaleClock clock)
+  KeptNotices(Reservations& reservations, const SaleRecord& sale, SaleClock clock)
       : reservations_(reservations), sale_(sale), clock_(std::move(clock)) {}
 
   [[nodiscard]] bool empty() const noexcept { return kept_.empty(); }
@@ -116,7 +116,7 @@ class KeptNotices {
     if (!pins.empty()) reservations_.claim(pins).IgnoreError();
   }
 
-  Outbox& reservations_;
+  Reservations& reservations_;
   const SaleRecord& sale_;
   const SaleClock clock_;
   std::map<Name, Kept> kept_;

@@ -93,7 +93,7 @@ class Ownership {
   [[nodiscard]] bool shared() const noexcept { return keeper_.kind == Keeper::Kind::shared; }
 
   [[nodiscard]] bool sells(const SaleRecord& sale) const noexcept {
-    return !given_up() && holds(sale);
+    return !given_up() && owns(sale);
   }
 
   // Returns whether this instance has shut down, or has lost the sale to another.
@@ -104,7 +104,7 @@ class Ownership {
   // Returns Unavailable if the sale has passed to an owner whose queued orders this instance cannot
   // see.
   [[nodiscard]] absl::Status check_sees_queue(const SaleRecord& sale) const {
-    if (sale.sellers.empty() || holds(sale)) return absl::OkStatus();
+    if (sale.sellers.empty() || owns(sale)) return absl::OkStatus();
     return error(absl::StatusCode::kUnavailable, "another instance has opened sale '", sale.id,
                  "'");
   }
@@ -157,14 +157,15 @@ class Ownership {
 
   HasToken is_us() const noexcept { return {token_}; }
 
-  bool holds(const SaleRecord& sale) const noexcept {
+  // Returns whether the row names this instance, or the reservations that it shares, as the owner.
+  bool owns(const SaleRecord& sale) const noexcept {
     return shared() ? sale.keeper.kind == keeper_.kind : sale.tenure == tenure_.load();
   }
 
   bool is_forgotten(const SaleRecord& sale) const noexcept {
     if (given_up()) return false;
-    return holds(sale) ? std::ranges::count(sale.sellers, Seller{token_}) == 0
-                       : sale.tenure <= tenure_.load();
+    return owns(sale) ? std::ranges::count(sale.sellers, Seller{token_}) == 0
+                      : sale.tenure <= tenure_.load();
   }
 
   static void doubt_others(SaleTransaction& txn) {
@@ -187,7 +188,7 @@ class Ownership {
   std::string_view objection(const absl::StatusOr<Reconciler::Progress>& progress) const {
     if (absl::IsNotFound(progress.status())) return "the store no longer has this sale";
     if (!progress.ok()) return {};
-    if (!holds(progress->sale) && progress->sale.tenure > tenure_.load()) {
+    if (!owns(progress->sale) && progress->sale.tenure > tenure_.load()) {
       return "another instance has opened this sale; replicas must share it through Redis";
     }
     // If selling went on, each buyer would be accepted, fail in the store, and free the same unit

@@ -60,8 +60,8 @@ class Reporter {
     }
   }
 
-  void note(const absl::Status& round, const absl::StatusOr<Update>& written, Duration took,
-            std::size_t changes_waiting) {
+  void note_round(const absl::Status& round, const absl::StatusOr<Update>& written, Duration took,
+                  std::size_t changes_waiting) {
     std::unique_lock lock(mutex_);
     std::vector<absl::Status> errors = std::exchange(posted_, {});
     if (written.ok() && !written->changes.empty()) {
