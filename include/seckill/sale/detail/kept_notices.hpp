@@ -14,7 +14,7 @@
 namespace seckill::detail {
 
 // Keeps the confirm_payment() calls that could not be stored, and retries them. Their callers got
-// an error and should retry too, but a provider may take longer to do so than payment_grace allows.
+// an error and should retry too, but the order's hold might expire before a provider does so.
 // Meanwhile each order is pinned: a claim in the reservations stops every replica from expiring it.
 // Pinning can fail, and does nothing for an order that has already expired. The notices are kept in
 // memory only.

@@ -24,21 +24,15 @@ inline std::string key_of_share(std::string_view order_id, std::string_view paym
   return concat(order_id, "-", stable_hash(payment_id, 0));
 }
 
-// Returns the order as this payment still covers it. Partial refunds came out of the first payment,
-// so any other covers the whole cart.
-inline Order share_of(Order order, std::string_view payment_id) {
-  if (order.payment_id == payment_id) return order;
-  order.returned = 0;
-  for (OrderLine& line : order.lines) line.returned = 0;
-  return order;
-}
-
-// Sets the units of `entry` to all of `order` that has not been refunded.
-inline void name_units(LedgerEntry& entry, const Order& order) {
-  order.for_each_line([&](std::string_view item, std::int64_t units) {
-    entry.quantity += units;
-    if (units > 0 && !item.empty()) entry.lines.push_back({std::string(item), units});
-  });
+// Sets the units of `entry` to those that its payment has paid for and that have not been refunded.
+// That is the order's whole cart, unless this payment is the one that has had partial refunds.
+inline void set_units(LedgerEntry& entry, const Order& order) {
+  const bool refunds_count = order.payment_id == entry.payment_id;
+  entry.quantity = order.quantity - (refunds_count ? order.returned : 0);
+  for (const OrderLine& line : order.lines) {
+    const std::int64_t units = line.quantity - (refunds_count ? line.returned : 0);
+    if (units > 0) entry.lines.push_back({line.item, units});
+  }
 }
 
 // Returns an entry for all that is left of the order's share of a payment.
@@ -55,7 +49,7 @@ inline LedgerEntry new_entry(SaleTransaction& txn, OrderRef ref, std::string_vie
                     .verdict = verdict,
                     .state = state,
                     .buyer_tag = id.tag};
-  if (order) name_units(entry, share_of(*order, payment_id));
+  if (order) set_units(entry, *order);
   return entry;
 }
 

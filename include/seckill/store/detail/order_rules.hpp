@@ -156,13 +156,15 @@ inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, Make
   return true;
 }
 
-// Returns how long the notice of a payment may take to arrive: `wanted`, or else the default.
+// Returns SaleOptions::payment_grace, given as `wanted`, or else its default. It is how long a hold
+// is kept for a payment that may be on its way. It sets no limit on how late a payment may come.
 inline Duration grace(const Settings& settings, std::optional<Duration> wanted) {
   constexpr Duration usual = std::chrono::minutes(5);
   return wanted.value_or(
       settings.pay_within > Duration::zero() ? std::min(usual, settings.pay_within) : usual);
 }
 
+// Notes that money may arrive until this time, so that the sale is not erased before then.
 inline void expect_payments(SaleTransaction& txn, WallTime until) {
   txn.sale().payments_until = std::max(txn.sale().payments_until, until);
 }

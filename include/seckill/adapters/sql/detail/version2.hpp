@@ -65,7 +65,7 @@ inline absl::StatusOr<bool> complete_old_refunds(Session& db) {
     SECKILL_TRY(SaleReader(db, sale).load({.buyers = {&entry.buyer_tag, 1}}, rows));
     for (const Order& order : rows.orders) {
       if (entry.quantity > 0 || !detail::names(sale.record, entry.ref(), order.ref())) continue;
-      rules::name_units(entry, rules::share_of(order, entry.payment_id));
+      rules::set_units(entry, order);
     }
     entry.refund_key = rules::key_of_share(entry.order_id, entry.payment_id);
     RowWriter row;
