@@ -43,8 +43,10 @@ struct Basket {
 
   std::int64_t units = 0;
   std::span<const Part> parts{};  // Empty in a sale without items.
-  bool removal = false;  // If true, it takes from the item's own stock only, and not from its pool.
-  bool capped = true;    // False for a claim that has no buyer, and so no caps.
+  // Usually a part takes units from its item and from that item's pool. A ClaimKind::stock names
+  // one item or one pool, and takes from that alone.
+  bool is_stock_claim = false;
+  bool capped = true;  // False for a claim that has no buyer, and so no caps.
 };
 
 // The units on sale of each item and pool. A cart is decided whole before any of it is taken, so a
@@ -64,6 +66,7 @@ class Inventory {
   }
 
   // Adds the items of these lines to `parts`. Returns false if the sale lacks one of them.
+  // With `pools_too`, a line may also name a pool.
   bool look_up(const auto& lines, Basket::Parts& parts, bool pools_too = false) const noexcept {
     if (lines.size() > max_lines) return false;
     for (const auto& line : lines) {
@@ -186,7 +189,7 @@ class Inventory {
         want.cap = item->max_per_buyer;
         want.owned = owner.units(*item);
       }
-      if (item->pool && !basket.removal) {
+      if (item->pool && !basket.is_stock_claim) {
         want.pool = item->pool->id;
         want.pool_available = on_sale(item->pool->state);
       }
@@ -199,7 +202,7 @@ class Inventory {
     std::int64_t in_all = has_items_ ? 0 : basket.units;
     for (const auto& [item, units] : basket.parts) {
       visit(item->state, units);
-      if (item->pool && !basket.removal) visit(item->pool->state, units);
+      if (item->pool && !basket.is_stock_claim) visit(item->pool->state, units);
       if (!item->is_pool) in_all += units;
     }
     visit(total_, in_all);

@@ -115,10 +115,10 @@ class OrderMirror {
   bool claim(const Claim& claim) {
     if (claims_.contains(claim.name)) return true;
     ClaimRecord held{.kind = claim.kind, .units = claim.quantity, .capped = !claim.buyer.empty()};
-    const bool takes = claim.kind != ClaimKind::buyer && claim.kind != ClaimKind::pin;
+    const bool has_cart = claim.kind != ClaimKind::buyer && claim.kind != ClaimKind::pin;
+    const bool pools_too = claim.kind == ClaimKind::stock;
     Basket::Parts parts;
-    if (takes && !checkout_.inventory().look_up(claim.lines, parts, held.basket().removal))
-      return false;
+    if (has_cart && !checkout_.inventory().look_up(claim.lines, parts, pools_too)) return false;
     held.parts.assign(parts.begin(), parts.end());
     held.hash = sale_.hash(claim.buyer);
     const KnownBuyers::Locked shard(sale_.buyers, held.hash);
@@ -126,7 +126,7 @@ class OrderMirror {
     BuyerShard::Owner owner =
         held.capped ? shard->find(held.hash, claim.buyer) : BuyerShard::Owner{};
     if (held.capped) shard->make_room(owner.buyer, {claim.buyer}, held.basket());
-    if (takes && !checkout_.claim(held.basket(), owner, held.takes_stock())) return false;
+    if (has_cart && !checkout_.claim(held.basket(), owner, held.takes_stock())) return false;
     // Count the claim towards the buyer's caps, or they could buy more while its transaction
     // commits.
     if (held.capped) {
