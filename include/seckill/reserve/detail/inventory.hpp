@@ -66,12 +66,13 @@ class Inventory {
   }
 
   // Adds the items of these lines to `parts`. Returns false if the sale lacks one of them.
-  // With `pools_too`, a line may also name a pool.
-  bool look_up(const auto& lines, Basket::Parts& parts, bool pools_too = false) const noexcept {
+  // With `may_name_pools`, a line may also name a pool.
+  bool look_up(const auto& lines, Basket::Parts& parts,
+               bool may_name_pools = false) const noexcept {
     if (lines.size() > max_lines) return false;
     for (const auto& line : lines) {
       StockItem* item = find(line.item);
-      if (!item || (item->is_pool && !pools_too)) return false;
+      if (!item || (item->is_pool && !may_name_pools)) return false;
       parts.push_back({item, line.quantity});
     }
     return !lines.empty() || !has_items_;

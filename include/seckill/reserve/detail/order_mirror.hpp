@@ -116,9 +116,10 @@ class OrderMirror {
     if (claims_.contains(claim.name)) return true;
     ClaimRecord held{.kind = claim.kind, .units = claim.quantity, .capped = !claim.buyer.empty()};
     const bool has_cart = claim.kind != ClaimKind::buyer && claim.kind != ClaimKind::pin;
-    const bool pools_too = claim.kind == ClaimKind::stock;
+    const bool may_name_pools = claim.kind == ClaimKind::stock;
     Basket::Parts parts;
-    if (has_cart && !checkout_.inventory().look_up(claim.lines, parts, pools_too)) return false;
+    if (has_cart && !checkout_.inventory().look_up(claim.lines, parts, may_name_pools))
+      return false;
     held.parts.assign(parts.begin(), parts.end());
     held.hash = sale_.hash(claim.buyer);
     const KnownBuyers::Locked shard(sale_.buyers, held.hash);

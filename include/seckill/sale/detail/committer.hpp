@@ -31,9 +31,12 @@ struct Batch {
   std::vector<Command*> finished{};     // The commands whose callbacks are to be called.
 };
 
-// Commits a batch in one transaction: new orders, the waiting list, commands, expiry, and the list
-// again. In that order, a payment finds an order that was still queued, and beats a sweep that is
-// due in the same round; and the list gets whatever was freed.
+// Commits a batch in one transaction, which has five steps:
+// 1. It stores the new orders, so that a payment can find an order that was queued until now.
+// 2. It serves the waiting list, which has priority over late payments.
+// 3. It runs the commands, such as payments.
+// 4. It expires the holds that are due and are still unpaid. This step is called the sweep.
+// 5. It serves the waiting list again, with whatever units have been freed.
 //
 // Threads: one at a time.
 class Committer {
@@ -181,7 +184,7 @@ class Committer {
     for (const Command* command : commands) {
       if (!command->order.empty()) tags.push_back(txn.tag(command->order.ref()));
     }
-    txn.load_entries(tags);
+    txn.load_ledger(tags);
     rules::prepare(txn, batch.pending, std::move(tags));
     batch.delayed.clear();
     for (const Order& order : batch.pending) {

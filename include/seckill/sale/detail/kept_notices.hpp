@@ -13,11 +13,13 @@
 
 namespace seckill::detail {
 
-// Keeps the confirm_payment() calls that could not be stored, and retries them. Their callers got
-// an error and should retry too, but the order's hold might expire before a provider does so.
-// Meanwhile each order is pinned: a claim in the reservations stops every replica from expiring it.
-// Pinning can fail, and does nothing for an order that has already expired. The notices are kept in
-// memory only.
+// Keeps the confirm_payment() calls that could not be stored, and retries them. Each such call is a
+// notice from the payment provider. The provider will send it again, but by then the order's hold
+// might have expired.
+//
+// While its notice is kept, an order is pinned: a claim in the reservations stops every replica
+// from expiring it. Pinning can fail, and does nothing for an order that has already expired. The
+// notices are kept in memory only.
 //
 // Threads: one at a time.
 class KeptNotices {

@@ -56,7 +56,7 @@ inline LedgerEntry new_entry(SaleTransaction& txn, OrderRef ref, std::string_vie
 // Returns the ledger's entries for one payment of one order, without those that were dismissed.
 inline std::vector<const LedgerEntry*> standing_entries(SaleTransaction& txn, OrderRef ref,
                                                         std::string_view payment_id) {
-  std::vector<const LedgerEntry*> entries = txn.entries(ref, payment_id);
+  std::vector<const LedgerEntry*> entries = txn.ledger_entries(ref, payment_id);
   std::erase_if(entries, [](const auto* entry) { return entry->state == RefundState::dismissed; });
   return entries;
 }
@@ -179,7 +179,7 @@ inline absl::Status close_refund(SaleTransaction& txn, OrderRef ref, std::string
                                  std::uint64_t number = 0) {
   SECKILL_TRY(check_stored(txn, txn.find(ref)));
   const LedgerEntry* found = nullptr;
-  for (const LedgerEntry* entry : txn.entries(ref, payment_id)) {
+  for (const LedgerEntry* entry : txn.ledger_entries(ref, payment_id)) {
     if (number != 0 && entry->number != number) continue;
     if (entry->refund_key == key && (!found || entry->number > found->number)) found = entry;
   }
@@ -232,7 +232,7 @@ inline absl::StatusOr<OrderState> refund(SaleTransaction& txn, OrderRef ref, con
       order ? state_at(order->state, order->deadline, txn.now()) : OrderState::none;
   const bool whole = part.quantity == 0;
   if (order && !whole) {
-    for (const LedgerEntry* earlier : txn.entries(ref, order->payment_id)) {
+    for (const LedgerEntry* earlier : txn.ledger_entries(ref, order->payment_id)) {
       if (earlier->refund_key != part.key) continue;
       if (earlier->quantity == part.quantity && earlier->lines == part.lines) return state;
       return error(absl::StatusCode::kAlreadyExists, "refund '", part.key, "' was of other units");

@@ -41,7 +41,7 @@ class RowCache {
   }
 
   // Loads the ledger's entries of the buyers with these tags.
-  void load_entries(std::vector<std::uint32_t> tags) {
+  void load_ledger(std::vector<std::uint32_t> tags) {
     if (sale().ledger_entries == 0) return;
     std::erase_if(tags, [&](std::uint32_t tag) { return std::exchange(payers_[tag].whole, true); });
     if (tags.empty()) return;
@@ -106,11 +106,11 @@ class RowCache {
   }
 
   // Returns the ledger's entries for one payment of one order.
-  std::vector<const LedgerEntry*> entries(OrderRef order, std::string_view payment_id) {
+  std::vector<const LedgerEntry*> ledger_entries(OrderRef order, std::string_view payment_id) {
     std::vector<const LedgerEntry*> found;
     if (sale().ledger_entries == 0 && payers_.empty()) return found;
     const OrderId id = OrderId::of(sale(), order);
-    load_entries({id.tag});
+    load_ledger({id.tag});
     for (const LedgerEntry* entry : payers_[id.tag].rows) {
       if (entry->payment_id == payment_id && OrderId::parse(entry->order_id) == id) {
         found.push_back(entry);
