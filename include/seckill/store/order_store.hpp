@@ -73,7 +73,7 @@ struct Veto {
   std::string key{};
   OrderState state = OrderState::none;
   ChangeKind kind = ChangeKind::order;
-  // If true, the change may succeed later. If false, it is rejected for good.
+  // If true, the change is only delayed, and may succeed later. If false, it is rejected for good.
   bool deferred = false;
   absl::Status reason{};
   // See Change::request_key(). If this is empty, the veto applies whatever the change's key is.

@@ -270,7 +270,7 @@ class ListServer {
       return;
     }
     const Veto* veto = txn_.find_veto(entry.ref(), OrderState::placed, ChangeKind::order);
-    if (veto && !veto->deferred) {
+    if (is_rejection(veto)) {
       more_ = more_ || (shop_may_lack_units_ && sale.sequence > txn_.start_sequence());
       if (shop_may_lack_units_ ||
           fail(txn_, &entry, entry, std::string(veto->reason.message())) != nullptr)

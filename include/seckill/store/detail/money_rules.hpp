@@ -102,7 +102,7 @@ inline absl::StatusOr<bool> pay(SaleTransaction& txn, const Order* order,
   Order next = with_state(*order, OrderState::paid);
   next.payment_id = payment_id;
   const Veto* veto = txn.write(order, std::move(next));
-  if (veto && veto->deferred) return error_for(veto);
+  if (is_delay(veto)) return error_for(veto);
   return veto == nullptr;
 }
 

@@ -43,6 +43,11 @@ inline absl::StatusOr<bool> claim_stock(SaleTransaction& txn, MakeClaim make_cla
   return make_claim(claim);
 }
 
+// The hook vetoes a change in one of two ways. It delays the change, which may then succeed later,
+// or it rejects the change for good. Both functions return false for null, which means no veto.
+inline bool is_delay(const Veto* veto) noexcept { return veto != nullptr && veto->deferred; }
+inline bool is_rejection(const Veto* veto) noexcept { return veto != nullptr && !veto->deferred; }
+
 // Returns an error that asks the caller to try again, if there is a veto. This is for a change that
 // records a fact, such as the ledger's entry for money that has come, which the hook can delay but
 // cannot make untrue.
@@ -53,7 +58,7 @@ inline absl::Status unavailable_if(const Veto* veto) {
 // Returns the error for a vetoed change that the caller asked for: the hook's own error if it
 // rejected the change, or Unavailable if it only delayed it.
 inline absl::Status error_for(const Veto* veto) {
-  return veto && !veto->deferred ? veto->reason : unavailable_if(veto);
+  return is_rejection(veto) ? veto->reason : unavailable_if(veto);
 }
 
 inline Order with_state(const Order& order, OrderState state) {
@@ -90,7 +95,7 @@ inline bool place(SaleTransaction& txn, const Order& pending) {
                                     pending.sequence < sale.cap_since ? sale.highest_cap : 0);
   const auto missing = find_shortfall(txn, pending, OrderState::placed, cap);
   const Veto* veto = missing ? nullptr : txn.write(nullptr, with_new_hold(txn, pending));
-  if (missing || (veto && !veto->deferred)) {
+  if (missing || is_rejection(veto)) {
     veto = fail(txn, nullptr, pending,
                 missing ? describe(txn, *missing) : std::string(veto->reason.message()));
   }
@@ -124,8 +129,9 @@ inline absl::StatusOr<bool> reclaim(SaleTransaction& txn, const Order& order,
                                     MakeClaim make_claim) {
   const SaleRecord& sale = txn.sale();
   if (find_shortfall(txn, order, OrderState::placed, sale.settings.max_per_buyer)) return false;
-  // The waiting list has priority for free units, but it is not served until the pause ends.
-  if (sale.settings.paused && sale.waiting_may_fit) {
+  // The waiting list has priority for free units, but it is not served while the sale is paused.
+  const bool list_may_want_the_units = sale.waiting_may_fit;
+  if (sale.settings.paused && list_may_want_the_units) {
     return error(absl::StatusCode::kUnavailable,
                  "the waiting list comes first; try again when the sale has resumed");
   }
@@ -141,10 +147,9 @@ inline absl::StatusOr<bool> reclaim(SaleTransaction& txn, const Order& order,
 inline absl::StatusOr<bool> renew(SaleTransaction& txn, const Order& order, MakeClaim make_claim) {
   // If the hook has vetoed the new hold, claim nothing. The claim would go unused, and meanwhile
   // keep its units from the waiting list.
-  if (const Veto* veto = txn.find_veto(order.ref(), OrderState::placed, ChangeKind::order)) {
-    if (veto->deferred) return error_for(veto);
-    return false;
-  }
+  const Veto* veto = txn.find_veto(order.ref(), OrderState::placed, ChangeKind::order);
+  if (is_delay(veto)) return error_for(veto);
+  if (is_rejection(veto)) return false;
   if (order.state == OrderState::expired) {
     const auto reclaimed = reclaim(txn, order, make_claim);
     SECKILL_TRY(reclaimed);

@@ -54,10 +54,9 @@ inline absl::StatusOr<Reply> join_list(SaleTransaction& txn, const Order& entry,
   const bool fits = !find_shortfall(txn, entry, OrderState::placed, sale.settings.max_per_buyer);
   Order next = with_state(entry, OrderState::waiting);
   next.created_at = txn.now();
-  if (const Veto* veto = txn.write(nullptr, std::move(next))) {
-    if (veto->deferred) return error_for(veto);
-    return Reply{.outcome = Outcome::blocked};
-  }
+  const Veto* veto = txn.write(nullptr, std::move(next));
+  if (is_delay(veto)) return error_for(veto);
+  if (is_rejection(veto)) return Reply{.outcome = Outcome::blocked};
   sale.waiting_may_fit = sale.waiting_may_fit || fits;
   sale.list_closes_at =
       std::min(sale.list_closes_at.value_or(WallTime::max()), first_closing(txn, entry));
