@@ -38,14 +38,15 @@ class Claims {
     const auto answers = claim_all(txn, {wanted});
     SECKILL_TRY(answers);
     const bool granted = answers->front();
-    // A refusal is final only if the reservations knew all that this transaction knows. They do not
-    // if they were behind when it began, or if it has since freed units or raised a cap.
-    if (!granted && (!attempt_.caught_up || txn.refusal_may_be_stale())) return not_yet();
+    // A refusal may be wrong if the reservations were out of date when this transaction began, or
+    // if the transaction has since freed units or raised a cap.
+    if (!granted && (attempt_.out_of_date || txn.refusal_may_be_stale())) return not_yet();
     return granted;
   }
 
   // Makes the claims, and returns whether each was granted. If one is refused although the
-  // reservations are caught up, it calls release_leftovers() and tries again, once in each attempt.
+  // reservations are up to date, it calls release_leftovers() and tries again, once in each
+  // attempt.
   absl::StatusOr<std::vector<bool>> claim_all(SaleTransaction& txn,
                                               const std::vector<Claim>& claims) {
     // If no instance is selling, no order is queued that a claim could conflict with.
@@ -55,12 +56,13 @@ class Claims {
       const auto snapshot = reservations_.snapshot();
       SECKILL_TRY(snapshot);
       attempt_.snapshot_taken = true;
-      attempt_.caught_up =
-          snapshot->place.cursor == txn.start_sequence() && !claims_from_earlier_round_;
+      // The reservations' position in the change feed says which stored changes they know of.
+      const bool missing_changes = snapshot->place.cursor != txn.start_sequence();
+      attempt_.out_of_date = missing_changes || claims_from_earlier_round_;
     }
     auto granted = make(claims);
     const bool refused = granted.ok() && std::ranges::count(*granted, false) > 0;
-    if (!refused || !attempt_.caught_up || std::exchange(attempt_.leftovers_released, true))
+    if (!refused || attempt_.out_of_date || std::exchange(attempt_.leftovers_released, true))
       return granted;
     const auto released = release_leftovers();
     SECKILL_TRY(released);
@@ -104,8 +106,8 @@ class Claims {
  private:
   struct Attempt {
     bool snapshot_taken = false;
-    // The reservations have every stored change, and no claim from an earlier round of ours.
-    bool caught_up = false;
+    // The reservations lack a stored change, or still have our claims from an earlier round.
+    bool out_of_date = true;
     bool leftovers_released = false;
     std::size_t made = 0;
     std::set<std::string> names{};  // The claims that this attempt has made.

@@ -72,12 +72,13 @@ inline absl::Status record(SaleTransaction& txn, const Order* order, LedgerEntry
   const bool closes_refund = order != nullptr && order->state == OrderState::refund_due &&
                              order->payment_id == entry.payment_id;
   if (entry.state == RefundState::early || !(first_payment || closes_refund)) {
-    return unavailable_if(txn.write(std::move(entry)));
+    return unavailable_if_vetoed(txn.write(std::move(entry)));
   }
   const bool due = entry.state == RefundState::due;
   Order next = with_state(*order, due ? OrderState::refund_due : OrderState::cancelled);
   next.payment_id = dismissed ? "" : entry.payment_id;
-  return unavailable_if(txn.write(order, std::move(next), ChangeKind::order, std::move(entry)));
+  return unavailable_if_vetoed(
+      txn.write(order, std::move(next), ChangeKind::order, std::move(entry)));
 }
 
 inline absl::Status mark(SaleTransaction& txn, OrderRef ref, LedgerEntry entry, RefundState state) {
@@ -164,7 +165,7 @@ inline absl::Status payment_reversed(SaleTransaction& txn, OrderRef ref,
   }
   if (order->state != OrderState::paid) return absl::OkStatus();
   LedgerEntry entry = new_entry(txn, ref, payment_id, Payment::refund_due, RefundState::done);
-  SECKILL_TRY(unavailable_if(
+  SECKILL_TRY(unavailable_if_vetoed(
       txn.find_veto(order->ref(), OrderState::cancelled, ChangeKind::order, entry.refund_key)));
   if (!restock) write_off(txn, entry);
   txn.write(order, with_state(*order, OrderState::cancelled), ChangeKind::order, std::move(entry));

@@ -51,14 +51,14 @@ inline bool is_rejection(const Veto* veto) noexcept { return veto != nullptr && 
 // Returns an error that asks the caller to try again, if there is a veto. This is for a change that
 // records a fact, such as the ledger's entry for money that has come, which the hook can delay but
 // cannot make untrue.
-inline absl::Status unavailable_if(const Veto* veto) {
+inline absl::Status unavailable_if_vetoed(const Veto* veto) {
   return veto ? absl::UnavailableError(veto->reason.message()) : absl::OkStatus();
 }
 
 // Returns the error for a vetoed change that the caller asked for: the hook's own error if it
 // rejected the change, or Unavailable if it only delayed it.
 inline absl::Status error_for(const Veto* veto) {
-  return is_rejection(veto) ? veto->reason : unavailable_if(veto);
+  return is_rejection(veto) ? veto->reason : unavailable_if_vetoed(veto);
 }
 
 inline Order with_state(const Order& order, OrderState state) {
@@ -119,8 +119,8 @@ inline void prepare(SaleTransaction& txn, std::span<const Order> pending,
 inline absl::Status check_stored(SaleTransaction& txn, const Order* order) {
   if (!order || order->state != OrderState::queued) return absl::OkStatus();
   const Veto* veto = txn.find_veto(order->ref(), OrderState::failed, ChangeKind::order);
-  return unavailable_if(veto ? veto
-                             : txn.find_veto(order->ref(), OrderState::placed, ChangeKind::order));
+  return unavailable_if_vetoed(
+      veto ? veto : txn.find_veto(order->ref(), OrderState::placed, ChangeKind::order));
 }
 
 // Claims again what an expired order had while it was placed, and returns whether it got it. That
@@ -236,7 +236,7 @@ inline absl::StatusOr<WallTime> begin_payment(SaleTransaction& txn, OrderRef ref
     next.extended = true;
   }
   const ChangeKind kind = extends ? ChangeKind::hold_extended : ChangeKind::payment_begun;
-  SECKILL_TRY(unavailable_if(txn.write(order, std::move(next), kind)));
+  SECKILL_TRY(unavailable_if_vetoed(txn.write(order, std::move(next), kind)));
   return extends ? until : deadline;
 }
 
