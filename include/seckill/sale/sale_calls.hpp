@@ -52,11 +52,12 @@ class SaleCalls {
   // `paid` only if the order fits the buyer's caps, and its whole cart is still in stock after
   // queued orders and the waiting list have had their units. Otherwise it is `refund_due`.
   //
-  // Early or late, the result is also `refund_due` if the store's hook (your code, which runs in
-  // the same transaction) rejects the change, or if a sale with Deduct::on_payment has sold out.
+  // Early or late, the result is also `refund_due` if a sale with Deduct::on_payment has sold out,
+  // or if the store's hook (your code, which runs in the same transaction) refuses for good to let
+  // the order be held again or paid.
   //
-  // Returns Unavailable while the hook delays the change, or while a paused sale's waiting list may
-  // want the units.
+  // Returns Unavailable if the hook fails in any other way, or while a paused sale's waiting list
+  // may want the units.
   absl::StatusOr<Payment> confirm_payment(OrderRef order, std::string_view payment_id) {
     return run<absl::StatusOr<Payment>>(
         Request::on_order(Kind::confirm_payment, order, payment_id));

@@ -26,7 +26,8 @@ class Claims {
 
   [[nodiscard]] bool empty() const noexcept { return names_.empty(); }
 
-  // Call begin_commit() before each commit, and begin_attempt() each time the store runs its rules.
+  // One commit may take several attempts: if the user's hook vetoes a change, the store rolls the
+  // transaction back and it is decided again. Call these at the start of each commit and attempt.
   void begin_commit() noexcept { claims_from_earlier_round_ = !empty(); }
   void begin_attempt() noexcept { attempt_ = {}; }
 
@@ -126,7 +127,7 @@ class Claims {
 
   // Releases the claims that this attempt has not made, except pins, and returns whether there were
   // any. This transaction holds the lock and the feed is applied, so those claims can only be left
-  // over from failed commits, or from an earlier attempt that the hook has undone.
+  // over from failed commits, or from an earlier attempt that was rolled back.
   absl::StatusOr<bool> release_leftovers() {
     const auto names = held_where([&](const HeldClaim& held) {
       return held.kind != ClaimKind::pin && !attempt_.names.contains(held.name);
