@@ -82,8 +82,9 @@ TEST_CASE("a change that cannot have its units yet leaves its buyer's quota to t
 
 TEST_CASE("the queue leaves surplus cart changes waiting, and keeps the order of arrival") {
   detail::CommandQueue queue;
-  for (const bool changes_cart : {true, true, false}) {
-    queue.push(std::make_unique<detail::Command>(detail::Command{.changes_cart = changes_cart}));
+  using enum detail::SaleRequest::Kind;
+  for (const auto kind : {change_order, change_order, cancel}) {
+    queue.push(std::make_unique<detail::Command>(detail::Command{.kind = kind}));
   }
   detail::Commands taken = queue.take(1);
   REQUIRE(taken.size() == 2);

@@ -135,7 +135,7 @@ inline CallResult carry_out(const SaleRequest& request, SaleTransaction& txn,
     case accept_rollback:
       rules::accept_rollback(txn);
       break;
-    case erase:  // It runs at the end of its transaction; see Command::erases.
+    case erase:  // The Committer does this itself, after everything else in the transaction.
       break;
   }
   return 0;
@@ -150,9 +150,8 @@ using GuardSlot = std::shared_ptr<std::optional<Order>>;
 // Returns the command that carries out a request, which must have passed check(). Without a slot,
 // the command does not consult the guards.
 inline Command command_for(SaleRequest request, GuardSlot slot = nullptr) {
-  Command command{.order = request.order, .erases = request.kind == SaleRequest::Kind::erase};
+  Command command{.kind = request.kind, .order = request.order};
   if (request.kind == SaleRequest::Kind::confirm_payment) command.payment_id = request.payment_id;
-  command.changes_cart = request.kind == SaleRequest::Kind::change_order;
   command.rule = [request = std::move(request), slot = std::move(slot)](
                      SaleTransaction& txn, rules::MakeClaim make_claim) {
     if (slot) slot->reset();

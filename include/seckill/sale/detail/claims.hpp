@@ -91,8 +91,11 @@ class Claims {
     return ids;
   }
 
-  // Adds claims that were made elsewhere to those that the next release() releases.
-  void adopt(const std::vector<std::string>& names) { names_.insert(names.begin(), names.end()); }
+  // Has the next release() also release these claims. KeptNotices makes its pins without this
+  // class, and hands them in here once they are no longer needed.
+  void release_later(const std::vector<std::string>& names) {
+    names_.insert(names.begin(), names.end());
+  }
 
   // Releases all claims. Call it only after a commit has succeeded and the feed is applied. A
   // commit whose reply was lost may have taken the units, and until the feed shows that, only the

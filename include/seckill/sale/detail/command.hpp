@@ -6,6 +6,7 @@
 #include <iterator>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,7 +22,9 @@ namespace seckill::detail {
 struct Command {
   using Rule = absl::AnyInvocable<CallResult(SaleTransaction&, rules::MakeClaim)>;
   using Done = absl::AnyInvocable<void(CallResult) &&>;
+  using Kind = SaleRequest::Kind;
 
+  std::optional<Kind> kind{};  // Is set if the command carries out a SaleRequest.
   OrderName order{};
   // What to do in the transaction. If it is empty, `done` is merely called on a worker.
   Rule rule{};
@@ -29,8 +32,6 @@ struct Command {
   std::string payment_id{};  // Is set for confirm_payment(), which KeptNotices retries if it fails.
   // The rule creates the order, so a purchase with the same name must not get in first.
   bool creates = false;
-  bool erases = false;  // The command erases the sale, after everything else in the transaction.
-  bool changes_cart = false;
   CallResult result = 0;
   std::uint64_t ticket = 0;  // Its place in the queue, or the id of its StoredRequest.
   // How many rounds have aborted it.
@@ -99,7 +100,7 @@ class CommandQueue {
     Commands taken;
     std::size_t carts = 0;
     for (auto& command : std::exchange(waiting_, {})) {
-      const bool left = command->changes_cart && ++carts > most_carts;
+      const bool left = command->kind == Command::Kind::change_order && ++carts > most_carts;
       (left ? waiting_ : taken).push_back(std::move(command));
     }
     return taken;

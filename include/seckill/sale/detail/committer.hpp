@@ -25,7 +25,7 @@ struct Batch {
   // payment that arrived in time is always run before its order can expire.
   WallTime cutoff{};
   Commands commands{};
-  std::vector<Order> pending{};
+  std::vector<Order> pending{};         // Accepted orders from the queue, which are to be stored.
   std::vector<const Order*> delayed{};  // The orders of `pending` that the hook has delayed.
   Commands requested{};                 // The requests that admins had left in the sale's row.
   std::vector<Command*> finished{};     // The commands whose callbacks are to be called.
@@ -153,11 +153,13 @@ class Committer {
 
   // See Claims::release.
   absl::Status release_claims() {
-    claims_.adopt(kept_.unpin());
+    claims_.release_later(kept_.unpin());
     return claims_.release();
   }
 
  private:
+  using Kind = Command::Kind;
+
   static constexpr int most_rounds = CommandQueue::capacity / Claims::most_per_transaction + 8;
 
   static bool is_aborted(const Command& command) {
@@ -205,7 +207,7 @@ class Committer {
     if (!more_to_sweep_.value_or(false)) refuse_renewals(txn, commands, cutoff);
     serve(txn, list);
     for (Command* command : commands) {
-      if (command->erases) command->result = to_call_result(erase(txn));
+      if (command->kind == Kind::erase) command->result = to_call_result(erase(txn));
     }
     if (txn.sale().set_aside.empty() || list.delayed() > 0) delayed_holds_ = list.delayed();
     more_to_serve_ = answer_requests(txn.sale(), batch.requested) || list.more();
@@ -249,7 +251,8 @@ class Committer {
     std::uint64_t served_at = txn.sale().sequence;
     const absl::Status lookup = place_queued(txn, commands);
     absl::StatusOr<std::vector<std::string>> pinned;
-    if (std::ranges::any_of(commands, &Command::changes_cart)) pinned = claims_.pinned_orders();
+    if (std::ranges::count(commands, Kind::change_order, &Command::kind) > 0)
+      pinned = claims_.pinned_orders();
     for (Command* command : commands) {
       const Order* order = command->order.empty() ? nullptr : txn.find(command->order.ref());
       if (!lookup.ok() && !command->order.empty() && order == nullptr) {
@@ -258,13 +261,14 @@ class Committer {
       }
       // Earlier commands may have resumed the sale or freed units. The waiting list gets those
       // units before a command that would take them.
+      const bool changes_cart = command->kind == Kind::change_order;
       const bool takes_units =
-          command->changes_cart || (order != nullptr && order->state == OrderState::expired);
+          changes_cart || (order != nullptr && order->state == OrderState::expired);
       if (takes_units && txn.sale().sequence != served_at) {
         serve(txn, list);
         served_at = txn.sale().sequence;
       }
-      if (command->changes_cart && order != nullptr && order->state == OrderState::placed) {
+      if (changes_cart && order != nullptr && order->state == OrderState::placed) {
         if (const absl::Status unpaid = check_no_notice(txn, *order, pinned); !unpaid.ok()) {
           command->result = unpaid;
           continue;
@@ -306,7 +310,7 @@ class Committer {
   static void refuse_renewals(SaleTransaction& txn, const std::vector<Command*>& commands,
                               WallTime cutoff) {
     for (Command* command : commands) {
-      if (!is_aborted(*command) || command->order.empty()) continue;
+      if (command->kind != Kind::begin_payment || !is_aborted(*command)) continue;
       const Order* order = txn.find(command->order.ref());
       if (!order || order->state != OrderState::placed) continue;
       if (state_at(order->state, order->deadline, cutoff) != OrderState::expired) continue;
