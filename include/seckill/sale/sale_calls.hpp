@@ -57,7 +57,8 @@ class SaleCalls {
   // the order be held again or paid.
   //
   // Returns Unavailable if the hook fails in any other way, or while a paused sale's waiting list
-  // may want the units.
+  // may want the units. Repeat the call after such an error, to learn the result. Meanwhile a Sale
+  // keeps the notice in memory and retries it too, so the order may change without another call.
   absl::StatusOr<Payment> confirm_payment(OrderRef order, std::string_view payment_id) {
     return run<absl::StatusOr<Payment>>(
         Request::on_order(Kind::confirm_payment, order, payment_id));

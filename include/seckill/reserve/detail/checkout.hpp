@@ -110,7 +110,9 @@ class Checkout {
   // too, and its units are then taken off sale.
   bool claim(const Basket& basket, const auto& owner, bool takes_stock) noexcept {
     const std::lock_guard lock(lock_);
-    std::int64_t given_up = 0;  // Units that a new cart gives up for these; see Claim::quantity.
+    // This is zero unless change_order() swaps some items for others. The basket's parts then add
+    // up to more than its units, by the number that the buyer gives up.
+    std::int64_t given_up = 0;
     if (!takes_stock && !basket.parts.empty()) {
       for (const auto& [item, units] : basket.parts) given_up += units;
       given_up -= basket.units;

@@ -34,13 +34,14 @@ struct Command {
   bool creates = false;
   CallResult result = 0;
   std::uint64_t ticket = 0;  // Its place in the queue, or the id of its StoredRequest.
-  // How many rounds have aborted it.
-  int rounds = 0;
+  // A rule returns Aborted to be run again in the next round. This counts how often it has.
+  int reruns = 0;
 
   // Runs the rule. If the store retries the transaction, this runs again, and the last result
   // counts.
   void run(SaleTransaction& txn, rules::MakeClaim make_claim) {
-    // The store may have lost this order, and then any result could be wrong.
+    // A sale halts when its store has lost commits, as in a restore from a backup. This order may
+    // be among the losses, and then any result could be wrong.
     if (txn.sale().settings.halted && !order.empty()) {
       result = error(absl::StatusCode::kUnavailable, store_went_back);
     } else if (rule) {

@@ -137,7 +137,7 @@ class Committer {
     Commands again;
     for (auto& command : batch.commands) {
       if (!committed.ok()) command->result = committed;
-      if (committed.ok() && is_aborted(*command) && ++command->rounds < most_rounds) {
+      if (committed.ok() && is_aborted(*command) && ++command->reruns < most_rounds) {
         again.push_back(std::move(command));
       } else {
         batch.finished.push_back(command.get());
