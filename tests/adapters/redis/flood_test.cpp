@@ -5,8 +5,12 @@
 #include <csignal>
 #include <future>
 #include <optional>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include <absl/hash/hash.h>
 
 #include "adapters/redis/faults.hpp"
 #include "seckill/adapters/redis/detail/recent_decisions.hpp"
@@ -154,20 +158,33 @@ TEST_CASE("a full backlog lets 1,000 purchases check it, and is full until a ten
   CHECK(!passes_before_busy(probe));
 }
 
+// Returns ids that the queue for Redis can tell apart. It knows a buyer by 32 bits of a hash that
+// differs from run to run, and would count the second of two that collide as a repeat.
+std::vector<std::string> distinguishable_buyers(std::size_t count) {
+  std::vector<std::string> buyers;
+  std::set<std::uint32_t> hashes;
+  for (int number = 1; buyers.size() < count; ++number) {
+    const std::string id = std::to_string(number);
+    const auto hash = static_cast<std::uint32_t>(absl::HashOf(std::string_view(id)));
+    if (hashes.insert(hash).second) buyers.push_back(id);
+  }
+  return buyers;
+}
+
 TEST_CASE("purchases on their way to Redis count towards the backlog, 256 to a call") {
   const RedisServer server;
   Probe probe(must(RedisReservations::connect(server.url(), never_late)));
   must(probe.open({.stock = 10'000}, {.max_backlog = 5120}));
   std::atomic<int> won = 0;
-  const auto send = [&](int buyer) {
-    probe->reserve({std::to_string(buyer)},
+  const std::vector<std::string> buyers = distinguishable_buyers(5120);
+  const auto send = [&](std::size_t buyer) {
+    probe->reserve({buyers[buyer - 1]},
                    [&](const Reply& reply) { won += reply.outcome == Outcome::queued ? 1 : 0; });
   };
   server.signal(SIGSTOP);
-  for (int buyer = 1; buyer < 5120; ++buyer) send(buyer);
+  for (std::size_t buyer = 1; buyer < 5120; ++buyer) send(buyer);
   CHECK(!passes_before_busy(probe));
-  // A few more make up for buyers whose short hashes collide, and who so count as repeats.
-  for (int buyer = 5120; buyer < 5130; ++buyer) send(buyer);
+  send(5120);
   CHECK(passes_before_busy(probe));
   server.signal(SIGCONT);
   probe->close("the test is over");
