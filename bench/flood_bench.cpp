@@ -17,6 +17,7 @@
 
 #include "buyers.hpp"
 #include "harness.hpp"
+#include "polite_buyers.hpp"
 #include "seckill/broker/broker.hpp"
 #include "seckill/openssl/waiting_room.hpp"
 
@@ -29,11 +30,12 @@ namespace {
 using namespace std::chrono_literals;
 using Count = std::atomic<std::size_t>;
 
-constexpr std::int64_t ample = 1'000'000'000;
-
 double seconds_of(const Trial& trial) { return trial.scaled(absl::GetFlag(FLAGS_flood_seconds)); }
 Flood flood_for(const Trial& trial, double share = 1) {
   return {share * absl::GetFlag(FLAGS_flood_rate), seconds_of(trial)};
+}
+std::size_t polite_orders(const Trial& trial) {
+  return static_cast<std::size_t>(60'000 * seconds_of(trial));
 }
 double percent(std::size_t part, double whole) { return 100 * static_cast<double>(part) / whole; }
 
@@ -56,12 +58,6 @@ void while_paying(Trial& trial, Sale& sale, std::size_t orders, const std::funct
   });
   work();
   trial.record("slowest payment, ms", std::ranges::max(payer.stop()));
-}
-
-std::size_t stored_in(Sale& sale) {
-  const Stats stats = sale.stats();
-  return static_cast<std::size_t>(stats.orders[static_cast<std::size_t>(OrderState::placed)] +
-                                  stats.orders[static_cast<std::size_t>(OrderState::paid)]);
 }
 
 // Runs `work`, and returns the orders a second that were stored meanwhile.
@@ -126,60 +122,10 @@ double flood_sale(Trial& trial, Site& site, SaleOptions options, Buyers who = {}
   return stored;
 }
 
-// Returns the orders a second from so many buyers at a time, who wait for their answers and retry
-// after `busy`. `items` is the size of the catalogue from which each buys one line, or zero.
-double polite_rate(const Trial& trial, Front front, std::size_t in_flight, std::size_t items = 0) {
-  Site site(Database::postgres, front);
-  SaleOptions options{.id = "sale", .stock = items == 0 ? ample : 0};
-  while (options.items.size() < items) {
-    options.items.push_back({"sku-" + std::to_string(options.items.size()), 1'000'000});
-  }
-  const auto sale = site.open(options);
-  const auto orders = static_cast<std::size_t>(60'000 * seconds_of(trial));
-  const auto with_purchase = [&](std::size_t index, const auto& use) {
-    const Line line{items == 0 ? std::string_view() : options.items[index * 7919 % items].id};
-    use(Purchase{.buyer = BuyerId(index).text(), .lines = {&line, items == 0 ? 0U : 1U}});
-  };
-  const auto buy = [&](Crowd& crowd, std::size_t index) {
-    with_purchase(index, [&](const Purchase& one) {
-      sale->buy_async(one, [&crowd, index](Reply reply) { crowd.answer(index, judge(reply)); });
-    });
-  };
-  const Stopwatch watch;
-  if (front == Front::redis) require(Crowd::run(orders, in_flight, buy), "every buyer won");
-  for (std::size_t index = 0; front == Front::journal && index < orders; ++index) {
-    with_purchase(index,
-                  [&](const Purchase& one) { win(*sale, std::string(one.buyer), one.lines); });
-  }
-  must(sale->drain(patience));
-  require(stored_in(*sale) == orders, "every order was stored");
-  return per_second(orders, watch);
-}
-
-void polite_buyers(Trial& trial) {
-  const double journal = polite_rate(trial, Front::journal, 1);
-  const double few = polite_rate(trial, Front::redis, 200);
-  const double many = polite_rate(trial, Front::redis, 20'000);
-  trial.record("on a journal, orders a second", journal);
-  trial.record("200 in flight, orders a second", few);
-  trial.record("20,000 in flight, orders a second", many);
-  trial.record("20,000 in flight, ratio to the journal", many / journal);
-}
-
-void catalogue(Trial& trial) {
-  const double one = polite_rate(trial, Front::redis, 200);
-  const double many = polite_rate(trial, Front::redis, 200, 10'000);
-  trial.record("one item, orders a second", one);
-  trial.record("one line among 10,000 items, orders a second", many);
-  trial.record("ratio", many / one);
-  trial.record("the same ratio on a journal", polite_rate(trial, Front::journal, 1, 10'000) /
-                                                  polite_rate(trial, Front::journal, 1));
-}
-
 // The best rate is that of the same sale when it is offered only what it can take.
 template <Front Where>
 void new_buyers(Trial& trial) {
-  const double best = polite_rate(trial, Where, 200);
+  const double best = polite_rate(polite_orders(trial), Where, 200);
   Site site(Database::postgres, Where);
   trial.record("% of the best rate", 100 * flood_sale(trial, site, {}) / best);
 }
@@ -386,8 +332,10 @@ const Family flood_studies([](Table& table) {
                                play(trial, site);
                              }});
   };
-  table.studies.push_back({"flood/polite buyers", Runs::once, polite_buyers});
-  table.studies.push_back({"flood/catalogue", Runs::once, catalogue});
+  table.studies.push_back({"flood/polite buyers", Runs::once,
+                           [](Trial& trial) { polite_buyers(trial, polite_orders(trial)); }});
+  table.studies.push_back({"flood/catalogue", Runs::once,
+                           [](Trial& trial) { catalogue(trial, polite_orders(trial)); }});
   table.studies.push_back({"flood/buy/new buyers", Runs::once, new_buyers<Front::redis>});
   table.studies.push_back({"flood/buy/journal", Runs::once, new_buyers<Front::journal>});
   add("buy/repeats", repeats);
