@@ -1,13 +1,11 @@
 #pragma once
 
-// All who call a sale: buyers, an operator, and a payment provider that repeats, delays and
-// reorders its notices. Answers come during a later round, and go to the witness.
+// The calls that a shop's buyers and its operator make on a sale.
 
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdlib>
-#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -15,18 +13,16 @@
 
 #include "seckill/sale/sale.hpp"
 #include "seckill/testing/manual_clock.hpp"
-#include "simulation/admins.hpp"
 #include "simulation/audience.hpp"
-#include "simulation/witness.hpp"
+#include "simulation/caller.hpp"
+#include "simulation/provider.hpp"
 
 namespace seckill::test {
 
-class Shop {
+class Shop : public Caller {
  public:
   Shop(Dice& dice, Witness& witness, const SaleOptions& options, const ManualClock& clock)
-      : dice_(dice), witness_(witness), options_(options), clock_(clock) {}
-
-  std::string any_buyer() { return std::to_string(dice_.pick(0, 5)); }
+      : Caller(dice, witness, clock), options_(options) {}
 
   // Found in a journal's file, it shows where the order lies.
   static std::string payload_of(const Identity& order) {
@@ -121,29 +117,6 @@ class Shop {
 
   void cancel(Sale& sale) { cancel_order(sale, likely_name()); }
 
-  // One payment may cover several orders, so the ids repeat.
-  void pay(Sale& sale) {
-    const Charge charge{likely_name(), "pay-" + std::to_string(dice_.pick(1, 2))};
-    if (std::ranges::count(witness_.bank.returned, charge.second,
-                           [](auto& one) { return one.first.second; }) > 0)
-      reach("a payment covers two orders");
-    witness_.bank.returned.try_emplace(charge);
-    notices_.push_back({charge});
-    if (dice_.one_in(10)) {
-      witness_.bank.reversed.insert(charge);
-      give_back(charge, "", "");
-    }
-    if (!dice_.one_in(3)) deliver(sale, notices_.back());
-  }
-
-  void deliver_notice(Sale& sale) {
-    if (!notices_.empty()) deliver(sale, dice_.among(notices_));
-  }
-
-  void deliver_all_notices(Sale& sale) {
-    for (const Notice& notice : std::exchange(notices_, {})) deliver(sale, notice);
-  }
-
   static Outcome buy_one(Sale& sale, std::string_view buyer, std::string_view item) {
     const Line line{item};
     return sale.buy({.buyer = buyer, .lines = {&line, item.empty() ? 0U : 1U}}).outcome;
@@ -163,18 +136,6 @@ class Shop {
         witness_.bank.returned.try_emplace({identity_of(order), "pay"});
         promise(must(sale.confirm_payment(order.ref(), "pay")) == Payment::paid,
                 "every unit can be paid for");
-      }
-    }
-  }
-
-  // The provider returns each as the shop asks, and sends its notice at some later time.
-  void send_refunds(Sale& sale) {
-    for (const RefundDue& due : sale.refunds_due().value_or(std::vector<RefundDue>())) {
-      for (const auto& [charge, keys] : witness_.bank.returned) {
-        if (charge.second == due.payment_id && id_of(sale, charge.first) == due.order_id) {
-          witness_.bank.paid_out[charge].try_emplace(due.refund_key, due.quantity);
-          give_back(charge, Bank::part_of(due), due.refund_key);
-        }
       }
     }
   }
@@ -260,22 +221,9 @@ class Shop {
   static inline const Amendment open_for_good{
       .opens_at = WallTime::min(), .closes_at = WallTime::max(), .paused = false};
 
-  std::optional<Admins> admins;
-  // Cleared while answers may be about commits that a restore has just undone, or are from a
-  // process that is dying.
-  bool listening = true;
-  int kills = 0;  // An admin's request outlives a process, and the orders in its memory do not.
+  Provider provider{*this};
 
  private:
-  using Request = detail::SaleRequest;
-  using Kind = Request::Kind;
-
-  struct Notice {
-    Charge charge;
-    std::optional<std::string>
-        refund_key{};  // Empty for a reversal. Unset, it reports the payment.
-  };
-
   // A purchase as it is made, and the order that it stands for.
   struct Wish {
     Order order;
@@ -287,19 +235,6 @@ class Shop {
   };
 
   static constexpr std::array refund_keys{"r1", "r2", "damaged"};
-
-  const Accounts& accounts() const { return witness_.accounts(); }
-  WallTime now() const { return clock_.wall(); }
-  bool by_admin() { return admins && dice_.one_in(4); }
-
-  template <class Result = absl::Status>
-  void ask(const Request& request, const auto& done) {
-    admins->ask(request, [done](const detail::CallResult& result) {
-      done(detail::from_call_result<Result>(result));
-    });
-  }
-
-  Identity any_name() { return {any_buyer(), dice_.among(std::array{"", "k", "l"})}; }
 
   Wish any_wish() {
     const Identity name = any_name();
@@ -337,18 +272,6 @@ class Shop {
                : sale.amend_async(amendment, done);
   }
 
-  Identity likely_name(OrderState best = OrderState::expired) {
-    const std::vector<Order>& joiners = witness_.fairness().asked;
-    if (!joiners.empty() && dice_.one_in(4)) return identity_of(dice_.among(joiners));
-    if (witness_.accepted().empty() || dice_.one_in(6)) return any_name();
-    Identity name = identity_of(dice_.among(witness_.accepted()));
-    for (int tries = dice_.pick<int>(0, 4); tries > 0 && accounts().order(name).state != best;
-         --tries) {
-      name = identity_of(dice_.among(witness_.accepted()));
-    }
-    return name;
-  }
-
   // In any order, and perhaps with an item twice, or one that is yet to be added.
   std::vector<Line> any_lines(std::size_t most) {
     std::vector<Line> lines(options_.items.empty() ? 0 : dice_.pick<std::size_t>(1, most));
@@ -358,86 +281,7 @@ class Shop {
     return lines;
   }
 
-  const std::string& id_of(const Sale& sale, const Identity& name) {
-    std::string& id = ids_[name];
-    if (id.empty()) witness_.introduce(id = sale.order_id({name.first, name.second}), name);
-    return id;
-  }
-
-  OrderRef ref(const Sale& sale, const Identity& name) {
-    return dice_.one_in(2) ? OrderRef{name.first, name.second} : OrderRef{.id = id_of(sale, name)};
-  }
-
-  std::function<void(const absl::Status&)> answer(std::string call, Identity name,
-                                                  std::function<void()> check) {
-    tell("  call", call, name.first, name.second);
-    return [=, this](const absl::Status& status) {
-      tell("  answer", call, name.first, name.second, status);
-      if (status.ok() && listening) check();
-    };
-  }
-
-  template <class T>
-  std::function<void(const absl::StatusOr<T>&)> answer(std::string call, Identity name,
-                                                       std::function<void(T)> check) {
-    return [this, check, told = answer(std::move(call), std::move(name), [] {})](
-               const absl::StatusOr<T>& result) {
-      told(result.status());
-      if (result.ok() && listening) check(*result);
-    };
-  }
-
-  void give_back(const Charge& charge, const std::string& part, const std::string& refund_key) {
-    if (witness_.bank.returned.at(charge).insert(part).second || refund_key.empty())
-      notices_.push_back({charge, refund_key});
-  }
-
-  void deliver(Sale& sale, const Notice& notice) {
-    const Charge charge = notice.charge;
-    const OrderRef order = ref(sale, charge.first);
-    if (const std::optional<std::string> key = notice.refund_key) {
-      auto done = answer("refunded " + charge.second + " " + *key, charge.first,
-                         [=, this] { witness_.money().heard_refund(charge, *key); });
-      const Reversal how{.restock = charge.second == "pay-1"};
-      if (key->empty()) {
-        by_admin() ? ask(Request::to_reverse(order, charge.second, how), done)
-                   : sale.payment_reversed_async(order, charge.second, how, done);
-      } else {
-        by_admin() ? ask(Request::on_order(Kind::confirm_refund, order, charge.second, *key), done)
-                   : sale.confirm_refund_async(order, charge.second, *key, done);
-      }
-      return;
-    }
-    const bool findable = witness_.owes(charge.first) && !witness_.money().knows(charge) &&
-                          !sent_before_.contains(charge);
-    if (!witness_.owes(charge.first)) sent_before_.insert(charge);
-    const int kills_before = kills;
-    auto done = answer<Payment>(charge.second, charge.first, [=, this](Payment told) {
-      tell("    told", to_string(told));
-      promise(told != Payment::no_such_order || !findable || !witness_.sole_filter() ||
-                  !witness_.owes(charge.first) || kills != kills_before,
-              "a queued order can be paid for");
-      witness_.money().heard_payment(charge, told, accounts().order(charge.first));
-    });
-    if (by_admin()) {
-      ask<absl::StatusOr<Payment>>(Request::on_order(Kind::confirm_payment, order, charge.second),
-                                   done);
-      return;
-    }
-    sale.confirm_payment_async(order, charge.second,
-                               [=, this](const absl::StatusOr<Payment>& told) {
-                                 if (!told.ok() && listening) witness_.kept_notice(charge);
-                                 done(told);
-                               });
-  }
-
-  Dice& dice_;
-  Witness& witness_;
   const SaleOptions& options_;
-  const ManualClock& clock_;
-  std::vector<Notice> notices_;   // Each may come at any time, and again.
-  std::set<Charge> sent_before_;  // Their orders were made.
-  std::map<Identity, std::string> ids_;
   bool joining_ = false;
 };
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -34,14 +35,14 @@ class World : Site {
 
  private:
   void act(Process& process) {
-    static constexpr std::array<std::pair<int, void (Shop::*)(Sale&)>, 11> calls{{
+    static const std::array<std::pair<int, std::function<void(Shop&, Sale&)>>, 11> calls{{
         {7, &Shop::change_order},
         {6, &Shop::begin_payment},
-        {10, &Shop::pay},
-        {8, &Shop::deliver_notice},
+        {10, [](Shop& shop, Sale& sale) { shop.provider.pay(sale); }},
+        {8, [](Shop& shop, Sale& sale) { shop.provider.deliver_notice(sale); }},
         {2, &Shop::cancel},
         {5, &Shop::refund},
-        {2, &Shop::send_refunds},
+        {2, [](Shop& shop, Sale& sale) { shop.provider.send_refunds(sale); }},
         {4, &Shop::change_stock},
         {1, &Shop::add_item},
         {3, &Shop::amend},
@@ -77,7 +78,7 @@ class World : Site {
     }
     int die = dice_.pick<int>(0, crowded_ ? 208 : 156);
     if (const auto call = thrown(calls, die)) {
-      (shop_.*call)(*process.sale);
+      call(shop_, *process.sale);
     } else {
       (this->*thrown(events, die))(process);
     }
@@ -99,7 +100,7 @@ class World : Site {
       if (witness_.sole_filter()) witness_.expect_all_answered();
       process.seen = {};  // Its file is free, and learns no more.
       if (owner_ == &process) owner_ = nullptr;
-      shop_.deliver_notice(*process.sale);  // An admin may now act alone.
+      shop_.provider.deliver_notice(*process.sale);  // An admin may now act alone.
     }
     kill(process);
     if (!process.journal.empty() && dice_.one_in(5)) tear(process.journal);
@@ -303,8 +304,8 @@ class World : Site {
     for (int pass = 0; pass < 3 || accounts().waiting().size() < waited; ++pass) {
       waited = accounts().waiting().size();
       advance(std::chrono::minutes(2));
-      shop_.send_refunds(sale);
-      shop_.deliver_all_notices(sale);
+      shop_.provider.send_refunds(sale);
+      shop_.provider.deliver_all_notices(sale);
       settle();
       witness_.fairness().expect_settled(clock_.wall());
     }
