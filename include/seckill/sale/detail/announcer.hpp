@@ -17,8 +17,8 @@ namespace seckill::detail {
 // Threads: one at a time.
 class Announcer {
  public:
-  Announcer(OrderStore& store, Outbox& outbox, Watchers& watchers, WaitingList& list)
-      : store_(store), outbox_(outbox), watchers_(watchers), list_(list) {}
+  Announcer(OrderStore& store, Outbox& reservations, Watchers& watchers, WaitingList& list)
+      : store_(store), reservations_(reservations), watchers_(watchers), list_(list) {}
 
   // Passes on every change up to `row`. `own` has the changes that this instance has just
   // committed, which saves reading them. Returns whether more new watchers can be served at once.
@@ -36,7 +36,7 @@ class Announcer {
     }
     cursor_ = FeedCursor::at_end_of(row);
     SECKILL_TRY(list_.load(store_, row));
-    const auto reported = watchers_.report_to_newcomers(store_, outbox_);
+    const auto reported = watchers_.report_to_newcomers(store_, reservations_);
     SECKILL_TRY(reported);
     return *reported > 0 && watchers_.newcomers() > 0;
   }
@@ -72,7 +72,7 @@ class Announcer {
   }
 
   OrderStore& store_;
-  Outbox& outbox_;
+  Outbox& reservations_;
   Watchers& watchers_;
   WaitingList& list_;
   FeedCursor cursor_;

@@ -91,8 +91,8 @@ class Claims {
     return ids;
   }
 
-  // Has the next release() also release these claims. KeptNotices makes its pins without this
-  // class, and hands them in here once they are no longer needed.
+  // Adds these claims to the ones that the next release() ends. KeptNotices makes its pins without
+  // this class, and passes their names here once it no longer needs them.
   void release_later(const std::vector<std::string>& names) {
     names_.insert(names.begin(), names.end());
   }

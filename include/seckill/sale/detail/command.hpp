@@ -34,7 +34,7 @@ struct Command {
   bool creates = false;
   CallResult result = 0;
   std::uint64_t ticket = 0;  // Its place in the queue, or the id of its StoredRequest.
-  // A rule returns Aborted to be run again in the next round. This counts how often it has.
+  // How many times the rule has returned Aborted, which makes the next round run it again.
   int reruns = 0;
 
   // Runs the rule. If the store retries the transaction, this runs again, and the last result

@@ -51,8 +51,8 @@ class KeptNotices {
     commands.insert(commands.begin(), first.begin(), first.end());
   }
 
-  // Call after each attempt to commit, once `commands` have their results. It forgets the kept
-  // notices that are done, and moves the notices that have just failed here from `commands`.
+  // Call after each commit, even a failed one, once `commands` have their results. It forgets the
+  // kept notices that are done, and moves the notices that have just failed here from `commands`.
   void keep_failed(Commands& commands, const absl::Status& committed) {
     // If the whole transaction failed, the notices are due again at once. If it committed, a notice
     // was refused on its own, usually by the hook. Each refusal by the hook makes the store run the

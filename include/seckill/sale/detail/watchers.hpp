@@ -74,10 +74,10 @@ class Watchers {
   }
 
   // Reports their orders' present state to a batch of newcomers, and returns how many. Blocks.
-  absl::StatusOr<std::size_t> report_to_newcomers(OrderStore& store, Outbox& outbox) {
+  absl::StatusOr<std::size_t> report_to_newcomers(OrderStore& store, Outbox& reservations) {
     const WatcherList batch = first_newcomers();
     if (batch.empty()) return std::size_t{0};
-    SECKILL_TRY(report_present_state(batch, store, outbox));
+    SECKILL_TRY(report_present_state(batch, store, reservations));
     std::size_t reported = 0;
     const std::lock_guard lock(registry_->mutex);
     for (const auto& watcher : batch) {
@@ -160,7 +160,7 @@ class Watchers {
   // Reads the watchers' orders and reports them. While the reservations cannot be reached, an order
   // that is not stored may be queued, so its watcher stays a newcomer.
   absl::Status report_present_state(const WatcherList& batch, OrderStore& store,
-                                    Outbox& outbox) const {
+                                    Outbox& reservations) const {
     std::vector<OrderRef> refs;
     std::vector<std::uint32_t> tags;
     for (const auto& watcher : batch) {
@@ -171,7 +171,7 @@ class Watchers {
     tags.erase(std::ranges::unique(tags).begin(), tags.end());
 
     // Read the queue first. An order moves from there to the store, so it cannot be missed by both.
-    const auto queued = outbox.queued(refs);
+    const auto queued = reservations.queued(refs);
     const auto stored = store.read(sale_.id, {.buyers = tags});
     SECKILL_TRY(stored);
     std::map<OrderId, const Order*> found;

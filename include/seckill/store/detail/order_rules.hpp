@@ -34,7 +34,8 @@ using CheckGuards = absl::FunctionRef<absl::Status(const Order&)>;
 inline absl::StatusOr<bool> claim_stock(SaleTransaction& txn, MakeClaim make_claim,
                                         std::string_view name, std::string_view id,
                                         std::int64_t units) {
-  // Queued orders hold no stock in such a sale, so none of these units can have been promised.
+  // With Deduct::on_payment a queued order holds no stock, so no buyer has been promised these
+  // units.
   if (txn.sale().terms.deduct == Deduct::on_payment) return true;
   Claim claim{.name = concat(name, ":", units, ":", id),
               .quantity = txn.item_or_pool(id)->is_pool ? 0 : units,
