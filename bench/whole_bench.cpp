@@ -74,11 +74,8 @@ std::size_t watched_flood(Trial& trial, const Site& site, Sale& sale, Ids buyers
   return to_pay.size();
 }
 
-// Up to 100,000 of the buyers pay, in random order. Returns how many.
-std::size_t pay_in_bulk(Trial& trial, Sale& sale, Ids buyers) {
-  std::vector<std::string> payers(buyers.begin(), buyers.end());
-  std::ranges::shuffle(payers, std::mt19937_64(2));
-  payers.resize(std::min(payers.size(), trial.scaled<std::size_t>(100'000)));
+// Returns how many payments a second are confirmed, when each of `payers` pays for their order.
+double payment_rate(Sale& sale, Ids payers) {
   const auto confirm = [&](Crowd& crowd, std::size_t index) {
     sale.confirm_payment_async({payers[index]}, payers[index], [&crowd, index](auto payment) {
       const bool counted =
@@ -89,7 +86,15 @@ std::size_t pay_in_bulk(Trial& trial, Sale& sale, Ids buyers) {
   };
   const Stopwatch watch;
   require(Crowd::run(payers.size(), commands_in_flight, confirm), "every payment counted");
-  trial.record("payments a second", per_second(payers.size(), watch));
+  return per_second(payers.size(), watch);
+}
+
+// Up to 100,000 of the buyers pay, in random order. Returns how many.
+std::size_t pay_in_bulk(Trial& trial, Sale& sale, Ids buyers) {
+  std::vector<std::string> payers(buyers.begin(), buyers.end());
+  std::ranges::shuffle(payers, std::mt19937_64(2));
+  payers.resize(std::min(payers.size(), trial.scaled<std::size_t>(100'000)));
+  trial.record("payments a second", payment_rate(sale, payers));
   return payers.size();
 }
 
@@ -316,6 +321,23 @@ void mass_expiry(Trial& trial, Site& site) {
   require(must(sale->audit()).placed == 0, "every hold expired");
 }
 
+// Every hold expires, and then every buyer pays.
+template <std::size_t Orders>
+void late_payments(Trial& trial, Site& site) {
+  const std::vector<std::string> buyers = buyer_ids(trial.quick ? 2000 : Orders);
+  for (const Deduct deduct : {Deduct::on_order, Deduct::on_payment}) {
+    const std::string name(to_string(deduct));
+    ManualClock clock;
+    const auto sale =
+        site.open({.id = name, .stock = std::ssize(buyers), .deduct = deduct, .clock = clock});
+    flood(site, *sale, buyers);
+    clock.advance(2h);
+    must(sale->drain(patience));
+    require(must(sale->audit()).placed == 0, "every hold expired");
+    trial.record(name + ", payments a second", payment_rate(*sale, buyers));
+  }
+}
+
 void add_studies(Table& table, const std::string& store, Database database, Front front,
                  Setup setup = Setup::defaults) {
   const auto add = [&](const std::string& name, Runs runs, void (*play)(Trial&, Site&)) {
@@ -334,6 +356,8 @@ void add_studies(Table& table, const std::string& store, Database database, Fron
   add("waiting/" + store, Runs::once, waiting_list);
   add("idle/" + store, Runs::once, idle_sales);
   add("expiry/" + store, Runs::once, mass_expiry);
+  add("late/" + store + "/10k", Runs::once, late_payments<10'000>);
+  add("late/" + store + "/100k", Runs::once, late_payments<100'000>);
 }
 
 const Family whole_studies([](Table& table) {
